@@ -1,0 +1,65 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Environment};
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shipper.booking.com",
+    version = "v1alpha1",
+    kind = "Application",
+    doc = "A service that Slipway rolls out. Each change of its template makes a Release.",
+    namespaced,
+    status = "ApplicationStatus",
+    shortname = "app",
+    category = "all",
+    category = "shipper",
+    derive = "PartialEq",
+    derive = "Default",
+    printcolumn(name = "Latest Release", type_ = "string", json_path = ".status.history[-1]"),
+    printcolumn(
+        name = "Rolling Out",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"RollingOut\")].status"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationSpec {
+    pub template: Environment,
+    /// How many complete Releases stay besides the newest. Default 20; clamped to 1..1000.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision_history_limit: Option<i64>,
+    /// Whether deleting the Application removes its workloads (Delete, the default) or not (Orphan).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Delete,
+    Orphan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationStatus {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The existing Releases, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Application {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn history_limit(&self) -> usize {
+        usize::try_from(self.spec.revision_history_limit.unwrap_or(20).clamp(1, 1000)).unwrap_or(1)
+    }
+}

@@ -1,0 +1,67 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Condition;
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shipper.booking.com",
+    version = "v1alpha1",
+    kind = "Cluster",
+    doc = "An application cluster. Its credential is the Secret of the same name in the system namespace.",
+    status = "ClusterStatus",
+    shortname = "cl",
+    category = "shipper",
+    derive = "PartialEq",
+    derive = "Default"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterSpec {
+    pub region: String,
+    /// The URL of the cluster's API server.
+    pub api_master: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capabilities: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduler: Option<ClusterScheduler>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterScheduler {
+    /// Keeps new Releases away. Those that are placed here stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unschedulable: Option<bool>,
+    /// The cluster's share of its region's Applications, relative to the others. Default 100.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<i32>,
+    /// Give a new cluster an old one's name here, and it attracts the same Applications.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// True while the cluster is reachable and its agent runs.
+    #[serde(default)]
+    pub in_service: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Cluster {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn is_schedulable(&self) -> bool {
+        self.spec.scheduler.as_ref().and_then(|scheduler| scheduler.unschedulable) != Some(true)
+    }
+}

@@ -1,0 +1,57 @@
+//! The CustomResourceDefinitions of each side, generated from the types.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+use kube::CustomResourceExt;
+
+use crate::{Application, CapacityTarget, Cluster, InstallationTarget, Release, RolloutBlock, TrafficTarget};
+
+/// The kinds of the management cluster.
+pub fn management() -> Vec<CustomResourceDefinition> {
+    [Application::crd(), Release::crd(), RolloutBlock::crd(), Cluster::crd()].map(finish).into()
+}
+
+/// The kinds of an application cluster.
+pub fn application() -> Vec<CustomResourceDefinition> {
+    [InstallationTarget::crd(), CapacityTarget::crd(), TrafficTarget::crd()].map(with_target_columns).map(finish).into()
+}
+
+fn with_target_columns(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let columns = [
+        ("Operational", "string", r#".status.conditions[?(@.type=="Operational")].status"#),
+        ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+        ("Reason", "string", r#".status.conditions[?(@.status=="False")].message"#),
+        ("Age", "date", ".metadata.creationTimestamp"),
+    ]
+    .map(|(name, kind, path)| CustomResourceColumnDefinition {
+        name: name.into(),
+        type_: kind.into(),
+        json_path: path.into(),
+        ..Default::default()
+    });
+    for version in &mut crd.spec.versions {
+        version.additional_printer_columns = Some(columns.to_vec());
+    }
+    crd
+}
+
+fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+    schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(plain);
+    crd
+}
+
+/// Removes defaults, which would change what users wrote, and `nullable`: without it the API server
+/// drops the nulls that typed clients send, so no reader meets one.
+fn plain(schema: &mut JSONSchemaProps) {
+    schema.default = None;
+    schema.nullable = None;
+    if let Some(choices) = &mut schema.enum_ {
+        choices.retain(|choice| !choice.0.is_null());
+    }
+    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(plain);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        plain(items);
+    }
+}

@@ -1,0 +1,122 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Values = serde_json::Map<String, serde_json::Value>;
+
+/// What to roll out, where, and in which steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Environment {
+    pub chart: Chart,
+    /// The chart's values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::free_form")]
+    pub values: Option<Values>,
+    pub cluster_requirements: ClusterRequirements,
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Chart {
+    pub name: String,
+    /// A version, or in an Application a range, which is replaced by the highest match.
+    pub version: String,
+    /// The chart repository: the folder that holds `index.yaml`.
+    pub repo_url: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterRequirements {
+    pub regions: Vec<RegionRequirement>,
+    /// A cluster must have all of these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capabilities: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RegionRequirement {
+    pub name: String,
+    /// How many clusters of this region to use. Default 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub replicas: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Strategy {
+    #[schemars(length(min = 1))]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub name: String,
+    pub capacity: CapacitySplit,
+    pub traffic: TrafficSplit,
+}
+
+/// Percentages of the replica count that each Release's chart renders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CapacitySplit {
+    #[schemars(range(min = 0, max = 100))]
+    pub incumbent: i32,
+    #[schemars(range(min = 0, max = 100))]
+    pub contender: i32,
+}
+
+/// Relative weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TrafficSplit {
+    #[schemars(range(min = 0))]
+    pub incumbent: i32,
+    #[schemars(range(min = 0))]
+    pub contender: i32,
+}
+
+impl ClusterRequirements {
+    pub fn capabilities(&self) -> &[String] {
+        self.capabilities.as_deref().unwrap_or_default()
+    }
+}
+
+impl RegionRequirement {
+    pub fn count(&self) -> usize {
+        usize::try_from(self.replicas.unwrap_or(1)).unwrap_or(0)
+    }
+}
+
+impl Step {
+    /// Both pairs are `(incumbent, contender)`.
+    pub fn new(name: &str, capacity: (i32, i32), traffic: (i32, i32)) -> Self {
+        Self {
+            name: name.into(),
+            capacity: CapacitySplit { incumbent: capacity.0, contender: capacity.1 },
+            traffic: TrafficSplit { incumbent: traffic.0, contender: traffic.1 },
+        }
+    }
+}
+
+impl Strategy {
+    pub fn step(&self, index: i32) -> Option<&Step> {
+        self.steps.get(usize::try_from(index).ok()?)
+    }
+
+    pub fn last_index(&self) -> i32 {
+        i32::try_from(self.steps.len()).unwrap_or(i32::MAX) - 1
+    }
+}
+
+impl Environment {
+    /// Whether both mean the same. Clients differ in how they write an empty or a default field.
+    pub fn same_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.cluster_requirements, &other.cluster_requirements);
+        let same_region = |(a, b): (&RegionRequirement, &RegionRequirement)| a.name == b.name && a.count() == b.count();
+        self.chart == other.chart
+            && self.strategy == other.strategy
+            && ours.capabilities() == theirs.capabilities()
+            && ours.regions.len() == theirs.regions.len()
+            && ours.regions.iter().zip(&theirs.regions).all(same_region)
+            && (self.values == other.values || self.canonical_values() == other.canonical_values())
+    }
+}

@@ -1,0 +1,126 @@
+//! The environment hash in Release names. It must equal Shipper's, which hashed Go's JSON encoding,
+//! so the key order, the escapes and the number forms below are all fixed.
+
+use std::fmt::Write;
+
+use serde_json::{Map, Value};
+
+use crate::{Environment, RegionRequirement, Step};
+
+impl Environment {
+    /// FNV-1a 32 of the canonical JSON, in lower-case hex without padding.
+    pub fn hash(&self) -> String {
+        let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        format!("{:x}", self.canonical_json().bytes().fold(0x811c_9dc5, step))
+    }
+
+    pub(crate) fn canonical_values(&self) -> String {
+        self.values.as_ref().map_or_else(|| "{}".into(), object)
+    }
+
+    fn canonical_json(&self) -> String {
+        let requirements = &self.cluster_requirements;
+        let capabilities = match requirements.capabilities() {
+            [] => String::new(),
+            some => format!(r#","capabilities":{}"#, list(some, |capability| string(capability))),
+        };
+        format!(
+            r#"{{"chart":{{"name":{},"version":{},"repoUrl":{}}},"values":{},"clusterRequirements":{{"regions":{}{capabilities}}},"strategy":{{"steps":{}}}}}"#,
+            string(&self.chart.name),
+            string(&self.chart.version),
+            string(&self.chart.repo_url),
+            self.canonical_values(),
+            list(&requirements.regions, region),
+            list(&self.strategy.steps, step),
+        )
+    }
+}
+
+fn region(region: &RegionRequirement) -> String {
+    let replicas = region.replicas.map(|count| format!(r#","replicas":{count}"#)).unwrap_or_default();
+    format!(r#"{{"name":{}{replicas}}}"#, string(&region.name))
+}
+
+fn step(step: &Step) -> String {
+    let pair = |incumbent, contender| format!(r#"{{"incumbent":{incumbent},"contender":{contender}}}"#);
+    format!(
+        r#"{{"name":{},"capacity":{},"traffic":{}}}"#,
+        string(&step.name),
+        pair(step.capacity.incumbent, step.capacity.contender),
+        pair(step.traffic.incumbent, step.traffic.contender),
+    )
+}
+
+fn list<T>(items: &[T], write: impl Fn(&T) -> String) -> String {
+    format!("[{}]", items.iter().map(write).collect::<Vec<_>>().join(","))
+}
+
+fn object(map: &Map<String, Value>) -> String {
+    let mut entries: Vec<_> = map.iter().collect();
+    entries.sort_by_key(|(key, _)| *key);
+    let entries: Vec<_> = entries.iter().map(|(key, item)| format!("{}:{}", string(key), value(item))).collect();
+    format!("{{{}}}", entries.join(","))
+}
+
+fn value(item: &Value) -> String {
+    match item {
+        Value::String(text) => string(text),
+        Value::Array(items) => list(items, value),
+        Value::Object(map) => object(map),
+        Value::Number(number) if number.is_f64() => {
+            ryu_js::Buffer::new().format(number.as_f64().unwrap_or_default()).to_owned()
+        }
+        Value::Number(_) | Value::Bool(_) | Value::Null => item.to_string(),
+    }
+}
+
+fn string(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' => quoted.push_str("\\\""),
+            '\\' => quoted.push_str("\\\\"),
+            '\n' => quoted.push_str("\\n"),
+            '\r' => quoted.push_str("\\r"),
+            '\t' => quoted.push_str("\\t"),
+            '\0'..='\x1f' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                let _ = write!(quoted, "\\u{:04x}", u32::from(character));
+            }
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_are_written_as_go_writes_them() {
+        for (given, written) in [
+            (json!({"b": 1, "a": {"d": null, "c": [true]}}), r#"{"a":{"c":[true],"d":null},"b":1}"#),
+            (json!("a<b>&\"\n\u{2028}é"), r#""a\u003cb\u003e\u0026\"\n\u2028é""#),
+            (json!([0.5, 1e-7, 1e21, 2.0]), "[0.5,1e-7,1e+21,2]"),
+            (json!(12_345_678_901_234_567_i64), "12345678901234567"),
+        ] {
+            assert_eq!(value(&given), written);
+        }
+    }
+
+    #[test]
+    fn empty_and_default_fields_do_not_make_another_environment() {
+        let mut bare = Environment::default();
+        bare.cluster_requirements.regions.push(RegionRequirement { name: "eu".into(), replicas: None });
+        let mut spelled_out = bare.clone();
+        spelled_out.values = Some(Map::new());
+        spelled_out.cluster_requirements.capabilities = Some(Vec::new());
+        assert_eq!(bare.hash(), spelled_out.hash());
+        spelled_out.cluster_requirements.regions[0].replicas = Some(1);
+        assert!(bare.same_as(&spelled_out));
+        spelled_out.cluster_requirements.regions[0].replicas = Some(2);
+        assert!(!bare.same_as(&spelled_out));
+    }
+}

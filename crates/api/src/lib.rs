@@ -1,0 +1,46 @@
+//! The custom resources of `shipper.booking.com/v1alpha1`, with their labels, annotations and
+//! conditions. Everything that is serialized here is a compatibility promise.
+//!
+//! ```text
+//! Application ─► Release ─► InstallationTarget, CapacityTarget, TrafficTarget (one set per cluster)
+//! ```
+
+mod application;
+mod cluster;
+pub mod condition;
+pub mod crds;
+pub mod duration;
+mod environment;
+mod hash;
+pub mod meta;
+mod record;
+mod release;
+mod rollout_block;
+mod schema;
+mod target;
+mod write;
+
+pub use application::*;
+pub use cluster::*;
+pub use condition::{Condition, Conditions, Truth};
+pub use environment::*;
+pub use meta::{Meta, MetaMut, annotation, label};
+pub use record::*;
+pub use release::*;
+pub use rollout_block::*;
+pub use target::*;
+pub use write::*;
+
+pub const GROUP: &str = "shipper.booking.com";
+pub const API_VERSION: &str = "shipper.booking.com/v1alpha1";
+
+/// Holds Applications and Releases until their workloads are dealt with.
+pub const FINALIZER: &str = "shipper.booking.com/slipway";
+/// The default home of Cluster Secrets, Leases and the webhook's certificate.
+pub const SYSTEM_NAMESPACE: &str = "shipper-system";
+/// A RolloutBlock in this namespace covers every namespace.
+pub const GLOBAL_BLOCKS_NAMESPACE: &str = "rollout-blocks-global";
+/// The service account as which charts are applied, and the ClusterRole that it is bound to.
+pub const DEPLOYER: &str = "slipway-deployer";
+/// The Lease by which an agent shows that it runs.
+pub const AGENT_LEASE: &str = "slipway-app";

@@ -1,0 +1,159 @@
+//! Label and annotation keys, and short ways to read them.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::Resource;
+
+pub mod label {
+    pub const APP: &str = "shipper-app";
+    pub const RELEASE: &str = "shipper-release";
+    pub const RELEASE_HASH: &str = "shipper-release-hash";
+    /// On an installed object: the InstallationTarget that last wrote it.
+    pub const OWNED_BY: &str = "shipper-owned-by";
+    pub const LB: &str = "shipper-lb";
+    pub const LB_PRODUCTION: &str = "production";
+    pub const TRAFFIC: &str = "shipper-traffic-status";
+    pub const ENABLED: &str = "enabled";
+    pub const DISABLED: &str = "disabled";
+    pub const HELM_WORKAROUND: &str = "enable-helm-release-workaround";
+    pub const RBAC_DOMAIN: &str = "shipper-rbac-domain";
+    /// On a ClusterRole: its rules are added to the deployer's.
+    pub const AGGREGATE_TO_DEPLOYER: &str = "shipper.booking.com/aggregate-to-deployer";
+    /// On an InstallationTarget in the system namespace: it installs nothing, and asks the agent for
+    /// the namespace that it is named after. `mgmt` has no other way to reach the agent.
+    pub const NAMESPACE_REQUEST: &str = "shipper.booking.com/namespace-request";
+}
+
+pub mod annotation {
+    pub const HIGHEST_GENERATION: &str = "shipper.booking.com/app.highestObservedGeneration";
+    pub const CHART_NAME: &str = "shipper.booking.com/app.chart.name";
+    pub const CHART_VERSION_RAW: &str = "shipper.booking.com/app.chart.version.raw";
+    pub const CHART_VERSION_RESOLVED: &str = "shipper.booking.com/app.chart.version.resolved";
+    /// UIDs of the Releases whose deletion the living Application has accepted.
+    pub const ACCEPTED_DELETIONS: &str = "shipper.booking.com/app.acceptedDeletions";
+
+    pub const GENERATION: &str = "shipper.booking.com/release.generation";
+    pub const ITERATION: &str = "shipper.booking.com/release.template.iteration";
+    pub const CLUSTERS: &str = "shipper.booking.com/release.clusters";
+    /// Every cluster that may hold the Release's targets: the chosen ones and those being left.
+    pub const PLACED: &str = "shipper.booking.com/release.placed";
+    pub const COMPLETE: &str = "shipper.booking.com/release.complete";
+    pub const CHART_DIGEST: &str = "shipper.booking.com/release.chart.digest";
+    /// The revision of the targets that this Release took over after a rebuild or a restore.
+    pub const RESUMED: &str = "shipper.booking.com/release.resumed";
+
+    pub const BLOCK_OVERRIDE: &str = "shipper.booking.com/rollout-block.override";
+    pub const TARGET_RECORD: &str = "shipper.booking.com/target.record";
+    pub const INSECURE_TLS: &str = "shipper.booking.com/cluster-secret.insecure-tls-skip-verify";
+
+    /// On a Deployment: the replica count that its chart renders.
+    pub const CHART_REPLICAS: &str = "shipper.booking.com/chart.replicas";
+    /// On a Deployment: the version of the CapacityTarget that it was last scaled for.
+    pub const SCALED_FOR: &str = "shipper.booking.com/capacity.scaledFor";
+    /// On a pod or a Service: the weights that it was last written for.
+    pub const WRITTEN_FOR: &str = "shipper.booking.com/traffic.writtenFor";
+    /// On the agent's Lease: `"true"` if it creates namespaces.
+    pub const CREATES_NAMESPACES: &str = "shipper.booking.com/agent.createsNamespaces";
+    pub const AGENT_VERSION: &str = "shipper.booking.com/agent.version";
+    pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+}
+
+/// Borrowing accessors for any object's metadata. An absent name, namespace or UID reads as empty.
+pub trait Meta {
+    fn object_meta(&self) -> &ObjectMeta;
+
+    fn name(&self) -> &str {
+        self.object_meta().name.as_deref().unwrap_or_default()
+    }
+
+    fn ns(&self) -> &str {
+        self.object_meta().namespace.as_deref().unwrap_or_default()
+    }
+
+    fn uid(&self) -> &str {
+        self.object_meta().uid.as_deref().unwrap_or_default()
+    }
+
+    /// `namespace/name`.
+    fn qualified_name(&self) -> String {
+        format!("{}/{}", self.ns(), self.name())
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.object_meta().labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.object_meta().annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The entries of a comma-joined annotation.
+    fn annotation_list(&self, key: &str) -> BTreeSet<&str> {
+        let text = self.annotation(key).unwrap_or_default();
+        text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect()
+    }
+
+    /// An annotation that holds a count. Anything but a number that fits reads as absent.
+    fn annotation_count(&self, key: &str) -> Option<i64> {
+        self.annotation(key)?.trim().parse::<u32>().ok().map(i64::from)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.object_meta().deletion_timestamp.is_some()
+    }
+
+    fn has_finalizer(&self, name: &str) -> bool {
+        self.object_meta().finalizers.iter().flatten().any(|finalizer| finalizer == name)
+    }
+
+    /// The owner reference of the given kind in our API group.
+    fn owner(&self, kind: &str) -> Option<&OwnerReference> {
+        let mut owners = self.object_meta().owner_references.iter().flatten();
+        owners.find(|owner| owner.kind == kind && owner.api_version.starts_with(crate::GROUP))
+    }
+
+    /// The Application that this object belongs to.
+    fn application_name(&self) -> Option<&str> {
+        self.label(label::APP).or_else(|| self.owner("Application").map(|owner| owner.name.as_str()))
+    }
+}
+
+impl<K: Resource> Meta for K {
+    fn object_meta(&self) -> &ObjectMeta {
+        self.meta()
+    }
+}
+
+/// Edits to any object's metadata.
+pub trait MetaMut: Resource {
+    fn set_label(&mut self, key: &str, value: impl ToString) {
+        self.meta_mut().labels.get_or_insert_default().insert(key.into(), value.to_string());
+    }
+
+    fn annotate(&mut self, key: &str, value: impl ToString) {
+        self.meta_mut().annotations.get_or_insert_default().insert(key.into(), value.to_string());
+    }
+
+    fn add_finalizer(&mut self) {
+        let finalizers = self.meta_mut().finalizers.get_or_insert_default();
+        if !finalizers.iter().any(|name| name == crate::FINALIZER) {
+            finalizers.push(crate::FINALIZER.into());
+        }
+    }
+
+    fn remove_finalizer(&mut self) {
+        if let Some(finalizers) = &mut self.meta_mut().finalizers {
+            finalizers.retain(|name| name != crate::FINALIZER);
+        }
+    }
+}
+
+impl<K: Resource> MetaMut for K {}
+
+/// The form in which lists are kept in annotations: sorted, unique and comma-joined.
+pub fn join(entries: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let entries: Vec<_> = entries.into_iter().collect();
+    let sorted: BTreeSet<&str> = entries.iter().map(AsRef::as_ref).collect();
+    Vec::from_iter(sorted).join(",")
+}

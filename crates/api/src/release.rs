@@ -1,0 +1,149 @@
+use std::collections::BTreeSet;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::condition::kind;
+use crate::{Condition, Conditions, Environment, Meta, Truth, annotation};
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shipper.booking.com",
+    version = "v1alpha1",
+    kind = "Release",
+    doc = "One version of an Application. Edit targetStep to move it through its strategy.",
+    namespaced,
+    status = "ReleaseStatus",
+    shortname = "rel",
+    category = "all",
+    category = "shipper",
+    derive = "PartialEq",
+    derive = "Default",
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Achieved Step", type_ = "string", json_path = ".status.achievedStep.name"),
+    printcolumn(
+        name = "Clusters",
+        type_ = "string",
+        json_path = ".metadata.annotations.shipper\\.booking\\.com/release\\.clusters"
+    ),
+    printcolumn(
+        name = "Waiting",
+        type_ = "string",
+        json_path = ".status.strategy.conditions[?(@.status==\"False\")].type"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.strategy.conditions[?(@.status==\"False\")].message"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseSpec {
+    /// The step to reach, counted from 0.
+    #[schemars(range(min = 0))]
+    pub target_step: i32,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseStatus {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The step that was last met in every cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub achieved_step: Option<AchievedStep>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<StrategyStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AchievedStep {
+    pub step: i32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StrategyStatus {
+    #[serde(default)]
+    pub state: StrategyState,
+    /// The conditions of all clusters together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterStrategyStatus>,
+}
+
+/// What the Release waits for. Each is True, False or Unknown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StrategyState {
+    #[schemars(schema_with = "crate::schema::text")]
+    pub waiting_for_installation: Truth,
+    #[schemars(schema_with = "crate::schema::text")]
+    pub waiting_for_capacity: Truth,
+    #[schemars(schema_with = "crate::schema::text")]
+    pub waiting_for_traffic: Truth,
+    #[schemars(schema_with = "crate::schema::text")]
+    pub waiting_for_command: Truth,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterStrategyStatus {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl StrategyState {
+    /// Each state with the name that events give it.
+    pub fn entries(&self) -> [(&'static str, Truth); 4] {
+        [
+            ("WaitingForInstallation", self.waiting_for_installation),
+            ("WaitingForCapacity", self.waiting_for_capacity),
+            ("WaitingForTraffic", self.waiting_for_traffic),
+            ("WaitingForCommand", self.waiting_for_command),
+        ]
+    }
+}
+
+impl Release {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn strategy_status(&self) -> Option<&StrategyStatus> {
+        self.status.as_ref()?.strategy.as_ref()
+    }
+
+    pub fn achieved_step(&self) -> Option<i32> {
+        Some(self.status.as_ref()?.achieved_step.as_ref()?.step)
+    }
+
+    /// Its place among the Application's Releases, if the annotation is sound.
+    pub fn generation(&self) -> Option<i64> {
+        self.annotation_count(annotation::GENERATION)
+    }
+
+    /// The annotation outlives the status. Releases that Shipper made have only the condition.
+    pub fn is_complete(&self) -> bool {
+        self.annotation(annotation::COMPLETE) == Some("true") || self.conditions().holds(kind::COMPLETE)
+    }
+
+    pub fn chosen_clusters(&self) -> BTreeSet<&str> {
+        self.annotation_list(annotation::CLUSTERS)
+    }
+
+    pub fn placed_clusters(&self) -> BTreeSet<&str> {
+        self.annotation_list(annotation::PLACED)
+    }
+
+    /// Grows with each change of the spec, and goes on growing across a rebuild or a restore.
+    pub fn revision(&self) -> i64 {
+        let resumed = self.annotation_count(annotation::RESUMED).unwrap_or(0);
+        resumed.saturating_add(self.metadata.generation.unwrap_or(1))
+    }
+}

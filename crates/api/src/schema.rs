@@ -1,0 +1,16 @@
+//! Schemas that the derive macros cannot express.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+pub fn free_form(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub fn free_form_list(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": free_form(generator)})
+}
+
+/// Not an enumeration, because typed clients write `""` for `Unknown`.
+pub fn text(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string"})
+}

@@ -1,0 +1,82 @@
+//! A repository's `index.yaml`, cut down to names, versions and addresses.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::range::{InvalidRange, Range, parse_version};
+
+#[derive(Debug, Deserialize)]
+pub struct Index {
+    entries: Option<HashMap<String, Option<Vec<Option<Entry>>>>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Entry {
+    version: Option<String>,
+    urls: Option<Vec<String>>,
+}
+
+impl Entry {
+    pub fn version(&self) -> &str {
+        self.version.as_deref().unwrap_or_default()
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        self.urls.as_ref()?.first().map(String::as_str)
+    }
+}
+
+impl Index {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        serde_saphyr::from_slice_with_options(bytes, crate::yaml::options()).map_err(|error| error.to_string())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.as_ref().is_none_or(HashMap::is_empty)
+    }
+
+    pub fn versions(&self, chart: &str) -> impl Iterator<Item = &Entry> {
+        self.entries.as_ref().and_then(|entries| entries.get(chart)).into_iter().flatten().flatten().flatten()
+    }
+
+    /// The entry with exactly this version, or else the highest that matches it as a range.
+    pub fn find(&self, chart: &str, wanted: &str) -> Result<Option<&Entry>, InvalidRange> {
+        let is_full_version = wanted.contains('.');
+        if let Some(exact) = self.versions(chart).find(|entry| is_full_version && entry.version() == wanted) {
+            return Ok(Some(exact));
+        }
+        let range = Range::parse(wanted)?;
+        let parsed = self.versions(chart).filter_map(|entry| Some((parse_version(entry.version())?, entry)));
+        Ok(parsed.filter(|(version, _)| range.matches(version)).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, entry)| entry))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const INDEX: &str = "entries:\n  empty:\n  shop:\n  - {version: 1.10, urls: [a.tgz]}\n  - {version: v1.9.0}\n  - {version: nightly}\n  - {}\n  - null\n";
+
+    #[test]
+    fn odd_entries_hide_no_other() {
+        let index = Index::parse(INDEX.as_bytes()).unwrap();
+        let found = |chart, wanted| index.find(chart, wanted).unwrap().map(Entry::version);
+        assert_eq!(found("shop", "1.x"), Some("1.10"));
+        assert_eq!(found("shop", "1.9.0"), Some("v1.9.0"));
+        assert_eq!(found("empty", "*"), None);
+        assert_eq!(found("absent", "*"), None);
+    }
+
+    proptest! {
+        #[test]
+        fn a_damaged_index_gives_an_error_or_one_of_its_own_versions(at in 0..INDEX.len(), cut in 0..8_usize, junk in "[ -~\n]{0,6}") {
+            let damaged = format!("{}{junk}{}", &INDEX[..at], &INDEX[(at + cut).min(INDEX.len())..]);
+            if let Ok(index) = Index::parse(damaged.as_bytes()) && let Some(entry) = index.find("shop", "*").unwrap() {
+                prop_assert!(parse_version(entry.version()).is_some());
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A Release's objects, in the form in which they are kept so that the chart is rendered only once.
+
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("it is damaged: {0}")]
+    Damaged(#[from] std::io::Error),
+    #[error("it has format {0}, and this agent reads format {VERSION}; upgrade the agent")]
+    Newer(u32),
+}
+
+/// The objects in the order in which they are installed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub objects: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<Objects> {
+    version: u32,
+    #[serde(default)]
+    objects: Objects,
+}
+
+impl Manifest {
+    /// Gzipped JSON: `{"version": 1, "objects": [...]}`.
+    pub fn encode(&self) -> std::io::Result<Vec<u8>> {
+        let json = serde_json::to_vec(&Stored { version: VERSION, objects: &self.objects })?;
+        let mut bytes = Vec::new();
+        GzEncoder::new(&json[..], Compression::default()).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let mut json = Vec::new();
+        GzDecoder::new(bytes).take(MAX_BYTES).read_to_end(&mut json)?;
+        let stored: Stored<Vec<Value>> = serde_json::from_slice(&json).map_err(std::io::Error::from)?;
+        if stored.version > VERSION { Err(FormatError::Newer(stored.version)) } else { Ok(Self { objects: stored.objects }) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn gzip(text: &str) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        GzEncoder::new(text.as_bytes(), Compression::fast()).read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn format_1_is_written_and_read() {
+        let manifest = Manifest::decode(&gzip(r#"{"version":1,"objects":[{"kind":"Service"}]}"#)).unwrap();
+        assert_eq!(manifest.objects, [json!({"kind": "Service"})]);
+        assert_eq!(Manifest::decode(&manifest.encode().unwrap()).unwrap(), manifest);
+    }
+
+    #[test]
+    fn other_formats_are_refused() {
+        assert!(matches!(Manifest::decode(&gzip(r#"{"version":2}"#)), Err(FormatError::Newer(2))));
+        assert!(matches!(Manifest::decode(b"plain"), Err(FormatError::Damaged(_))));
+    }
+}

@@ -1,0 +1,293 @@
+//! Which Releases an Application has: new ones, aborts, trimming and teardown.
+
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use slipway_api::meta::join;
+use slipway_api::{API_VERSION, Application, Chart, FINALIZER, Meta, MetaMut, Release, ReleaseSpec, Target, Write, annotation, label};
+
+use crate::blocks::Cover;
+use crate::lineage::{Lineage, Member, Ownership, is_orphaning, ownership};
+use crate::{ChartAnswers, Link, Snapshot, Timestamp};
+
+/// Accepted deletions that are remembered after their Release has gone, for targets that turn up late.
+const REMEMBERED_DELETIONS: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub application: Option<Write<Application>>,
+    pub releases: Vec<Write<Release>>,
+    /// Plan again with the highest version that matches this chart.
+    pub resolve: Option<Chart>,
+}
+
+/// What the controller found out while carrying out an earlier plan.
+#[derive(Debug, Default)]
+pub struct Answers {
+    pub versions: ChartAnswers,
+    /// Why the API server refused the new Release.
+    pub creation_failure: Option<String>,
+}
+
+/// Why the template has no Release.
+enum Obstacle {
+    Blocked,
+    Unresolved(String),
+    Refused(String),
+    /// Something else has to finish first.
+    Waiting(String),
+}
+
+pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
+    let Some(application) = &snapshot.application else { return Plan::default() };
+    let lineage = Lineage::of(snapshot, application);
+    if application.is_terminating() {
+        return teardown(snapshot, &lineage);
+    }
+    let history = History { snapshot, lineage: &lineage, answers, application };
+    let mut next = Application::clone(application);
+    next.add_finalizer();
+    let mut plan = Plan::default();
+    let obstacle = history.advance(&mut next, &mut plan).err();
+
+    if next != **application {
+        // The Application is written first, and the rest is decided again on what was written.
+        return Plan { application: Some(Write::Update { from: application.clone(), to: next }), ..Plan::default() };
+    }
+    let creating = plan.releases.iter().any(|write| matches!(write, Write::Create(_)));
+    if plan.resolve.is_none() && !creating {
+        plan.application = status::write(snapshot, &lineage, obstacle, now);
+    }
+    plan
+}
+
+fn teardown(snapshot: &Snapshot, lineage: &Lineage) -> Plan {
+    let application = lineage.application;
+    let mut plan = Plan::default();
+    if application.has_finalizer("orphan") {
+        return plan;
+    }
+    let owned = snapshot.releases.iter().filter(|release| ownership(release, Some(application)) == Ownership::Ours);
+    plan.releases.extend(owned.clone().filter(|release| !release.is_terminating()).cloned().map(Write::Delete));
+    let workloads_settled = is_orphaning(snapshot, application) || (lineage.members.is_empty() && !snapshot.connecting);
+    if owned.count() == 0 && workloads_settled {
+        plan.application = Write::update(application, MetaMut::remove_finalizer);
+    }
+    plan
+}
+
+struct History<'a> {
+    snapshot: &'a Snapshot,
+    lineage: &'a Lineage<'a>,
+    answers: &'a Answers,
+    application: &'a Arc<Application>,
+}
+
+impl History<'_> {
+    fn advance(&self, next: &mut Application, plan: &mut Plan) -> Result<(), Obstacle> {
+        if self.snapshot.api_removed {
+            return Ok(());
+        }
+        self.claim_releases(plan)?;
+        if let Some((member, _)) = self.lineage.releases().find(|(_, release)| release.generation().is_none() && !release.is_terminating()) {
+            return Err(Obstacle::Waiting(format!("the place of Release {} in the history is not known", member.name)));
+        }
+        let contender = self.contender();
+        let is_current = contender.is_some_and(|(_, release)| release.spec.environment.same_as(&next.spec.template));
+        if Cover::of(&**self.application, &self.snapshot.blocks).is_blocked() {
+            return if is_current { Ok(()) } else { Err(Obstacle::Blocked) };
+        }
+        if self.accept_deletions(next) {
+            return Ok(());
+        }
+        let newest = self.lineage.releases().rfind(|(member, _)| !member.deleted).map(|(member, _)| member.generation);
+        let ahead = self.lineage.remnant_ahead_of(newest);
+        let Some((index, release)) = contender.filter(|_| is_current) else {
+            return self.create(ahead, next, plan);
+        };
+        let member = &self.lineage.members[index];
+        if let Some(ahead) = ahead {
+            // A Release that has not begun can follow the remnant. Any other would resume out of turn.
+            let has_begun = member.complete || release.spec.target_step > 0;
+            if has_begun || ahead.hash() == Some(&next.spec.template.hash()) {
+                return self.create(Some(ahead), next, plan);
+            }
+        }
+        let is_tied = self.lineage.releases().any(|(other, _)| other.name != member.name && other.generation == member.generation);
+        if ahead.is_some() || is_tied {
+            plan.releases.extend(Write::update(release, |release| release.annotate(annotation::GENERATION, self.next_generation())));
+            return Ok(());
+        }
+        if !status::has_broken_generation(next) {
+            next.annotate(annotation::HIGHEST_GENERATION, member.generation);
+        }
+        if !is_resolved(next) {
+            note_resolution(next, release.spec.environment.chart.version.clone());
+        }
+        self.trim(index, plan);
+        Ok(())
+    }
+
+    /// The newest Release that is not being deleted, with its place in the lineage.
+    fn contender(&self) -> Option<(usize, &Arc<Release>)> {
+        let mut members = self.lineage.members.iter().enumerate().rev();
+        members.find_map(|(index, member)| Some((index, member.release.filter(|release| !release.is_terminating())?)))
+    }
+
+    /// Adopts the Releases that have no owner. One with a stale owner is never relinked: the garbage
+    /// collector may already be deleting it, and that deletion would then count as an abort.
+    fn claim_releases(&self, plan: &mut Plan) -> Result<(), Obstacle> {
+        let mut unclaimed = Ok(());
+        for release in &self.snapshot.releases {
+            let message = match ownership(release, Some(self.application)) {
+                Ownership::Ours => continue,
+                Ownership::Foreign => "belongs to an earlier Application of this name; waiting for the garbage collector to remove it",
+                Ownership::Nobody if release.is_terminating() => "has no owner and is being deleted",
+                Ownership::Nobody => {
+                    let owner = owner_reference(self.application);
+                    plan.releases.extend(Write::update(release, |release| release.metadata.owner_references.get_or_insert_default().push(owner)));
+                    "is being adopted"
+                }
+            };
+            unclaimed = Err(Obstacle::Waiting(format!("Release {} {message}", release.name())));
+        }
+        unclaimed
+    }
+
+    /// Records which deletions count, and reverts the template in the same write. That write succeeds
+    /// only while the Application is alive and unchanged, which no cache can vouch for.
+    fn accept_deletions(&self, next: &mut Application) -> bool {
+        let terminating = self.lineage.releases().filter(|(_, release)| release.is_terminating());
+        let fresh: Vec<_> = terminating.clone().filter(|(member, _)| !member.deleted).collect();
+        if fresh.is_empty() {
+            return false;
+        }
+        let current: Vec<_> = terminating.map(|(_, release)| release.uid()).collect();
+        let earlier = self.application.annotation(annotation::ACCEPTED_DELETIONS).unwrap_or_default().split(',');
+        let earlier = earlier.filter(|uid| !uid.is_empty() && !current.contains(uid)).take(REMEMBERED_DELETIONS);
+        next.annotate(annotation::ACCEPTED_DELETIONS, current.iter().copied().chain(earlier).collect::<Vec<_>>().join(","));
+
+        if let Some((index, remaining)) = self.contender() {
+            let generation = self.lineage.members[index].generation;
+            let mut aborted = fresh.iter().filter(|(member, _)| member.generation >= generation);
+            if aborted.any(|(_, release)| release.spec.environment.same_as(&next.spec.template)) {
+                next.spec.template = remaining.spec.environment.clone();
+                note_resolution(next, remaining.spec.environment.chart.version.clone());
+                next.annotate(annotation::HIGHEST_GENERATION, generation.max(0));
+            }
+        }
+        true
+    }
+
+    fn create(&self, ahead: Option<&Member>, next: &mut Application, plan: &mut Plan) -> Result<(), Obstacle> {
+        let hash = next.spec.template.hash();
+        let taken_over = ahead.filter(|remnant| remnant.hash() == Some(&hash));
+        if self.contender().is_none() {
+            let same = |release: &Release| release.spec.environment.same_as(&next.spec.template);
+            if let Some((_, release)) = self.lineage.releases().find(|(_, release)| same(release)) {
+                return Err(Obstacle::Waiting(format!("Release {} is made again once it has gone", release.name())));
+            }
+            if self.snapshot.connecting {
+                return Err(Obstacle::Waiting("waiting for every cluster to show what already runs there".into()));
+            }
+        }
+        // What already runs needs no repository.
+        if taken_over.is_none() && !is_resolved(next) {
+            match self.answers.versions.get(&next.spec.template.chart) {
+                None => plan.resolve = Some(next.spec.template.chart.clone()),
+                Some(Ok(version)) => note_resolution(next, version.clone()),
+                Some(Err(failure)) => return Err(Obstacle::Unresolved(failure.message.clone())),
+            }
+            return Ok(());
+        }
+        if let Some(failure) = &self.answers.creation_failure {
+            return Err(Obstacle::Refused(failure.clone()));
+        }
+        let same_hash = self.lineage.members.iter().filter(|member| member.hash() == Some(&hash));
+        let (name, generation) = match taken_over {
+            Some(remnant) if remnant.generation >= 0 => (remnant.name.to_owned(), remnant.generation),
+            Some(remnant) => (remnant.name.to_owned(), self.next_generation()),
+            None => {
+                let iteration = same_hash.filter_map(|member| iteration(member.name)).max().map_or(0, |highest| highest + 1);
+                (format!("{}-{hash}-{iteration}", next.name()), self.next_generation())
+            }
+        };
+        plan.releases.push(Write::Create(new_release(next, &name, &hash, generation)));
+        Ok(())
+    }
+
+    fn next_generation(&self) -> i64 {
+        self.lineage.members.last().map_or(0, |newest| newest.generation + 1).min(u32::MAX.into())
+    }
+
+    /// Deletes what history has no room for, once every cluster shows that it has no traffic.
+    fn trim(&self, contender: usize, plan: &mut Plan) {
+        for (index, member) in self.lineage.members[..contender].iter().enumerate() {
+            let Some(release) = member.release.filter(|release| !release.is_terminating()) else { continue };
+            let is_idle_in = |cluster: &&str| match self.snapshot.sites.get(*cluster).map(|site| &site.link) {
+                Some(Link::Connecting) => false,
+                // Its removal there waits for the cluster, and then for the traffic to move.
+                Some(Link::Down(_)) | None => true,
+                Some(Link::Up(_)) => match member.targets.get(cluster).and_then(|targets| targets.traffic.as_ref()) {
+                    Some(traffic) => traffic.spec.weight == 0 && (traffic.is_observed() || !member.holds_something()),
+                    None => !member.holds_something(),
+                },
+            };
+            let is_adopted = release.has_finalizer(FINALIZER) && release.chosen_clusters().is_subset(&member.placed);
+            let never_ran = member.placed.is_empty() && member.targets.is_empty() && release.achieved_step().is_none();
+            if self.lineage.is_surplus(index, contender) && (is_adopted || never_ran) && member.placed.iter().all(is_idle_in) {
+                plan.releases.push(Write::Delete(release.clone()));
+            }
+        }
+    }
+}
+
+fn is_resolved(application: &Application) -> bool {
+    let chart = &application.spec.template.chart;
+    application.annotation(annotation::CHART_NAME) == Some(&chart.name)
+        && application.annotation(annotation::CHART_VERSION_RESOLVED) == Some(&chart.version)
+}
+
+fn note_resolution(application: &mut Application, version: String) {
+    let chart = &mut application.spec.template.chart;
+    let (name, raw) = (chart.name.clone(), std::mem::replace(&mut chart.version, version.clone()));
+    application.annotate(annotation::CHART_NAME, name);
+    application.annotate(annotation::CHART_VERSION_RAW, raw);
+    application.annotate(annotation::CHART_VERSION_RESOLVED, version);
+}
+
+fn iteration(release_name: &str) -> Option<u64> {
+    release_name.rsplit('-').next()?.parse::<u32>().ok().map(u64::from)
+}
+
+fn owner_reference(application: &Application) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: "Application".into(),
+        name: application.name().into(),
+        uid: application.uid().into(),
+        ..OwnerReference::default()
+    }
+}
+
+fn new_release(application: &Application, name: &str, hash: &str, generation: i64) -> Release {
+    let mut release = Release::new(name, ReleaseSpec { target_step: 0, environment: application.spec.template.clone() });
+    release.metadata.namespace = application.metadata.namespace.clone();
+    release.metadata.labels = application.metadata.labels.clone();
+    release.metadata.owner_references = Some(vec![owner_reference(application)]);
+    release.add_finalizer();
+    release.set_label(label::APP, application.name());
+    release.set_label(label::RELEASE, name);
+    release.set_label(label::RELEASE_HASH, hash);
+    release.annotate(annotation::GENERATION, generation);
+    release.annotate(annotation::ITERATION, iteration(name).unwrap_or(0));
+    let overrides = application.annotation_list(annotation::BLOCK_OVERRIDE);
+    if !overrides.is_empty() {
+        release.annotate(annotation::BLOCK_OVERRIDE, join(overrides));
+    }
+    release
+}

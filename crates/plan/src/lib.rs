@@ -1,0 +1,30 @@
+//! Every decision of both programs. Each is a pure function from a snapshot and the time to the
+//! writes that are due: no I/O, no async and no clock.
+//!
+//! | Program | Function | Decides |
+//! |---|---|---|
+//! | `mgmt` | [`history::plan`] | which Releases an Application has |
+//! | `mgmt` | [`rollout::plan`] | every target's spec and every Release's status |
+//! | `mgmt` | [`blocks`], [`admission`] | what a rollout block stops |
+//! | `app` | [`serving::plan`] | replica counts, pod labels and the Service's selector |
+//! | `app` | [`install`] | which objects are written and removed |
+//!
+//! Snapshots come from caches, so any part of one may be out of date. A plan stays safe all the same,
+//! because every write carries the `resourceVersion` that it was decided on.
+
+pub mod admission;
+pub mod blocks;
+pub mod events;
+pub mod history;
+pub mod install;
+mod lineage;
+pub mod placement;
+pub mod rollout;
+pub mod serving;
+mod snapshot;
+
+pub use k8s_openapi::jiff::Timestamp;
+pub use snapshot::*;
+
+#[cfg(test)]
+mod fixtures;

@@ -1,0 +1,154 @@
+//! An Application's Releases in order, together with those of which only targets are left.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use slipway_api::{Application, DeletionPolicy, Meta, Record, Release, annotation};
+
+use crate::{Snapshot, Targets};
+
+/// A Release, or a *remnant*: targets whose Release was lost with an earlier management cluster.
+#[derive(Debug)]
+pub struct Member<'a> {
+    pub name: &'a str,
+    /// `None` for a remnant.
+    pub release: Option<&'a Arc<Release>>,
+    /// -1 if nothing says.
+    pub generation: i64,
+    pub complete: bool,
+    /// It was deleted, and the deletion counts.
+    pub deleted: bool,
+    /// Its targets, by reachable cluster.
+    pub targets: BTreeMap<&'a str, &'a Targets>,
+    /// The newest record on its targets.
+    pub record: Option<Record>,
+    /// The clusters that it should run in.
+    pub chosen: BTreeSet<&'a str>,
+    /// The clusters that may hold its targets.
+    pub placed: BTreeSet<&'a str>,
+}
+
+/// Oldest first.
+pub struct Lineage<'a> {
+    pub application: &'a Arc<Application>,
+    pub members: Vec<Member<'a>>,
+}
+
+/// Whose a Release is. Names do not settle that: a restored Release names an owner that is gone.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ownership {
+    Ours,
+    Nobody,
+    /// The garbage collector is about to delete it.
+    Foreign,
+}
+
+pub fn ownership(release: &Release, application: Option<&Application>) -> Ownership {
+    match release.owner("Application") {
+        None => Ownership::Nobody,
+        Some(owner) if application.is_some_and(|application| application.uid() == owner.uid) => Ownership::Ours,
+        Some(_) => Ownership::Foreign,
+    }
+}
+
+/// Whether the Application is going and its workloads are to stay.
+pub fn is_orphaning(snapshot: &Snapshot, application: &Application) -> bool {
+    let by_policy = application.spec.deletion_policy == Some(DeletionPolicy::Orphan);
+    // `kubectl delete --cascade=orphan` adds this finalizer, and then strips the owner references.
+    let by_cascade = application.has_finalizer("orphan")
+        || snapshot.releases.iter().any(|release| ownership(release, Some(application)) != Ownership::Ours);
+    snapshot.api_removed || (application.is_terminating() && (by_policy || by_cascade))
+}
+
+impl<'a> Lineage<'a> {
+    pub fn of(snapshot: &'a Snapshot, application: &'a Arc<Application>) -> Self {
+        let mut found: BTreeMap<&str, BTreeMap<&str, &Targets>> = BTreeMap::new();
+        for (cluster, site) in &snapshot.sites {
+            for (name, targets) in &site.targets {
+                found.entry(name).or_default().insert(cluster, targets);
+            }
+        }
+        let accepted = application.annotation_list(annotation::ACCEPTED_DELETIONS);
+        let counts = |uid: &str| application.is_terminating() || accepted.contains(uid);
+
+        let mut members = Vec::new();
+        for release in &snapshot.releases {
+            let mut member = Member::from_targets(release.name(), found.remove(release.name()).unwrap_or_default());
+            let chosen = release.chosen_clusters();
+            member.placed = release.placed_clusters();
+            // While a new choice is awaited, it stays where it is.
+            member.chosen = if chosen.is_empty() { member.placed.clone() } else { &chosen & &member.placed };
+            member.generation = release.generation().unwrap_or(member.generation);
+            member.complete = release.is_complete();
+            member.deleted = release.is_terminating() && counts(release.uid());
+            member.release = Some(release);
+            members.push(member);
+        }
+        for (name, targets) in found {
+            let mut remnant = Member::from_targets(name, targets);
+            remnant.deleted = counts(remnant.record.as_ref().map_or("", |record| &record.uid));
+            members.push(remnant);
+        }
+        // Two racing creations can share a generation. The one that the template asks for is the newer.
+        let asked_for = |member: &Member| member.release.is_some_and(|r| r.spec.environment.same_as(&application.spec.template));
+        members.sort_by(|a, b| {
+            let rank = |member: &Member| (member.generation, member.release.is_some());
+            rank(a).cmp(&rank(b)).then_with(|| asked_for(a).cmp(&asked_for(b))).then(a.name.cmp(b.name))
+        });
+        Self { application, members }
+    }
+
+    /// The Releases, oldest first.
+    pub fn releases(&self) -> impl DoubleEndedIterator<Item = (&Member<'a>, &'a Arc<Release>)> + Clone {
+        self.members.iter().filter_map(|member| Some((member, member.release?)))
+    }
+
+    /// The newest remnant that runs and is newer than `generation`. Until a Release takes it over or
+    /// succeeds it, the older Releases know less than the clusters do.
+    pub fn remnant_ahead_of(&self, generation: Option<i64>) -> Option<&Member<'a>> {
+        self.members.iter().rev().find(|member| {
+            member.release.is_none() && !member.deleted && member.holds_something() && Some(member.generation) > generation
+        })
+    }
+
+    /// The newest complete member that is older than the one at `index`.
+    pub fn incumbent_of(&self, index: usize) -> Option<usize> {
+        self.members[..index].iter().rposition(|member| member.complete && !member.deleted)
+    }
+
+    /// Whether history has no room for the member at `index`, given the contender's place.
+    pub fn is_surplus(&self, index: usize, contender: usize) -> bool {
+        let newer = self.members.get(index + 1..contender).unwrap_or_default();
+        let kept_before_it = newer.iter().filter(|member| member.complete && !member.deleted).count();
+        index != contender && (!self.members[index].complete || kept_before_it >= self.application.history_limit())
+    }
+}
+
+impl<'a> Member<'a> {
+    fn from_targets(name: &'a str, targets: BTreeMap<&'a str, &'a Targets>) -> Self {
+        let record = Record::newest(targets.values().filter_map(|targets| targets.record()));
+        let staying = |targets: &Targets| !targets.installation.as_ref().is_some_and(|target| target.spec.uninstall);
+        Self {
+            name,
+            release: None,
+            generation: record.as_ref().map_or(-1, |record| record.generation.into()),
+            complete: record.as_ref().is_some_and(|record| record.complete),
+            deleted: false,
+            chosen: targets.iter().filter(|(_, targets)| staying(targets)).map(|(cluster, _)| *cluster).collect(),
+            placed: targets.keys().copied().collect(),
+            targets,
+            record,
+        }
+    }
+
+    pub fn holds_something(&self) -> bool {
+        self.targets.values().any(|targets| targets.hold_something())
+    }
+
+    pub fn hash(&self) -> Option<&'a str> {
+        match self.release {
+            Some(release) => release.label(slipway_api::label::RELEASE_HASH),
+            None => self.targets.values().find_map(|targets| targets.hash()),
+        }
+    }
+}

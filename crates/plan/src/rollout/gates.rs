@@ -1,0 +1,125 @@
+//! Grow, then shrink: who has to be ready, and where, before a Release may lose anything.
+
+use std::cmp::Ordering;
+
+use slipway_api::condition::reason;
+use slipway_api::{CapacityTarget, Target, TrafficTarget};
+
+use super::goals::{Rollout, Seat, Stage};
+
+impl Rollout<'_> {
+    /// Whether `seat` may lose capacity or traffic now.
+    pub fn may_shrink(&self, stage: &Stage, seat: &Seat) -> bool {
+        let is_going_back = Some(seat.index) > self.lead || (Some(seat.index) == self.lead && !seat.leaving);
+        if is_going_back { self.may_shrink_going_back(stage, seat) } else { self.may_shrink_going_forward() }
+    }
+
+    /// Going forward, the growth must be met in every cluster that the lead covers.
+    fn may_shrink_going_forward(&self) -> bool {
+        self.stages.iter().all(|stage| if stage.is_up() { self.has_grown(stage, None) } else { stage.seat_of(self.lead).is_none() })
+    }
+
+    /// Going back, each cluster moves on its own, so that a dead one holds up no other.
+    pub fn may_shrink_going_back(&self, stage: &Stage, seat: &Seat) -> bool {
+        let has_successor = |stage: &Stage| stage.seats.iter().any(|other| other.index != seat.index && other.goal.weight > 0);
+        if has_successor(stage) {
+            return self.has_grown(stage, Some(seat.index));
+        }
+        // Its traffic goes to other clusters. Those that answer must be ready, and one must answer.
+        let mut elsewhere = self.stages.iter().filter(|stage| has_successor(stage)).peekable();
+        self.has_grown(stage, Some(seat.index))
+            && elsewhere.clone().filter(|stage| stage.is_up()).all(|stage| self.has_grown(stage, Some(seat.index)))
+            && (elsewhere.peek().is_none() || elsewhere.any(Stage::is_up))
+    }
+
+    /// Whether this plan has stamped the cluster's targets, and everyone but `except` has what it is due.
+    fn has_grown(&self, stage: &Stage, except: Option<usize>) -> bool {
+        stage.seats.iter().all(|seat| seat.fenced && (Some(seat.index) == except || self.seat_has_grown(stage, seat)))
+    }
+
+    pub fn seat_has_grown(&self, stage: &Stage, seat: &Seat) -> bool {
+        let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else { return seat.leaving };
+        if capacity.spec.percent < seat.goal.percent || traffic.spec.weight < seat.goal.weight {
+            return false;
+        }
+        if self.gains(stage, seat) {
+            let serves = seat.goal.weight == 0 || (traffic.is_ready() && saw_the_same_pods(capacity, traffic));
+            self.has_capacity(stage, seat) && serves
+        } else {
+            seat.goal.percent == 0 || was_once_available(capacity)
+        }
+    }
+
+    /// A move waits for the pods of the Release that gains by it, and for no other's.
+    pub fn gains(&self, stage: &Stage, seat: &Seat) -> bool {
+        stage.share_trend(seat) == Ordering::Greater || self.leads_forward(stage, seat)
+    }
+
+    fn leads_forward(&self, stage: &Stage, seat: &Seat) -> bool {
+        Some(seat.index) == self.lead && !seat.leaving && !self.goes_back(stage)
+    }
+
+    /// Whether the lead, or a Release after it, has something to give up here.
+    pub fn goes_back(&self, stage: &Stage) -> bool {
+        let gives_up = |seat: &Seat| seat.targets.percent() > seat.goal.percent || stage.share_trend(seat) == Ordering::Less;
+        self.steps_back() || stage.seats.iter().any(|seat| Some(seat.index) >= self.lead && gives_up(seat))
+    }
+
+    /// A Release that has run before needs no word on its chart: an abort must not wait for a repository.
+    pub fn is_installed(&self, stage: &Stage, seat: &Seat) -> bool {
+        seat.member.complete
+            || !self.leads_forward(stage, seat)
+            || seat.targets.installation.as_ref().is_some_and(|target| target.is_ready())
+    }
+
+    pub fn has_capacity(&self, stage: &Stage, seat: &Seat) -> bool {
+        let capacity = seat.targets.capacity.as_ref();
+        self.is_installed(stage, seat) && capacity.is_some_and(|target| target.spec.percent >= seat.goal.percent && target.is_ready())
+    }
+}
+
+impl Stage<'_> {
+    /// Whether the seat's share of the traffic is to rise or fall. Weights are relative, so its own says little.
+    pub fn share_trend(&self, seat: &Seat) -> Ordering {
+        let total = |weight: fn(&Seat) -> i32| self.seats.iter().map(|seat| i128::from(weight(seat))).sum::<i128>().max(1);
+        let due = i128::from(seat.goal.weight) * total(|seat| seat.targets.weight());
+        due.cmp(&(i128::from(seat.targets.weight()) * total(|seat| seat.goal.weight)))
+    }
+}
+
+/// The two statuses arrive apart, and traffic that was right for fewer pods says nothing about more.
+pub(super) fn saw_the_same_pods(capacity: &CapacityTarget, traffic: &TrafficTarget) -> bool {
+    traffic.status.as_ref().and_then(|status| status.pods) == capacity.status.as_ref().and_then(|status| status.desired_replicas)
+}
+
+/// Whether it has finished growing, even if pods have failed since.
+fn was_once_available(target: &CapacityTarget) -> bool {
+    let is_proven = target.status.as_ref().is_some_and(|s| s.desired_replicas.is_some() && s.proven_replicas >= s.desired_replicas);
+    target.is_ready() || (target.is_observed() && is_proven)
+}
+
+/// Whether it runs no more pods than are due.
+pub(super) fn capacity_is_within(target: &CapacityTarget) -> bool {
+    let is_within = target.status.as_ref().is_some_and(|s| s.replicas.is_some() && s.replicas <= s.desired_replicas);
+    target.is_ready() || (target.is_observed() && is_within)
+}
+
+/// Met for a Release that holds or loses: at or below its count, with no growth outstanding.
+pub(super) fn capacity_is_settled(target: &CapacityTarget) -> bool {
+    capacity_is_within(target) && was_once_available(target)
+}
+
+/// Met for a Release that holds or loses: the right pods are selected, ready or not.
+pub(super) fn traffic_is_settled(target: &TrafficTarget) -> bool {
+    target.is_ready()
+        || target.complaint().is_some_and(|condition| condition.reason == reason::PODS_NOT_READY)
+        || (target.spec.weight == 0 && selects_nothing(target))
+}
+
+pub(super) fn selects_nothing(target: &TrafficTarget) -> bool {
+    target.is_observed() && target.status.as_ref().is_some_and(|status| status.selected_pods == Some(0))
+}
+
+pub(super) fn runs_nothing(target: &CapacityTarget) -> bool {
+    target.is_observed() && target.status.as_ref().is_some_and(|status| status.replicas == Some(0))
+}

@@ -1,0 +1,92 @@
+//! One plan for an Application's whole rollout. No other code decides a target's spec.
+//!
+//! 1. [`prepare`] brings each Release's annotations up to date. Nothing else happens until they are.
+//! 2. [`goals`] says what each Release should hold in each cluster.
+//! 3. [`gates`] says who may shrink already, and [`moves`] takes each cluster one phase on.
+//! 4. [`progress`] compares goals with evidence, and [`status`] reports it.
+
+mod gates;
+mod goals;
+mod moves;
+mod prepare;
+mod progress;
+mod status;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use slipway_api::{CapacityTarget, Chart, InstallationTarget, Meta, MetaMut, Release, TrafficTarget, Write};
+
+use self::goals::Rollout;
+use crate::lineage::{Lineage, Ownership, is_orphaning, ownership};
+use crate::{ChartAnswers, Link, Snapshot, Timestamp};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub releases: Vec<Write<Release>>,
+    /// By cluster. Each list is written in order, and stops at the first failure.
+    pub targets: BTreeMap<String, Vec<TargetWrite>>,
+    /// Plan again with the digest of this chart's archive.
+    pub pin: Option<Chart>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TargetWrite {
+    Installation(Write<InstallationTarget>),
+    Capacity(Write<CapacityTarget>),
+    Traffic(Write<TrafficTarget>),
+}
+
+pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan {
+    let mut plan = Plan::default();
+    let is_ours = |release: &Release| ownership(release, snapshot.application.as_deref()) == Ownership::Ours;
+    let application = snapshot.application.as_ref().filter(|application| !is_orphaning(snapshot, application));
+    let Some(application) = application.filter(|_| snapshot.releases.iter().all(|release| is_ours(release))) else {
+        // These deletions are no order to remove anything, so the Releases are only let go.
+        let let_go = snapshot.releases.iter().filter(|r| r.is_terminating() && (application.is_none() || !is_ours(r)));
+        plan.releases.extend(let_go.filter_map(|release| Write::update(release, MetaMut::remove_finalizer)));
+        return plan;
+    };
+    let teardown_has_not_begun = application.is_terminating() && snapshot.releases.iter().any(|release| !release.is_terminating());
+    if teardown_has_not_begun || snapshot.sites.values().any(|site| site.link == Link::Connecting) {
+        return plan;
+    }
+
+    let lineage = Lineage::of(snapshot, application);
+    if lineage.releases().any(|(member, release)| member.generation < 0 && !release.is_terminating()) {
+        // Without an order there is no contender. The Application's ValidHistory condition says so.
+        return plan;
+    }
+    let mut obstacles = BTreeMap::new();
+    for (member, release) in lineage.releases() {
+        let mut next = Release::clone(release);
+        match prepare::prepare(snapshot, &lineage, member, digests, &mut next) {
+            Ok(()) => {}
+            Err(prepare::Obstacle::NeedsDigest) => {
+                plan.pin = Some(release.spec.environment.chart.clone());
+                return plan;
+            }
+            Err(obstacle) => drop(obstacles.insert(member.name, obstacle)),
+        }
+        if next != **release {
+            plan.releases.push(Write::Update { from: release.clone(), to: next });
+        }
+    }
+    if !plan.releases.is_empty() {
+        return plan;
+    }
+
+    let rollout = Rollout::new(snapshot, &lineage);
+    for stage in rollout.stages.iter().filter(|stage| stage.is_up()) {
+        let writes = moves::next(&rollout, stage);
+        if !writes.is_empty() {
+            plan.targets.insert(stage.cluster.to_owned(), writes);
+        }
+    }
+    for (index, member) in lineage.members.iter().enumerate() {
+        plan.releases.extend(status::write(&rollout, index, obstacles.get(member.name), now));
+    }
+    plan
+}

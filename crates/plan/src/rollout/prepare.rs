@@ -1,0 +1,147 @@
+//! What cannot be worked out again goes into a Release's annotations before anything relies on it.
+
+use std::collections::BTreeSet;
+
+use slipway_api::meta::join;
+use slipway_api::{Meta, MetaMut, Record, Release, annotation};
+
+use crate::blocks::Cover;
+use crate::lineage::{Lineage, Member};
+use crate::placement::{self, Shortfall};
+use crate::{ChartAnswers, ChartFailure, Refusal, Snapshot, Targets};
+
+/// Why a Release is not placed as it asks.
+pub(super) enum Obstacle {
+    Blocked,
+    Shortfall(Shortfall),
+    Chart(ChartFailure),
+    NeedsDigest,
+    /// Only a newer Release is worth placing.
+    Superseded,
+    Connecting,
+}
+
+pub(super) fn prepare(
+    snapshot: &Snapshot,
+    lineage: &Lineage,
+    member: &Member,
+    digests: &ChartAnswers,
+    next: &mut Release,
+) -> Result<(), Obstacle> {
+    if next.is_terminating() && !member.deleted {
+        return Ok(());
+    }
+    let mut placed: BTreeSet<String> = member.placed.iter().map(ToString::to_string).collect();
+    let outcome = if member.deleted {
+        Ok(())
+    } else {
+        next.add_finalizer();
+        if member.complete {
+            next.annotate(annotation::COMPLETE, true);
+        }
+        resume(lineage, member, next);
+        place(snapshot, lineage, member, digests, next, &mut placed)
+    };
+
+    placed.extend(member.targets.iter().filter(|(_, targets)| !targets.is_uninstalled()).map(|(cluster, _)| cluster.to_string()));
+    let chosen = next.chosen_clusters();
+    let stays_in = |cluster: &str| !member.deleted && (chosen.is_empty() || chosen.contains(cluster));
+    placed.retain(|cluster| stays_in(cluster) || !has_left(snapshot, member, cluster));
+
+    if placed.iter().ne(&member.placed) {
+        next.annotate(annotation::PLACED, join(&placed));
+    } else if member.deleted && placed.is_empty() && member.targets.is_empty() && !snapshot.connecting {
+        next.remove_finalizer();
+    }
+    outcome
+}
+
+fn has_left(snapshot: &Snapshot, member: &Member, cluster: &str) -> bool {
+    // Deleting a Cluster ends the wait for it, and leaves what runs there alone.
+    let Some(site) = snapshot.sites.get(cluster) else { return true };
+    match member.targets.get(cluster) {
+        Some(targets) => targets.is_uninstalled(),
+        None => site.is_up() && site.refusal == Some(Refusal::NoNamespace),
+    }
+}
+
+/// Takes over from targets that know more than the Release does, as after a rebuild or a restore.
+fn resume(lineage: &Lineage, member: &Member, next: &mut Release) {
+    let deleted = lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
+    let never_ran = member.placed.is_empty() && !member.complete && next.achieved_step().is_none();
+    for (cluster, targets) in member.targets.iter().filter(|(_, targets)| targets.hold_something()) {
+        let record = match targets.record() {
+            Some(record) if deleted.contains(record.uid.as_str()) => continue,
+            Some(record) => record,
+            None if never_ran && next.revision() == 1 => guess_record(member, targets, next),
+            None => continue,
+        };
+        let is_inherited = record.uid != next.uid();
+        let is_ahead = i64::from(record.revision) + i64::from(is_inherited) > next.revision();
+        if is_ahead {
+            next.spec.target_step = i32::from(record.step).min(next.spec.environment.strategy.last_index()).max(0);
+            next.annotate(annotation::RESUMED, record.revision);
+            if next.generation() < Some(record.generation.into()) {
+                next.annotate(annotation::GENERATION, record.generation);
+            }
+        }
+        if record.complete {
+            next.annotate(annotation::COMPLETE, true);
+        }
+        if (is_ahead || is_inherited) && !member.placed.contains(cluster) {
+            let recorded = record.clusters.split(',').filter(|name| !name.is_empty());
+            let clusters = join(recorded.chain(next.chosen_clusters()));
+            next.annotate(annotation::CLUSTERS, clusters);
+        }
+    }
+}
+
+/// Shipper's targets have no record. They stand at the first step that asks for all that they hold.
+fn guess_record(member: &Member, targets: &Targets, release: &Release) -> Record {
+    let steps = &release.spec.environment.strategy.steps;
+    let fits = steps.iter().position(|step| step.capacity.contender >= targets.percent() && step.traffic.contender >= targets.weight());
+    Record {
+        revision: 1,
+        step: fits.and_then(|step| step.try_into().ok()).unwrap_or(u16::MAX),
+        clusters: join(member.targets.keys()),
+        ..Record::default()
+    }
+}
+
+fn place(
+    snapshot: &Snapshot,
+    lineage: &Lineage,
+    member: &Member,
+    digests: &ChartAnswers,
+    next: &mut Release,
+    placed: &mut BTreeSet<String>,
+) -> Result<(), Obstacle> {
+    let has_run = member.complete || next.achieved_step().is_some() || !member.targets.is_empty();
+    let is_adopted = has_run && placed.is_empty();
+    let chosen = next.chosen_clusters();
+    if !chosen.is_empty() && chosen.iter().all(|cluster| placed.contains(*cluster)) {
+        return Ok(());
+    }
+    if !has_run && placed.is_empty() {
+        if lineage.releases().rfind(|(other, _)| !other.deleted).is_some_and(|(newest, _)| newest.name != member.name) {
+            return Err(Obstacle::Superseded);
+        }
+        if snapshot.connecting {
+            return Err(Obstacle::Connecting);
+        }
+    }
+    if !is_adopted && Cover::of(next, &snapshot.blocks).is_blocked() {
+        return Err(Obstacle::Blocked);
+    }
+    if chosen.is_empty() {
+        let requirements = &next.spec.environment.cluster_requirements;
+        let choice = placement::choose(lineage.application.name(), requirements, &snapshot.clusters).map_err(Obstacle::Shortfall)?;
+        next.annotate(annotation::CLUSTERS, join(choice));
+    }
+    if !has_run && next.annotation(annotation::CHART_DIGEST).is_none() {
+        let digest = digests.get(&next.spec.environment.chart).ok_or(Obstacle::NeedsDigest)?;
+        next.annotate(annotation::CHART_DIGEST, digest.clone().map_err(Obstacle::Chart)?);
+    }
+    placed.extend(next.chosen_clusters().into_iter().map(String::from));
+    Ok(())
+}

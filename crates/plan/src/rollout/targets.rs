@@ -1,0 +1,138 @@
+//! Turns what was decided for one seat into writes to its targets.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use slipway_api::meta::join;
+use slipway_api::{
+    CapacityTarget, CapacityTargetSpec, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Record, Target, TrafficTarget,
+    TrafficTargetSpec, Write, annotation, label,
+};
+
+use super::TargetWrite;
+use super::goals::{Rollout, Seat};
+use crate::Targets;
+
+/// A percentage or a weight to write.
+#[derive(Clone, Copy)]
+pub(super) struct Level {
+    pub value: i32,
+    pub provisional: bool,
+}
+
+pub(super) fn carry_plan(targets: &Targets, plan_id: &str) -> bool {
+    let records = [targets.capacity.as_deref().and_then(Record::of), targets.traffic.as_deref().and_then(Record::of)];
+    records.iter().all(|record| record.as_ref().is_some_and(|record| record.plan == plan_id))
+}
+
+pub(super) struct Writer<'a> {
+    pub rollout: &'a Rollout<'a>,
+    pub seat: &'a Seat<'a>,
+}
+
+impl Writer<'_> {
+    pub fn installation(&self, can_override: bool, is_empty: bool) -> Option<TargetWrite> {
+        let Seat { member, targets, leaving, .. } = self.seat;
+        let write = match &targets.installation {
+            Some(target) => {
+                let uninstall = is_empty || (*leaving && target.spec.uninstall);
+                if (target.spec.can_override, target.spec.uninstall) == (can_override, uninstall) {
+                    return None;
+                }
+                Write::update(target, |target| (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall))?
+            }
+            // Nothing is installed only to be removed, and a remnant's chart is not known.
+            None if !is_empty && (*leaving || member.release.is_none()) => return None,
+            None => {
+                let environment = member.release.map(|release| &release.spec.environment);
+                let spec = InstallationTargetSpec {
+                    chart: environment.map(|environment| environment.chart.clone()).unwrap_or_default(),
+                    chart_digest: member.release.and_then(|release| release.annotation(annotation::CHART_DIGEST)).map(Into::into),
+                    values: environment.and_then(|environment| environment.values.clone()),
+                    can_override,
+                    uninstall: is_empty,
+                    clusters: None,
+                };
+                self.create(InstallationTarget::new(member.name, spec))
+            }
+        };
+        Some(TargetWrite::Installation(write))
+    }
+
+    /// A new target is provisional: only the agent can see whether its Release already runs.
+    pub fn capacity(&self, level: Option<Level>) -> Option<TargetWrite> {
+        let Seat { member, targets, estimate, .. } = self.seat;
+        let write = match &targets.capacity {
+            Some(target) => self.update(target, level, |target, level| (target.spec.percent, target.spec.provisional) = (level.value, level.provisional))?,
+            None => {
+                let spec = CapacityTargetSpec { percent: estimate.percent, provisional: true, ..CapacityTargetSpec::default() };
+                self.create(CapacityTarget::new(member.name, spec))
+            }
+        };
+        Some(TargetWrite::Capacity(write))
+    }
+
+    pub fn traffic(&self, level: Option<Level>) -> Option<TargetWrite> {
+        let Seat { member, targets, estimate, .. } = self.seat;
+        let write = match &targets.traffic {
+            Some(target) => self.update(target, level, |target, level| (target.spec.weight, target.spec.provisional) = (level.value, level.provisional))?,
+            None => self.create(TrafficTarget::new(member.name, TrafficTargetSpec { weight: estimate.weight, provisional: true, clusters: None })),
+        };
+        Some(TargetWrite::Traffic(write))
+    }
+
+    /// The InstallationTarget is the evidence that the others may go, so it goes last and alone.
+    pub fn removal(&self) -> Vec<TargetWrite> {
+        let Targets { installation, capacity, traffic } = self.seat.targets.clone();
+        let mut writes = Vec::new();
+        writes.extend(capacity.map(Write::Delete).map(TargetWrite::Capacity));
+        writes.extend(traffic.map(Write::Delete).map(TargetWrite::Traffic));
+        if writes.is_empty() {
+            writes.extend(installation.map(Write::Delete).map(TargetWrite::Installation));
+        }
+        writes
+    }
+
+    fn create<T: Target>(&self, mut target: T) -> Write<T> {
+        let Seat { member, targets, .. } = self.seat;
+        let source: Option<&ObjectMeta> = member.release.map(|release| &release.metadata).or_else(|| targets.metadata().next());
+        target.meta_mut().labels = source.and_then(|meta| meta.labels.clone());
+        target.meta_mut().namespace = self.rollout.lineage.application.metadata.namespace.clone();
+        target.set_label(label::APP, self.rollout.lineage.application.name());
+        target.set_label(label::RELEASE, member.name);
+        target.annotate(annotation::TARGET_RECORD, self.record().encode());
+        Write::Create(target)
+    }
+
+    fn update<T: Target>(&self, target: &Arc<T>, level: Option<Level>, set: impl FnOnce(&mut T, Level)) -> Option<Write<T>> {
+        let mut record = self.record();
+        let found = Record::of(&**target);
+        if let Some(found) = found.as_ref().filter(|_| !self.rollout.needs_fence(self.seat)) {
+            record.plan.clone_from(&found.plan);
+        }
+        if level.is_none() && found.as_ref() == Some(&record) {
+            return None;
+        }
+        Write::update(target, |target| {
+            target.annotate(annotation::TARGET_RECORD, record.encode());
+            if let Some(level) = level {
+                set(target, level);
+            }
+        })
+    }
+
+    fn record(&self) -> Record {
+        let member = self.seat.member;
+        let own = member.release.map(|release| Record {
+            uid: release.uid().into(),
+            generation: member.generation.try_into().unwrap_or(0),
+            revision: release.revision().try_into().unwrap_or(u32::MAX),
+            step: release.spec.target_step.try_into().unwrap_or(u16::MAX),
+            complete: member.complete,
+            clusters: join(&member.chosen),
+            ..Record::default()
+        });
+        let record = own.or_else(|| member.record.clone()).unwrap_or_default();
+        Record { version: Record::VERSION, plan: self.rollout.plan_id.clone(), ..record }
+    }
+}

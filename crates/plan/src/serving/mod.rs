@@ -1,0 +1,105 @@
+//! One plan for an Application's capacity and traffic in one cluster.
+//!
+//! The two are planned together because each needs the other: a pod leaves the Service before its
+//! Deployment shrinks, and the pods that are about to go must not count towards the split.
+
+mod capacity;
+
+#[cfg(test)]
+mod tests;
+mod traffic;
+mod view;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slipway_api::{CapacityTarget, TrafficTarget, Write};
+
+pub use self::view::*;
+use crate::Timestamp;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub capacity_targets: Vec<Arc<CapacityTarget>>,
+    pub traffic_targets: Vec<Arc<TrafficTarget>>,
+    pub deployments: Vec<Arc<Deployment>>,
+    pub pods: Vec<Arc<Pod>>,
+    /// The traffic Service. There are two while a chart renames it.
+    pub services: Vec<Arc<Service>>,
+    pub endpoints: Vec<Arc<Endpoints>>,
+    /// Why the last plan's writes failed, by Release.
+    pub scaling_faults: BTreeMap<String, String>,
+    pub traffic_fault: Option<String>,
+}
+
+/// Since when each pod, by UID, has been seen out of the Service. Losing it only makes a drain longer.
+pub type DrainClock = BTreeMap<String, Timestamp>;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub pods: Vec<PodWrite>,
+    pub services: Vec<ServiceWrite>,
+    pub traffic_statuses: Vec<Write<TrafficTarget>>,
+    pub scales: Vec<Scale>,
+    /// Written only if the Release's scale, where it has one, succeeded.
+    pub capacity_statuses: Vec<Write<CapacityTarget>>,
+    /// Pass this to the next plan.
+    pub clock: DrainClock,
+    /// When a drain ends.
+    pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodWrite {
+    pub pod: Arc<Pod>,
+    pub enabled: bool,
+    /// Gives it the lowest deletion cost.
+    pub marked: bool,
+    pub stamp: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceWrite {
+    pub service: Arc<Service>,
+    pub selector: Labels,
+    pub stamp: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scale {
+    pub deployment: Arc<Deployment>,
+    pub replicas: i32,
+    pub stamp: String,
+}
+
+pub fn plan(snapshot: &Snapshot, clock: &DrainClock, drain: Duration, now: Timestamp) -> Plan {
+    let mut plan = Plan::default();
+    let workloads = workloads::Workloads::of(snapshot);
+    if workloads.groups.iter().any(workloads::Group::is_read_too_early) {
+        plan.clock = clock.clone();
+        return plan;
+    }
+    traffic::plan(&workloads, now, &mut plan);
+    capacity::plan(&workloads, clock, drain, now, &mut plan);
+    plan
+}
+
+/// `ceil(total × percent / 100)`.
+pub fn replicas(total: i32, percent: i32) -> i32 {
+    ceil_share(total, percent.clamp(0, 100), 100)
+}
+
+/// `ceil(amount × part / whole)`, exactly, and 0 if `whole` is.
+fn ceil_share(amount: i32, part: i32, whole: i64) -> i32 {
+    let positive = |number: i64| u64::try_from(number).unwrap_or(0);
+    if whole <= 0 {
+        return 0;
+    }
+    (positive(amount.into()) * positive(part.into())).div_ceil(positive(whole)).try_into().unwrap_or(i32::MAX)
+}
+
+fn count(number: usize) -> i32 {
+    number.try_into().unwrap_or(i32::MAX)
+}

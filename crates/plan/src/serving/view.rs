@@ -1,0 +1,169 @@
+//! The little that the agent keeps of Kubernetes' own objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use slipway_api::{Meta, SadPod, annotation, label};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The lowest `pod-deletion-cost`: of a ReplicaSet's ready pods, those with it go first.
+pub const LOWEST_DELETION_COST: &str = "-2147483647";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub labels: Labels,
+    pub stage: PodStage,
+    /// It has the lowest deletion cost.
+    pub marked: bool,
+    pub stamp: Option<String>,
+    /// Set while one of its conditions is False.
+    pub trouble: Option<Box<SadPod>>,
+}
+
+/// In the order in which a ReplicaSet that shrinks removes them, which outranks the deletion cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodStage {
+    /// Terminating, evicted or finished.
+    Gone,
+    #[default]
+    Unscheduled,
+    Pending,
+    Unready,
+    Ready,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Deployment {
+    pub name: String,
+    pub resource_version: String,
+    pub release: String,
+    pub replicas: i32,
+    pub available: i32,
+    /// Its controller has seen its present spec.
+    pub observed: bool,
+    /// The count that its chart renders.
+    pub chart_replicas: Option<i32>,
+    pub stamp: Option<String>,
+    /// Why it makes no progress, if its controller says so.
+    pub stuck: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub name: String,
+    pub resource_version: String,
+    pub selector: Labels,
+    pub stamp: Option<String>,
+}
+
+/// One EndpointSlice.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoints {
+    pub service: String,
+    /// The UIDs of the pods that get traffic.
+    pub ready: BTreeSet<String>,
+}
+
+impl Pod {
+    pub fn release(&self) -> Option<&str> {
+        self.labels.get(label::RELEASE).map(String::as_str)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.labels.get(label::TRAFFIC).is_some_and(|status| status == label::ENABLED)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.stage == PodStage::Ready
+    }
+}
+
+impl Service {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        !self.selector.is_empty() && self.selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
+    }
+
+    /// Whether the traffic label alone decides which of the Application's pods serve.
+    pub fn is_split(&self) -> bool {
+        self.selector.contains_key(label::TRAFFIC) && !self.selector.contains_key(label::RELEASE)
+    }
+
+    /// The Release that it selects whole, if it is at rest.
+    pub fn rests_on(&self) -> Option<&str> {
+        self.selector.get(label::RELEASE).filter(|_| !self.selector.contains_key(label::TRAFFIC)).map(String::as_str)
+    }
+}
+
+impl From<core::Pod> for Pod {
+    fn from(pod: core::Pod) -> Self {
+        let status = pod.status.clone().unwrap_or_default();
+        let conditions = status.conditions.unwrap_or_default();
+        let stage = match status.phase.as_deref() {
+            _ if pod.is_terminating() => PodStage::Gone,
+            Some("Succeeded" | "Failed") => PodStage::Gone,
+            _ if conditions.iter().any(|c| c.type_ == "Ready" && c.status == "True") => PodStage::Ready,
+            _ if pod.spec.as_ref().is_none_or(|spec| spec.node_name.is_none()) => PodStage::Unscheduled,
+            Some("Running") => PodStage::Unready,
+            _ => PodStage::Pending,
+        };
+        let trouble = conditions.into_iter().find(|condition| condition.status == "False").map(|condition| SadPod {
+            name: pod.name().into(),
+            condition,
+            containers: status.container_statuses.unwrap_or_default(),
+            init_containers: status.init_container_statuses.unwrap_or_default(),
+        });
+        Self {
+            name: pod.name().into(),
+            uid: pod.uid().into(),
+            stage,
+            marked: pod.annotation(annotation::POD_DELETION_COST) == Some(LOWEST_DELETION_COST),
+            stamp: pod.annotation(annotation::WRITTEN_FOR).map(Into::into),
+            trouble: trouble.filter(|_| stage != PodStage::Ready).map(Box::new),
+            resource_version: pod.metadata.resource_version.unwrap_or_default(),
+            labels: pod.metadata.labels.unwrap_or_default(),
+        }
+    }
+}
+
+impl From<apps::Deployment> for Deployment {
+    fn from(deployment: apps::Deployment) -> Self {
+        let status = deployment.status.clone().unwrap_or_default();
+        let is_stuck = |c: &apps::DeploymentCondition| matches!((&*c.type_, &*c.status), ("ReplicaFailure", "True") | ("Progressing", "False"));
+        Self {
+            name: deployment.name().into(),
+            release: deployment.label(label::RELEASE).unwrap_or_default().into(),
+            replicas: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+            available: status.available_replicas.unwrap_or(0),
+            observed: status.observed_generation >= deployment.metadata.generation,
+            chart_replicas: deployment.annotation_count(annotation::CHART_REPLICAS).and_then(|count| count.try_into().ok()),
+            stamp: deployment.annotation(annotation::SCALED_FOR).map(Into::into),
+            stuck: status.conditions.into_iter().flatten().find(is_stuck).map(|condition| condition.message.unwrap_or_default()),
+            resource_version: deployment.metadata.resource_version.unwrap_or_default(),
+        }
+    }
+}
+
+impl From<core::Service> for Service {
+    fn from(service: core::Service) -> Self {
+        Self {
+            name: service.name().into(),
+            stamp: service.annotation(annotation::WRITTEN_FOR).map(Into::into),
+            resource_version: service.metadata.resource_version.unwrap_or_default(),
+            selector: service.spec.and_then(|spec| spec.selector).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<EndpointSlice> for Endpoints {
+    fn from(slice: EndpointSlice) -> Self {
+        let service = slice.label("kubernetes.io/service-name").unwrap_or_default().into();
+        let ready = slice.endpoints.into_iter().filter(|endpoint| endpoint.conditions.as_ref().and_then(|c| c.ready) != Some(false));
+        Self { service, ready: ready.filter_map(|endpoint| endpoint.target_ref?.uid).collect() }
+    }
+}

@@ -1,0 +1,19 @@
+//! What both programs share: indexed caches, work queues, writes, flags, probes, logs and shutdown.
+//! Knows nothing of rollouts.
+
+pub mod cache;
+pub mod client;
+pub mod crds;
+pub mod events;
+pub mod flags;
+pub mod metrics;
+pub mod process;
+pub mod queue;
+pub mod write;
+
+use k8s_openapi::jiff::Timestamp;
+
+/// The time that plans are given.
+pub fn now() -> Timestamp {
+    Timestamp::now()
+}

@@ -1,0 +1,238 @@
+//! A work queue of keys. A key waits at most once, and is never worked on twice at a time.
+//!
+//! kube's `Controller` is keyed by the objects of one kind. Our key is the Application, which an
+//! agent never sees and which `mgmt` must still work on once it has gone.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use crate::cache::Unusable;
+use crate::metrics::QueueMetrics;
+use crate::write::WriteError;
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+
+pub struct Queue {
+    state: Mutex<State>,
+    added: Notify,
+    metrics: Vec<QueueMetrics>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<(String, Instant)>,
+    phases: HashMap<String, Phase>,
+    timers: HashMap<String, Instant>,
+    failures: HashMap<String, u32>,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Waiting,
+    Running,
+    /// Something changed during the pass, so another follows.
+    RunningAndDirty,
+}
+
+/// A worker's place, held for one pass.
+pub struct Slot {
+    permit: Option<OwnedSemaphorePermit>,
+    workers: Arc<Semaphore>,
+}
+
+impl Slot {
+    /// Gives the place up while `wait` runs, so that a slow server delays no other key.
+    pub async fn idle<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        self.permit = None;
+        let outcome = wait.await;
+        self.permit = self.workers.clone().acquire_owned().await.ok();
+        outcome
+    }
+}
+
+/// The wait after this many failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY)
+}
+
+impl Queue {
+    /// Its metrics are published under each of `names`.
+    pub fn new(names: &[&str]) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), added: Notify::new(), metrics: names.iter().map(|name| QueueMetrics::new(name)).collect() })
+    }
+
+    pub fn add(&self, key: &str) {
+        let mut state = self.state.lock();
+        match state.phases.get_mut(key) {
+            Some(Phase::Waiting) => {}
+            Some(phase) => *phase = Phase::RunningAndDirty,
+            None => {
+                state.phases.insert(key.into(), Phase::Waiting);
+                state.waiting.push_back((key.into(), Instant::now()));
+                for metrics in &self.metrics {
+                    metrics.adds.inc();
+                    metrics.depth.inc();
+                }
+                self.added.notify_one();
+            }
+        }
+    }
+
+    /// Adds the key later, unless an earlier timer will: that pass asks again if it needs to.
+    pub fn add_after(self: &Arc<Self>, key: &str, delay: Duration) {
+        let due = Instant::now() + delay;
+        let mut state = self.state.lock();
+        if state.timers.get(key).is_some_and(|earlier| *earlier <= due) {
+            return;
+        }
+        state.timers.insert(key.into(), due);
+        let (queue, key) = (self.clone(), key.to_owned());
+        tokio::spawn(async move {
+            tokio::time::sleep_until(due).await;
+            let mut state = queue.state.lock();
+            if state.timers.get(&key) == Some(&due) {
+                state.timers.remove(&key);
+                drop(state);
+                queue.add(&key);
+            }
+        });
+    }
+
+    /// Adds every key of `keys` once a period. Zero means never.
+    pub async fn resync(self: Arc<Self>, period: Duration, keys: impl Fn() -> Vec<String>) {
+        loop {
+            tokio::time::sleep(if period.is_zero() { Duration::MAX } else { period }).await;
+            keys().iter().for_each(|key| self.add(key));
+        }
+    }
+
+    /// Runs `pass` for each key, for ever. A pass that fails or panics is tried again after a wait.
+    pub async fn run<F>(self: Arc<Self>, workers: usize, pass: impl Fn(String, Slot) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let workers = Arc::new(Semaphore::new(workers));
+        loop {
+            while self.state.lock().waiting.is_empty() {
+                self.added.notified().await;
+            }
+            let permit = workers.clone().acquire_owned().await.ok();
+            let Some(key) = self.take() else { continue };
+            let work = tokio::spawn(pass(key.clone(), Slot { permit, workers: workers.clone() }));
+            let (queue, started) = (self.clone(), Instant::now());
+            tokio::spawn(async move {
+                let outcome = work.await.unwrap_or_else(|panic| Err(panic.into()));
+                queue.finish(&key, &outcome, started);
+            });
+        }
+    }
+
+    fn take(&self) -> Option<String> {
+        let mut state = self.state.lock();
+        let (key, since) = state.waiting.pop_front()?;
+        state.phases.insert(key.clone(), Phase::Running);
+        for metrics in &self.metrics {
+            metrics.depth.dec();
+            metrics.latency.observe(since.elapsed().as_secs_f64());
+        }
+        Some(key)
+    }
+
+    fn finish(self: &Arc<Self>, key: &str, outcome: &Result<()>, started: Instant) {
+        self.metrics.iter().for_each(|metrics| metrics.duration.observe(started.elapsed().as_secs_f64()));
+        let mut state = self.state.lock();
+        let is_dirty = state.phases.remove(key) == Some(Phase::RunningAndDirty);
+        let retry = match outcome {
+            Ok(()) => {
+                state.failures.remove(key);
+                None
+            }
+            // The change that the cache waits for brings the key back. The timer is for one that is missed.
+            Err(error) if matches!(error.downcast_ref(), Some(Unusable::Behind)) => Some(LONGEST_RETRY),
+            Err(error) => {
+                if matches!(error.downcast_ref(), Some(WriteError::Stale)) {
+                    tracing::debug!(key, "{error:#}");
+                } else {
+                    tracing::warn!(key, "{error:#}");
+                }
+                self.metrics.iter().for_each(|metrics| metrics.retries.inc());
+                let failures = state.failures.entry(key.into()).or_default();
+                *failures = failures.saturating_add(1);
+                Some(backoff(*failures - 1))
+            }
+        };
+        drop(state);
+        if let Some(delay) = retry {
+            self.add_after(key, delay);
+        }
+        if is_dirty {
+            self.add(key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::{mpsc, oneshot};
+
+    use super::*;
+
+    type Passes = mpsc::UnboundedReceiver<(String, oneshot::Sender<Result<()>>)>;
+
+    /// One worker, whose passes end when the test says. A key that starts with `idle` waits without its slot.
+    fn start(queue: &Arc<Queue>) -> Passes {
+        let (begun, passes) = mpsc::unbounded_channel();
+        tokio::spawn(queue.clone().run(1, move |key, mut slot| {
+            let (end, ended) = oneshot::channel();
+            begun.send((key.clone(), end)).unwrap();
+            async move { if key.starts_with("idle") { slot.idle(ended).await } else { ended.await }.unwrap() }
+        }));
+        passes
+    }
+
+    async fn end_next(passes: &mut Passes, outcome: Result<()>) -> String {
+        let (key, end) = passes.recv().await.unwrap();
+        end.send(outcome).unwrap();
+        key
+    }
+
+    #[tokio::test]
+    async fn changes_during_a_pass_bring_one_more_pass() {
+        let queue = Queue::new(&[]);
+        let mut passes = start(&queue);
+        queue.add("a");
+        let (_, end) = passes.recv().await.unwrap();
+        ["a", "a", "b", "b"].iter().for_each(|key| queue.add(key));
+        end.send(Ok(())).unwrap();
+        assert_eq!([end_next(&mut passes, Ok(())).await, end_next(&mut passes, Ok(())).await], ["b", "a"]);
+        queue.add("last");
+        assert_eq!(end_next(&mut passes, Ok(())).await, "last");
+    }
+
+    #[tokio::test]
+    async fn a_pass_that_fails_or_panics_is_tried_again() {
+        let queue = Queue::new(&[]);
+        let mut passes = start(&queue);
+        queue.add("a");
+        end_next(&mut passes, Err(anyhow::anyhow!("failed"))).await;
+        drop(passes.recv().await);
+        assert_eq!(end_next(&mut passes, Ok(())).await, "a");
+    }
+
+    #[tokio::test]
+    async fn an_idle_pass_holds_up_no_other() {
+        let queue = Queue::new(&[]);
+        let mut passes = start(&queue);
+        queue.add("idle");
+        let _never_ended = passes.recv().await;
+        queue.add("b");
+        assert_eq!(end_next(&mut passes, Ok(())).await, "b");
+    }
+}
