@@ -17,13 +17,9 @@ use crate::{Condition, Environment};
     category = "shipper",
     derive = "PartialEq",
     derive = "Default",
-    printcolumn(name = "Latest Release", type_ = "string", json_path = ".status.history[-1]"),
-    printcolumn(
-        name = "Rolling Out",
-        type_ = "string",
-        json_path = ".status.conditions[?(@.type==\"RollingOut\")].status"
-    ),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn = r#"{"name":"Latest Release","type":"string","jsonPath":".status.history[-1]"}"#,
+    printcolumn = r#"{"name":"Rolling Out","type":"string","jsonPath":".status.conditions[?(@.type==\"RollingOut\")].status"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {

@@ -20,23 +20,11 @@ use crate::{Condition, Conditions, Environment, Meta, Truth, annotation};
     category = "shipper",
     derive = "PartialEq",
     derive = "Default",
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    printcolumn(name = "Achieved Step", type_ = "string", json_path = ".status.achievedStep.name"),
-    printcolumn(
-        name = "Clusters",
-        type_ = "string",
-        json_path = ".metadata.annotations.shipper\\.booking\\.com/release\\.clusters"
-    ),
-    printcolumn(
-        name = "Waiting",
-        type_ = "string",
-        json_path = ".status.strategy.conditions[?(@.status==\"False\")].type"
-    ),
-    printcolumn(
-        name = "Reason",
-        type_ = "string",
-        json_path = ".status.strategy.conditions[?(@.status==\"False\")].message"
-    )
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Achieved Step","type":"string","jsonPath":".status.achievedStep.name"}"#,
+    printcolumn = r#"{"name":"Clusters","type":"string","jsonPath":".metadata.annotations.shipper\\.booking\\.com/release\\.clusters"}"#,
+    printcolumn = r#"{"name":"Waiting","type":"string","jsonPath":".status.strategy.conditions[?(@.status==\"False\")].type"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.strategy.conditions[?(@.status==\"False\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseSpec {

@@ -1,0 +1,85 @@
+//! The controllers of the management cluster. Each reads a snapshot, asks `slipway-plan` what is due
+//! and writes it. Knows nothing of pods or workloads.
+
+mod application;
+mod block;
+mod context;
+mod fleet;
+mod metrics;
+mod release;
+mod webhook;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Args;
+use slipway_runtime::events::Recorder;
+use slipway_runtime::flags::{Connection, RunFlags};
+use slipway_runtime::process::Tasks;
+use slipway_runtime::queue::{Queue, Slot};
+
+use self::context::Context;
+
+/// `janitor` runs in the agent. Shipper 0.9 ran it here, so the name is accepted.
+const CONTROLLERS: [&str; 6] = ["application", "release", "rolloutblock", "webhook", "metrics", "janitor"];
+
+#[derive(Args, Clone, Debug)]
+pub struct Flags {
+    #[command(flatten)]
+    pub common: RunFlags,
+    #[command(flatten)]
+    webhook: webhook::Flags,
+    /// The buckets of shipper_objects_release_durations, in seconds
+    #[arg(long, value_delimiter = ',', default_value = "15,30,45,60,120", value_name = "SECONDS,…")]
+    release_duration_buckets: Vec<f64>,
+}
+
+pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
+    let controllers = flags.common.controllers(&CONTROLLERS)?;
+    let client = slipway_runtime::client::connect(connection.config().await?, flags.common.rest_timeout)?;
+    let mut tasks = Tasks::default();
+    tasks.serve_probes(flags.common.metrics_addr).await?;
+    let (recorder, events) = Recorder::new(client.clone(), "slipway-mgmt");
+    tasks.spawn(events);
+    let context = Context::new(client, recorder, &flags.common, controllers)?;
+    context.watch(&mut tasks);
+
+    let queues = &context.queues;
+    if context.runs("application") {
+        tasks.spawn(work(context.clone(), queues.applications.clone(), application::pass));
+        tasks.spawn(resync(context.clone(), queues.applications.clone()));
+    }
+    if context.runs("release") {
+        tasks.spawn(work(context.clone(), queues.releases.clone(), release::pass));
+        tasks.spawn(resync(context.clone(), queues.releases.clone()));
+    }
+    if context.runs("application") || context.runs("release") {
+        tasks.spawn(work(context.clone(), queues.clusters.clone(), fleet::pass));
+    }
+    if context.runs("rolloutblock") {
+        tasks.spawn(work(context.clone(), queues.blocks.clone(), block::pass));
+    }
+    if context.runs("metrics") {
+        metrics::start(&context, flags.release_duration_buckets, &mut tasks)?;
+    }
+    let webhook = context.runs("webhook").then(|| webhook::start(&context, flags.webhook, &mut tasks)).transpose()?;
+    let started = async move {
+        context.synced().await;
+        if let Some(serving) = webhook {
+            serving.await;
+        }
+    };
+    tasks.run(started).await
+}
+
+async fn work<F>(context: Arc<Context>, queue: Arc<Queue>, pass: fn(Arc<Context>, String, Slot) -> F)
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    context.synced().await;
+    queue.run(context.flags.workers.get().into(), |key, slot| pass(context.clone(), key, slot)).await;
+}
+
+async fn resync(context: Arc<Context>, queue: Arc<Queue>) {
+    queue.resync(context.flags.resync, || context.application_keys()).await;
+}

@@ -6,6 +6,7 @@
 //! | `mgmt` | [`history::plan`] | which Releases an Application has |
 //! | `mgmt` | [`rollout::plan`] | every target's spec and every Release's status |
 //! | `mgmt` | [`blocks`], [`admission`] | what a rollout block stops |
+//! | `mgmt` | [`fleet`] | a Cluster's status |
 //! | `app` | [`serving::plan`] | replica counts, pod labels and the Service's selector |
 //! | `app` | [`install`] | which objects are written and removed |
 //!
@@ -15,6 +16,7 @@
 pub mod admission;
 pub mod blocks;
 pub mod events;
+pub mod fleet;
 pub mod history;
 pub mod install;
 mod lineage;

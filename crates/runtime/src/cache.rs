@@ -61,6 +61,14 @@ impl Source {
         Self { config: self.config.labels(selector), ..self }
     }
 
+    pub fn named(self, name: &str) -> Self {
+        Self { config: self.config.fields(&format!("metadata.name={name}")), ..self }.by_name()
+    }
+
+    pub fn by_name(self) -> Self {
+        self.indexed_by(|head| vec![head.name().into()])
+    }
+
     pub fn indexed_by(self, keys: fn(&Head) -> Vec<String>) -> Self {
         Self { keys, ..self }
     }

@@ -1,0 +1,178 @@
+//! The caches and queues that the controllers share, and the snapshot that they plan on.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, Client, CustomResourceExt};
+use parking_lot::Mutex;
+use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, annotation};
+use slipway_chart::{FetchError, Repositories};
+use slipway_plan::{ChartFailure, Snapshot};
+use slipway_runtime::cache::{Cache, Head, Source, application_key};
+use slipway_runtime::events::Recorder;
+use slipway_runtime::flags::RunFlags;
+use slipway_runtime::process::Tasks;
+use slipway_runtime::queue::Queue;
+
+use crate::fleet::Fleet;
+
+/// Starts the index keys under which an object is found by the blocks that it overrides.
+const OVERRIDES: &str = "overrides ";
+
+pub struct Context {
+    pub client: Client,
+    pub recorder: Recorder,
+    pub flags: RunFlags,
+    pub repositories: Repositories,
+    pub applications: Arc<Cache<Application>>,
+    pub releases: Arc<Cache<Release>>,
+    /// By namespace, and by `namespace/name`.
+    pub blocks: Arc<Cache<RolloutBlock>>,
+    pub clusters: Arc<Cache<Cluster>>,
+    /// Those of the system namespace.
+    pub secrets: Arc<Cache<Secret>>,
+    pub fleet: Fleet,
+    pub queues: Queues,
+    controllers: BTreeSet<&'static str>,
+    /// By Application: the UIDs of terminating objects that did not go because their CRD did.
+    vetted_deletions: Mutex<HashMap<String, BTreeSet<String>>>,
+}
+
+pub struct Queues {
+    pub applications: Arc<Queue>,
+    /// Keyed by Application too: all its Releases are planned together.
+    pub releases: Arc<Queue>,
+    pub blocks: Arc<Queue>,
+    pub clusters: Arc<Queue>,
+    pub certificate: Arc<Queue>,
+}
+
+impl Context {
+    pub fn new(client: Client, recorder: Recorder, flags: &RunFlags, controllers: BTreeSet<&'static str>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            client,
+            recorder,
+            flags: flags.clone(),
+            repositories: Repositories::new(flags.cache_folder())?,
+            applications: Cache::whole(Source::of::<Application>().indexed_by(|head| with_overrides(Some(head.qualified_name()), head))),
+            releases: Cache::whole(Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head))),
+            blocks: Cache::whole(Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()])),
+            clusters: Cache::whole(Source::of::<Cluster>().by_name()),
+            secrets: Cache::whole(Source::of::<Secret>().within(&flags.namespace).by_name()),
+            fleet: Fleet::default(),
+            queues: Queues {
+                applications: Queue::new(&["application_controller_applications"]),
+                releases: Queue::new(&["release_controller_releases"]),
+                blocks: Queue::new(&["rolloutblock_controller_rolloutblocks"]),
+                clusters: Queue::new(&["cluster_controller_clusters"]),
+                certificate: Queue::new(&[]),
+            },
+            controllers,
+            vetted_deletions: Mutex::default(),
+        }))
+    }
+
+    pub fn runs(&self, controller: &str) -> bool {
+        self.controllers.contains(controller)
+    }
+
+    pub fn watch(self: &Arc<Self>, tasks: &mut Tasks) {
+        let owned = |context: &Self, key: &str| match key.strip_prefix(OVERRIDES) {
+            Some(block) => context.queues.blocks.add(block),
+            None => context.enqueue(key),
+        };
+        self.follow(tasks, &self.applications, owned);
+        self.follow(tasks, &self.releases, owned);
+        self.follow(tasks, &self.blocks, |context, key| match key {
+            _ if key.contains('/') => context.queues.blocks.add(key),
+            GLOBAL_BLOCKS_NAMESPACE => context.enqueue_all(),
+            namespace => context.application_keys().iter().filter(|key| namespace_of(key) == namespace).for_each(|key| context.enqueue(key)),
+        });
+        self.follow(tasks, &self.clusters, |context, name| context.queues.clusters.add(name));
+        self.follow(tasks, &self.secrets, |context, name| {
+            context.queues.clusters.add(name);
+            if name == crate::webhook::SERVICE {
+                context.queues.certificate.add(name);
+            }
+        });
+    }
+
+    pub fn follow<V: Send + Sync + 'static>(self: &Arc<Self>, tasks: &mut Tasks, cache: &Arc<Cache<V>>, changed: fn(&Self, &str)) {
+        let context = self.clone();
+        tasks.spawn(cache.clone().run(self.client.clone(), move |key| changed(&context, key)));
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.applications.synced(), self.releases.synced(), self.blocks.synced(), self.clusters.synced(), self.secrets.synced());
+    }
+
+    pub fn enqueue(&self, key: &str) {
+        self.queues.applications.add(key);
+        self.queues.releases.add(key);
+    }
+
+    pub fn enqueue_all(&self) {
+        self.application_keys().iter().for_each(|key| self.enqueue(key));
+    }
+
+    pub fn application_keys(&self) -> Vec<String> {
+        self.applications.keys().into_iter().filter(|key| !key.starts_with(OVERRIDES)).collect()
+    }
+
+    /// The objects that override the block `namespace/name`.
+    pub fn overriding(&self, block: &str) -> (Vec<Arc<Application>>, Vec<Arc<Release>>) {
+        let key = format!("{OVERRIDES}{block}");
+        (self.applications.peek(&key), self.releases.peek(&key))
+    }
+
+    pub fn blocks_covering(&self, namespace: &str) -> Vec<Arc<RolloutBlock>> {
+        BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE]).into_iter().flat_map(|namespace| self.blocks.peek(namespace)).collect()
+    }
+
+    pub async fn snapshot(&self, key: &str) -> Result<Snapshot> {
+        // Releases are read first, so that the Application is at least as new as what made them.
+        let releases = self.releases.get(key)?;
+        let application = self.applications.get(key)?.pop();
+        let mut snapshot = Snapshot { application, releases, blocks: self.blocks_covering(namespace_of(key)), ..Snapshot::default() };
+        self.fleet.describe(key, self.clusters.all(), &mut snapshot)?;
+        snapshot.api_removed = self.is_api_removed(key, &snapshot).await?;
+        Ok(snapshot)
+    }
+
+    /// Asks the API server itself: a cache of CRDs could be behind the deletions that theirs caused.
+    async fn is_api_removed(&self, key: &str, snapshot: &Snapshot) -> Result<bool> {
+        let objects = snapshot.releases.iter().map(|release| &release.metadata).chain(snapshot.application.iter().map(|a| &a.metadata));
+        let terminating: BTreeSet<_> = objects.filter(|meta| meta.deletion_timestamp.is_some()).filter_map(|meta| meta.uid.clone()).collect();
+        if terminating.is_empty() {
+            self.vetted_deletions.lock().remove(key);
+            return Ok(false);
+        }
+        if self.vetted_deletions.lock().get(key).is_some_and(|vetted| terminating.is_subset(vetted)) {
+            return Ok(false);
+        }
+        let crds = Api::<CustomResourceDefinition>::all(self.client.clone());
+        for name in [Application::crd_name(), Release::crd_name()] {
+            let crd = crds.get_metadata_opt(name).await.with_context(|| format!("cannot tell whether the CRD {name} is being deleted"))?;
+            if crd.is_none_or(|crd| crd.is_terminating()) {
+                return Ok(true);
+            }
+        }
+        self.vetted_deletions.lock().insert(key.into(), terminating);
+        Ok(false)
+    }
+}
+
+pub fn namespace_of(key: &str) -> &str {
+    key.split_once('/').map_or(key, |(namespace, _)| namespace)
+}
+
+pub fn chart_failure(error: FetchError) -> ChartFailure {
+    ChartFailure { reason: error.reason(), message: error.to_string() }
+}
+
+fn with_overrides(own: Option<String>, head: &Head) -> Vec<String> {
+    own.into_iter().chain(head.annotation_list(annotation::BLOCK_OVERRIDE).into_iter().map(|block| format!("{OVERRIDES}{block}"))).collect()
+}

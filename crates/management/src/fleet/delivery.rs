@@ -1,0 +1,103 @@
+//! Writes one Application's targets to one cluster, apart from the pass that planned them.
+
+use std::sync::Arc;
+
+use kube::Api;
+use slipway_api::{Event, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Write, label};
+use slipway_plan::Refusal;
+use slipway_plan::rollout::TargetWrite;
+use slipway_runtime::cache::Cache;
+use slipway_runtime::queue::backoff;
+use slipway_runtime::write::{Writable, WriteError, apply, post_params};
+use tokio::task::JoinHandle;
+
+use super::link::Session;
+use super::{Member, State};
+use crate::context::{Context, namespace_of};
+
+/// After this many in a row, unanswered writes are reported like refused ones.
+const UNANSWERED_LIMIT: u32 = 3;
+
+#[derive(Default)]
+pub struct Lane {
+    pub is_busy: bool,
+    pub refusal: Option<Refusal>,
+    failures: u32,
+}
+
+/// Starts the writes, unless earlier ones are still under way. Their end brings on another plan.
+pub fn deliver(context: &Arc<Context>, cluster: &str, key: &str, writes: Vec<TargetWrite>) -> Option<JoinHandle<()>> {
+    let member = context.fleet.member(cluster)?;
+    let State { session, creates_namespaces, .. } = member.state.read().clone();
+    let delivery = Delivery { context: context.clone(), session: session?, member, key: key.into(), creates_namespaces };
+    if std::mem::replace(&mut delivery.member.lanes.lock().entry(key.into()).or_default().is_busy, true) {
+        return None;
+    }
+    Some(tokio::spawn(async move { delivery.finish(delivery.send_all(&writes).await) }))
+}
+
+struct Delivery {
+    context: Arc<Context>,
+    member: Arc<Member>,
+    session: Arc<Session>,
+    key: String,
+    creates_namespaces: bool,
+}
+
+impl Delivery {
+    async fn send_all(&self, writes: &[TargetWrite]) -> Result<(), WriteError> {
+        for write in writes {
+            match write {
+                TargetWrite::Installation(write) => {
+                    let outcome = self.send(&self.session.installations, write).await;
+                    if matches!(outcome, Err(WriteError::NoNamespace)) && self.creates_namespaces && !write.object().spec.uninstall {
+                        self.request_namespace().await?;
+                    }
+                    outcome?;
+                }
+                TargetWrite::Capacity(write) => self.send(&self.session.capacities, write).await?,
+                TargetWrite::Traffic(write) => self.send(&self.session.traffic, write).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
+        apply(&self.session.client, cache, write).await?;
+        let Write::Create(target) = write else { return Ok(()) };
+        if let Some(release) = self.context.releases.peek(&self.key).iter().find(|release| release.name() == target.name()) {
+            let message = format!("made the {} in the cluster {}", K::kind(&()), self.member.name);
+            self.context.recorder.record(&**release, [Event::normal("ReleaseScheduled", message)]);
+        }
+        Ok(())
+    }
+
+    async fn request_namespace(&self) -> Result<(), WriteError> {
+        let mut request = InstallationTarget::new(namespace_of(&self.key), InstallationTargetSpec::default());
+        request.set_label(label::NAMESPACE_REQUEST, true);
+        let requests = Api::namespaced(self.session.client.clone(), &self.context.flags.namespace);
+        match requests.create(&post_params(), &request).await.map_err(WriteError::from) {
+            Ok(_) | Err(WriteError::Stale) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn finish(&self, outcome: Result<(), WriteError>) {
+        let queue = &self.context.queues.releases;
+        let mut lanes = self.member.lanes.lock();
+        let before = lanes.remove(&self.key).unwrap_or_default();
+        let Err(error) = outcome else { return queue.add(&self.key) };
+        tracing::debug!(key = self.key, cluster = self.member.name, %error, "a target was not written");
+        let refusal = match error {
+            WriteError::Stale => None,
+            WriteError::Unanswered(_) if before.failures < UNANSWERED_LIMIT => before.refusal.clone(),
+            WriteError::NoNamespace => Some(Refusal::NoNamespace),
+            WriteError::Refused(message) | WriteError::Unanswered(message) => Some(Refusal::Other(message)),
+        };
+        if refusal != before.refusal {
+            queue.add(&self.key);
+        }
+        queue.add_after(&self.key, backoff(before.failures));
+        lanes.insert(self.key.clone(), Lane { is_busy: false, refusal, failures: before.failures.saturating_add(1) });
+    }
+}

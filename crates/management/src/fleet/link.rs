@@ -1,0 +1,134 @@
+//! Keeps the watches on one cluster's targets, and finds out whether the cluster and its agent are alive.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
+use slipway_api::{AGENT_LEASE, CapacityTarget, InstallationTarget, Meta, TrafficTarget, annotation};
+use slipway_plan::fleet::{Health, Pulse};
+use slipway_plan::{Agent, Link, Targets};
+use slipway_runtime::cache::{Cache, Source, Unusable};
+use slipway_runtime::client::{connect, describe};
+use slipway_runtime::now;
+
+use super::access::Access;
+use super::{Member, State};
+use crate::context::Context;
+
+/// A silent watch looks the same as a dead cluster, so the Lease is fetched, with a deadline.
+const PROBE_WHILE_WELL: Duration = Duration::from_secs(5);
+const PROBE_WHILE_UNWELL: Duration = Duration::from_secs(1);
+
+/// The watches of one unbroken connection. After a break they start afresh, so none shows the past.
+pub struct Session {
+    pub client: Client,
+    pub installations: Arc<Cache<InstallationTarget>>,
+    pub capacities: Arc<Cache<CapacityTarget>>,
+    pub traffic: Arc<Cache<TrafficTarget>>,
+}
+
+impl Session {
+    pub fn targets(&self, key: &str) -> Result<BTreeMap<String, Targets>, Unusable> {
+        let mut found = BTreeMap::<String, Targets>::new();
+        for target in self.installations.get(key)? {
+            found.entry(target.name().into()).or_default().installation = Some(target.clone());
+        }
+        for target in self.capacities.get(key)? {
+            found.entry(target.name().into()).or_default().capacity = Some(target.clone());
+        }
+        for target in self.traffic.get(key)? {
+            found.entry(target.name().into()).or_default().traffic = Some(target.clone());
+        }
+        Ok(found)
+    }
+
+    async fn listed(&self) -> Result<(), String> {
+        tokio::try_join!(self.installations.first_list(), self.capacities.first_list(), self.traffic.first_list()).map(drop)
+    }
+}
+
+pub(super) async fn keep(context: Arc<Context>, member: Arc<Member>, access: Result<Access, String>) {
+    let mut link = Prober { context: &context, member: &member, pulse: Pulse::default() };
+    let access = match access {
+        Ok(access) => access,
+        Err(cause) => return link.went_down(cause),
+    };
+    loop {
+        let Err(cause) = link.hold(access.clone()).await;
+        link.went_down(cause);
+        tokio::time::sleep(PROBE_WHILE_UNWELL).await;
+    }
+}
+
+struct Prober<'a> {
+    context: &'a Context,
+    member: &'a Member,
+    pulse: Pulse,
+}
+
+impl Prober<'_> {
+    async fn hold(&mut self, access: Access) -> Result<Infallible, String> {
+        let client = access.config().await.and_then(|config| connect(config, self.context.flags.rest_timeout));
+        let client = client.map_err(|error| format!("{error:#}; check spec.apiMaster and the Cluster's Secret"))?;
+        let version = client.apiserver_version().await.map_err(|error| describe(&error))?.git_version;
+        let session = Arc::new(Session {
+            client: client.clone(),
+            installations: Cache::whole(Source::of::<InstallationTarget>()),
+            capacities: Cache::whole(Source::of::<CapacityTarget>()),
+            traffic: Cache::whole(Source::of::<TrafficTarget>()),
+        });
+        let context = self.context;
+        let changed = |key: &str| context.enqueue(key);
+        let watches = futures::future::join3(
+            session.installations.clone().run(client.clone(), changed),
+            session.capacities.clone().run(client.clone(), changed),
+            session.traffic.clone().run(client, changed),
+        );
+        tokio::select! {
+            _ = watches => Err("the watches ended".into()),
+            outcome = self.probe(&session, version) => outcome,
+        }
+    }
+
+    async fn probe(&mut self, session: &Arc<Session>, kubernetes_version: String) -> Result<Infallible, String> {
+        let leases = Api::<Lease>::namespaced(session.client.clone(), &self.context.flags.namespace);
+        loop {
+            let started = tokio::time::Instant::now();
+            let lease = match leases.get_opt(AGENT_LEASE).await {
+                // A load balancer may drop an idle connection. That alone is no outage.
+                Err(_) if started.elapsed() < PROBE_WHILE_UNWELL => leases.get_opt(AGENT_LEASE).await,
+                outcome => outcome,
+            };
+            let lease = lease.map_err(|error| describe(&error))?;
+            session.listed().await?;
+            let agent = self.pulse.observe(lease.as_ref(), now());
+            let says = |key| lease.as_ref()?.annotation(key);
+            self.publish(State {
+                health: Health {
+                    link: Link::Up(agent),
+                    kubernetes_version: Some(kubernetes_version.clone()),
+                    agent_version: says(annotation::AGENT_VERSION).map(Into::into),
+                },
+                creates_namespaces: says(annotation::CREATES_NAMESPACES) == Some("true"),
+                session: Some(session.clone()),
+            });
+            tokio::time::sleep(if agent == Agent::Running { PROBE_WHILE_WELL } else { PROBE_WHILE_UNWELL }).await;
+        }
+    }
+
+    fn went_down(&self, cause: String) {
+        self.publish(State { health: Health { link: Link::Down(cause), ..Health::default() }, ..State::default() });
+    }
+
+    fn publish(&self, state: State) {
+        let health = state.health.clone();
+        if std::mem::replace(&mut *self.member.state.write(), state).health != health {
+            tracing::info!(cluster = self.member.name, link = ?health.link, "the link has changed");
+            self.context.queues.clusters.add(&self.member.name);
+            self.context.enqueue_all();
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The connections to the application clusters, and the controller that keeps one for each Cluster.
+
+mod access;
+mod delivery;
+mod link;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::{Mutex, RwLock};
+use slipway_api::condition::kind;
+use slipway_api::{Cluster, Conditions, Meta, Truth};
+use slipway_plan::fleet::{Health, status};
+use slipway_plan::{Link, Site, Snapshot};
+use slipway_runtime::cache::Unusable;
+use slipway_runtime::now;
+use slipway_runtime::queue::Slot;
+use slipway_runtime::write::apply;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::access::Access;
+use self::delivery::Lane;
+pub use self::delivery::deliver;
+use self::link::Session;
+use crate::context::Context;
+
+#[derive(Default)]
+pub struct Fleet {
+    members: RwLock<BTreeMap<String, Joined>>,
+}
+
+struct Joined {
+    member: Arc<Member>,
+    /// What the link was started with. A change starts another.
+    access: Result<Access, String>,
+    /// The Cluster's UID and generation when the Applications were last told of it.
+    announced: (String, Option<i64>),
+    _link: AbortOnDropHandle<()>,
+}
+
+struct Member {
+    name: String,
+    state: RwLock<State>,
+    /// By Application.
+    lanes: Mutex<HashMap<String, Lane>>,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    health: Health,
+    creates_namespaces: bool,
+    /// Set while the link is up.
+    session: Option<Arc<Session>>,
+}
+
+impl Fleet {
+    /// Fills in what the clusters show of one Application.
+    pub fn describe(&self, key: &str, clusters: Vec<Arc<Cluster>>, snapshot: &mut Snapshot) -> Result<(), Unusable> {
+        let named: BTreeSet<_> = snapshot.releases.iter().flat_map(|release| &release.chosen_clusters() | &release.placed_clusters()).collect();
+        let members = self.members.read();
+        for cluster in &clusters {
+            let site = members.get(cluster.name()).map(|joined| joined.member.site(key)).transpose()?.unwrap_or_default();
+            snapshot.connecting |= site.link == Link::Connecting;
+            if named.contains(cluster.name()) || !site.targets.is_empty() {
+                snapshot.sites.insert(cluster.name().into(), site);
+            }
+        }
+        snapshot.clusters = clusters.into();
+        Ok(())
+    }
+
+    /// A refusal stands only as long as the plan still asks for the write.
+    pub fn forget_refusals(&self, key: &str, is_settled: impl Fn(&str) -> bool) {
+        for joined in self.members.read().values().filter(|joined| is_settled(&joined.member.name)) {
+            let mut lanes = joined.member.lanes.lock();
+            if lanes.get(key).is_some_and(|lane| !lane.is_busy) {
+                lanes.remove(key);
+            }
+        }
+    }
+
+    fn member(&self, name: &str) -> Option<Arc<Member>> {
+        self.members.read().get(name).map(|joined| joined.member.clone())
+    }
+}
+
+impl Member {
+    fn site(&self, key: &str) -> Result<Site, Unusable> {
+        let State { health: Health { link, .. }, session, .. } = self.state.read().clone();
+        match session.map(|session| session.targets(key)).transpose() {
+            Ok(targets) => {
+                let refusal = self.lanes.lock().get(key).and_then(|lane| lane.refusal.clone());
+                Ok(Site { link, targets: targets.unwrap_or_default(), refusal })
+            }
+            Err(Unusable::Undecodable(cause)) => Ok(Site { link: Link::Down(cause), ..Site::default() }),
+            Err(behind) => Err(behind),
+        }
+    }
+}
+
+pub async fn pass(context: Arc<Context>, name: String, _slot: Slot) -> Result<()> {
+    let Some(cluster) = context.clusters.get(&name)?.pop() else {
+        if context.fleet.members.write().remove(&name).is_some() {
+            context.enqueue_all();
+        }
+        return Ok(());
+    };
+    let health = connect(&context, &cluster).state.read().health.clone();
+    if let Some(write) = status(&cluster, &health, now()) {
+        apply(&context.client, &context.clusters, &write).await?;
+    }
+    Ok(())
+}
+
+/// Starts a link to the cluster, unless one runs with the present address and credential.
+fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
+    let access = Access::of(cluster, context.secrets.peek(cluster.name()).pop().as_deref(), &context.flags.namespace);
+    let announced = (cluster.uid().to_owned(), cluster.metadata.generation);
+    let mut members = context.fleet.members.write();
+    if let Some(joined) = members.get_mut(cluster.name()).filter(|joined| joined.access == access) {
+        if std::mem::replace(&mut joined.announced, announced.clone()) != announced {
+            context.enqueue_all();
+        }
+        return joined.member.clone();
+    }
+    // First placements wait for every cluster that is connecting. One that was down at the last start
+    // is not waited for again.
+    let was_down = cluster.conditions().find(kind::REACHABLE).filter(|reachable| reachable.status == Truth::False);
+    let link = was_down.filter(|_| !members.contains_key(cluster.name())).map_or(Link::Connecting, |reachable| Link::Down(reachable.message.clone()));
+    let state = State { health: Health { link, ..Health::default() }, ..State::default() };
+    let member = Arc::new(Member { name: cluster.name().into(), state: RwLock::new(state), lanes: Mutex::default() });
+    let link = AbortOnDropHandle::new(tokio::spawn(link::keep(context.clone(), member.clone(), access.clone())));
+    members.insert(cluster.name().into(), Joined { member: member.clone(), access, announced, _link: link });
+    context.enqueue_all();
+    member
+}

@@ -1,0 +1,60 @@
+//! The release controller: writes the targets of all an Application's Releases, and their statuses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use slipway_api::condition::kind;
+use slipway_api::{Conditions, Release, Write};
+use slipway_plan::history::{self, Answers};
+use slipway_plan::{ChartAnswers, Snapshot, events, rollout};
+use slipway_runtime::now;
+use slipway_runtime::queue::Slot;
+use slipway_runtime::write::{WriteError, apply};
+
+use crate::context::{Context, chart_failure};
+use crate::{application, fleet, metrics};
+
+/// A pass waits this long for its target writes. Those to a slower cluster go on without it.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<()> {
+    let mut digests = ChartAnswers::new();
+    let (snapshot, plan) = loop {
+        let snapshot = context.snapshot(&key).await?;
+        let plan = rollout::plan(&snapshot, &digests, now());
+        let Some(chart) = plan.pin else { break (snapshot, plan) };
+        let digest = slot.idle(context.repositories.digest(&chart)).await.map_err(chart_failure);
+        digests.insert(chart, digest);
+    };
+    if digests.values().any(Result::is_err) {
+        context.queues.releases.add_after(&key, application::ASK_AGAIN);
+    }
+    if plan.releases.is_empty() {
+        context.fleet.forget_refusals(&key, |cluster| !plan.targets.contains_key(cluster));
+    }
+    let deliveries: Vec<_> = plan.targets.into_iter().filter_map(|(cluster, writes)| fleet::deliver(&context, &cluster, &key, writes)).collect();
+    let mut outcome = Ok(());
+    for write in &plan.releases {
+        outcome = outcome.and(carry_out(&context, &snapshot, write).await);
+    }
+    if !deliveries.is_empty() {
+        let _still_under_way = slot.idle(tokio::time::timeout(PATIENCE, join_all(deliveries))).await;
+    }
+    Ok(outcome?)
+}
+
+async fn carry_out(context: &Context, snapshot: &Snapshot, write: &Write<Release>) -> Result<(), WriteError> {
+    let is_complete = |release: &Release| release.conditions().holds(kind::COMPLETE);
+    if matches!(write, Write::Status { from, to } if is_complete(to) && !is_complete(from)) && context.runs("application") {
+        // Clients edit the Application as soon as they see `Complete`, so its last write goes first.
+        if let Some(status @ Write::Status { .. }) = history::plan(snapshot, &Answers::default(), now()).application {
+            let _unless_its_own_controller_was_faster = application::carry_out(context, &status).await;
+        }
+    }
+    apply(&context.client, &context.releases, write).await?;
+    context.recorder.record(write.object(), events::of_release(write));
+    metrics::note_installation(write);
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Answers one AdmissionReview.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
+use kube::Api;
+use kube::api::{ListParams, PostParams};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use slipway_api::{Application, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
+use slipway_plan::admission::{self, Guarded};
+use slipway_runtime::cache::application_key;
+use slipway_runtime::write::FIELD_MANAGER;
+
+use crate::context::Context;
+
+/// Their deletions carry out one that was allowed before.
+const COLLECTORS: [&str; 3] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:serviceaccount:kube-system:namespace-controller",
+];
+
+#[derive(Deserialize)]
+pub struct Review {
+    request: Request,
+}
+
+/// The objects stay text here, so that one that cannot be decoded still gets an answer.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    kind: Kind,
+    user_info: UserInfo,
+    object: Option<Box<RawValue>>,
+    old_object: Option<Box<RawValue>>,
+    #[serde(default)]
+    options: Value,
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
+}
+
+pub struct Reviewer {
+    context: Arc<Context>,
+    /// `None` if the API server cannot say (before Kubernetes 1.28).
+    own_username: Option<String>,
+}
+
+pub async fn handle(State(reviewer): State<Arc<Reviewer>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+    let verdict = match request.kind.kind.as_str() {
+        _ if reviewer.is_exempt(&request) => Ok(()),
+        "Application" => reviewer.review::<Application>(&request).await,
+        "Release" => reviewer.review::<Release>(&request).await,
+        _ => Ok(()),
+    };
+    let status = verdict.as_ref().err().map(|message| json!({"code": 403, "message": message}));
+    let response = json!({"uid": request.uid, "allowed": verdict.is_ok(), "status": status});
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+impl Reviewer {
+    pub async fn new(context: Arc<Context>) -> Self {
+        let answer = Api::all(context.client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await;
+        Self { context, own_username: answer.ok().and_then(|answer| answer.status?.user_info?.username) }
+    }
+
+    /// Outside a cluster `mgmt` often shares its user with a person, so the name alone does not settle it.
+    fn is_exempt(&self, request: &Request) -> bool {
+        let user = request.user_info.username.as_deref().unwrap_or_default();
+        let looks_like_ours = request.options["fieldManager"] == FIELD_MANAGER || request.options["preconditions"]["resourceVersion"].is_string();
+        COLLECTORS.contains(&user) || (looks_like_ours && self.own_username.as_ref().is_none_or(|own| own == user))
+    }
+
+    async fn review<K: Guarded + DeserializeOwned>(&self, request: &Request) -> Result<(), String> {
+        let [new, old] = [&request.object, &request.old_object].map(|raw| raw.as_ref().map(|raw| serde_json::from_str::<K>(raw.get())));
+        let (request, object) = match (&old, &new) {
+            (Some(Ok(old)), Some(Ok(new))) => (admission::Request::Update { old, new }, new),
+            (_, Some(Ok(new))) => (admission::Request::Create(new), new),
+            (Some(Ok(old)), None) if self.has_lost_its_owner(old) => return Ok(()),
+            (Some(Ok(old)), None) => (admission::Request::Delete(old), old),
+            // What is stored and cannot be read must stay open to mending and deleting.
+            (Some(Err(_)), _) | (None, None) => return Ok(()),
+            (_, Some(Err(error))) => return Err(format!("this {} cannot be read: {error}", K::kind(&()))),
+        };
+        let Err(denial) = admission::review(&request, &self.context.blocks_covering(object.ns())) else { return Ok(()) };
+        // A block may have been made or deleted a moment ago.
+        match self.live_blocks(object.ns()).await {
+            Ok(blocks) => admission::review(&request, &blocks),
+            Err(_) => Err(denial),
+        }
+    }
+
+    fn has_lost_its_owner(&self, object: &impl Meta) -> bool {
+        let Some((owner, key)) = object.owner("Application").zip(application_key(object)) else { return false };
+        !self.context.applications.peek(&key).iter().any(|application| application.uid() == owner.uid && !application.is_terminating())
+    }
+
+    async fn live_blocks(&self, namespace: &str) -> kube::Result<Vec<Arc<RolloutBlock>>> {
+        let mut blocks = Vec::new();
+        for namespace in BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE]) {
+            blocks.extend(Api::namespaced(self.context.client.clone(), namespace).list(&ListParams::default()).await?.into_iter().map(Arc::new));
+        }
+        Ok(blocks)
+    }
+}
