@@ -1,0 +1,59 @@
+//! The controllers of an application cluster. They enforce the targets that they find, and know
+//! nothing of Applications, Releases or other clusters.
+
+mod context;
+mod installation;
+mod lease;
+mod namespaces;
+mod serving;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use globset::Glob;
+use slipway_api::duration;
+use slipway_runtime::events::Recorder;
+use slipway_runtime::flags::{Connection, RunFlags};
+use slipway_runtime::process::Tasks;
+
+use self::context::Context;
+
+const CONTROLLERS: [&str; 4] = ["installation", "capacity", "traffic", "janitor"];
+
+#[derive(Args, Clone, Debug)]
+pub struct Flags {
+    #[command(flatten)]
+    pub common: RunFlags,
+    /// How long a pod is out of its Service before it is removed; 0s is no wait
+    #[arg(long, default_value = "3s", value_parser = duration::parse, value_name = "DURATION")]
+    drain: Duration,
+    /// The namespaces where charts may be installed. Never kube-* or the agent's own
+    #[arg(long, value_delimiter = ',', default_value = "*", value_name = "GLOB,…")]
+    namespaces: Vec<Glob>,
+    /// Creates an Application's namespace if it is missing
+    #[arg(long)]
+    create_namespaces: bool,
+    /// The helm program
+    #[arg(long, default_value = "helm", value_name = "FILE")]
+    helm: PathBuf,
+}
+
+pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
+    let controllers = flags.common.controllers(&CONTROLLERS)?;
+    let client = slipway_runtime::client::connect(connection.config().await?, flags.common.rest_timeout)?;
+    let mut tasks = Tasks::default();
+    tasks.serve_probes(flags.common.metrics_addr).await?;
+    let (recorder, events) = Recorder::new(client.clone(), "slipway-app");
+    tasks.spawn(events);
+    let context = Context::start(client, recorder, flags, controllers, &mut tasks);
+    if context.runs("installation") || context.runs("janitor") {
+        installation::start(&context, &mut tasks)?;
+    }
+    if context.runs("capacity") || context.runs("traffic") {
+        serving::start(&context, &mut tasks);
+    }
+    tasks.spawn(lease::renew(context.clone()));
+    tasks.run(async move { context.synced().await }).await
+}

@@ -1,0 +1,3 @@
+//! The commands for people. They are part of `mgmt`, and know nothing of its controllers.
+
+pub mod clusters;

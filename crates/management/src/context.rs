@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, annotation};
 use slipway_chart::{FetchError, Repositories};
 use slipway_plan::{ChartFailure, Snapshot};
-use slipway_runtime::cache::{Cache, Head, Source, application_key};
+use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::RunFlags;
 use slipway_runtime::process::Tasks;
@@ -163,10 +163,6 @@ impl Context {
         self.vetted_deletions.lock().insert(key.into(), terminating);
         Ok(false)
     }
-}
-
-pub fn namespace_of(key: &str) -> &str {
-    key.split_once('/').map_or(key, |(namespace, _)| namespace)
 }
 
 pub fn chart_failure(error: FetchError) -> ChartFailure {

@@ -79,6 +79,10 @@ pub fn application_key(object: &impl Meta) -> Option<String> {
     Some(format!("{}/{}", object.ns(), object.application_name()?))
 }
 
+pub fn namespace_of(key: &str) -> &str {
+    key.split_once('/').map_or(key, |(namespace, _)| namespace)
+}
+
 pub struct Cache<V> {
     source: Source,
     decode: fn(&str) -> serde_json::Result<V>,

@@ -6,14 +6,14 @@ use kube::Api;
 use slipway_api::{Event, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Write, label};
 use slipway_plan::Refusal;
 use slipway_plan::rollout::TargetWrite;
-use slipway_runtime::cache::Cache;
+use slipway_runtime::cache::{Cache, namespace_of};
 use slipway_runtime::queue::backoff;
 use slipway_runtime::write::{Writable, WriteError, apply, post_params};
 use tokio::task::JoinHandle;
 
 use super::link::Session;
 use super::{Member, State};
-use crate::context::{Context, namespace_of};
+use crate::context::Context;
 
 /// After this many in a row, unanswered writes are reported like refused ones.
 const UNANSWERED_LIMIT: u32 = 3;

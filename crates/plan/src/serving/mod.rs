@@ -15,7 +15,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slipway_api::{CapacityTarget, TrafficTarget, Write};
+use slipway_api::condition::reason;
+use slipway_api::{CapacityTarget, Target, TrafficTarget, Write};
 
 pub use self::view::*;
 use crate::Timestamp;
@@ -43,7 +44,7 @@ pub struct Plan {
     pub services: Vec<ServiceWrite>,
     pub traffic_statuses: Vec<Write<TrafficTarget>>,
     pub scales: Vec<Scale>,
-    /// Written only if the Release's scale, where it has one, succeeded.
+    /// Written only if the Release's scale, where it has one, succeeded, or if it [`reports_a_fault`].
     pub capacity_statuses: Vec<Write<CapacityTarget>>,
     /// Pass this to the next plan.
     pub clock: DrainClock,
@@ -84,6 +85,11 @@ pub fn plan(snapshot: &Snapshot, clock: &DrainClock, drain: Duration, now: Times
     traffic::plan(&workloads, now, &mut plan);
     capacity::plan(&workloads, clock, drain, now, &mut plan);
     plan
+}
+
+/// Whether the status says that scaling fails. It claims nothing, so it needs no scale to succeed.
+pub fn reports_a_fault(status: &Write<CapacityTarget>) -> bool {
+    status.object().complaint().is_some_and(|condition| condition.reason == reason::INTERNAL_ERROR)
 }
 
 /// `ceil(total × percent / 100)`.

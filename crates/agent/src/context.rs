@@ -1,0 +1,125 @@
+//! The caches and queues that the controllers share.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use k8s_openapi::api::{apps, core, discovery};
+use kube::Client;
+use slipway_api::{CapacityTarget, InstallationTarget, Target, TrafficTarget, Write, label};
+use slipway_plan::events;
+use slipway_plan::serving::{Deployment, Endpoints, Pod, Service, Snapshot};
+use slipway_runtime::cache::{Cache, Source, Unusable, namespace_of};
+use slipway_runtime::events::Recorder;
+use slipway_runtime::process::Tasks;
+use slipway_runtime::queue::{Queue, Slot};
+use slipway_runtime::write::{Writable, WriteError, apply};
+
+use crate::{Flags, namespaces};
+
+/// Every cache and queue is keyed by Application: `namespace/name`.
+pub struct Context {
+    pub client: Client,
+    pub flags: Flags,
+    pub installations: Arc<Cache<InstallationTarget>>,
+    pub capacities: Arc<Cache<CapacityTarget>>,
+    pub traffic: Arc<Cache<TrafficTarget>>,
+    pub deployments: Arc<Cache<Deployment>>,
+    pub pods: Arc<Cache<Pod>>,
+    pub services: Arc<Cache<Service>>,
+    endpoints: Arc<Cache<Endpoints>>,
+    pub installation_queue: Arc<Queue>,
+    pub serving_queue: Arc<Queue>,
+    recorder: Recorder,
+    controllers: BTreeSet<&'static str>,
+}
+
+impl Context {
+    pub fn start(client: Client, recorder: Recorder, flags: Flags, controllers: BTreeSet<&'static str>, tasks: &mut Tasks) -> Arc<Self> {
+        let of_a_release = format!("{},{}", label::APP, label::RELEASE);
+        // An EndpointSlice has the labels of its Service.
+        let for_traffic = format!("{},{}={}", label::APP, label::LB, label::LB_PRODUCTION);
+        let context = Arc::new(Self {
+            client,
+            flags,
+            installations: Cache::whole(Source::of::<InstallationTarget>().indexed_by(namespaces::request_or_application)),
+            capacities: Cache::whole(Source::of::<CapacityTarget>()),
+            traffic: Cache::whole(Source::of::<TrafficTarget>()),
+            deployments: Cache::view::<apps::v1::Deployment>(Source::of::<apps::v1::Deployment>().labelled(&of_a_release)),
+            pods: Cache::view::<core::v1::Pod>(Source::of::<core::v1::Pod>().labelled(&of_a_release)),
+            services: Cache::view::<core::v1::Service>(Source::of::<core::v1::Service>().labelled(&for_traffic)),
+            endpoints: Cache::view::<discovery::v1::EndpointSlice>(Source::of::<discovery::v1::EndpointSlice>().labelled(&for_traffic)),
+            installation_queue: Queue::new(&["installation_controller_installationtargets", "janitor_controller_installationtargets"]),
+            serving_queue: Queue::new(&["capacity_controller_capacitytargets", "traffic_controller_traffictargets"]),
+            recorder,
+            controllers,
+        });
+        let queue = context.installation_queue.clone();
+        tasks.spawn(context.installations.clone().run(context.client.clone(), move |key| queue.add(key)));
+        context.follow(&context.capacities, tasks);
+        context.follow(&context.traffic, tasks);
+        context.follow(&context.deployments, tasks);
+        context.follow(&context.pods, tasks);
+        context.follow(&context.services, tasks);
+        context.follow(&context.endpoints, tasks);
+        context
+    }
+
+    fn follow<V: Send + Sync + 'static>(self: &Arc<Self>, cache: &Arc<Cache<V>>, tasks: &mut Tasks) {
+        let context = self.clone();
+        tasks.spawn(cache.clone().run(self.client.clone(), move |key| {
+            context.serving_queue.add(key);
+            // The janitor may be waiting for these pods to go.
+            if context.installations.peek(key).iter().any(|target| target.spec.uninstall) {
+                context.installation_queue.add(key);
+            }
+        }));
+    }
+
+    pub fn runs(&self, controller: &str) -> bool {
+        self.controllers.contains(controller)
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(
+            self.installations.synced(),
+            self.capacities.synced(),
+            self.traffic.synced(),
+            self.deployments.synced(),
+            self.pods.synced(),
+            self.services.synced(),
+            self.endpoints.synced(),
+        );
+    }
+
+    /// Works through a queue, from when every cache is filled.
+    pub async fn work<F>(self: Arc<Self>, queue: Arc<Queue>, pass: impl Fn(String, Slot) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.synced().await;
+        let resync = queue.clone().resync(self.flags.common.resync, || self.installations.keys());
+        tokio::join!(queue.run(self.flags.common.workers.get().into(), pass), resync);
+    }
+
+    pub fn snapshot(&self, key: &str) -> Result<Snapshot, Unusable> {
+        let targets = Snapshot { capacity_targets: self.capacities.get(key)?, traffic_targets: self.traffic.get(key)?, ..Snapshot::default() };
+        // What runs in a forbidden namespace is not ours to touch, whatever its labels.
+        if namespaces::check(&self.flags, namespace_of(key)).is_err() {
+            return Ok(targets);
+        }
+        Ok(Snapshot {
+            deployments: self.deployments.get(key)?,
+            pods: self.pods.get(key)?,
+            services: self.services.get(key)?,
+            endpoints: self.endpoints.get(key)?,
+            ..targets
+        })
+    }
+
+    pub async fn report<T: Target + Writable>(&self, cache: &Cache<T>, status: &Write<T>) -> Result<(), WriteError> {
+        apply(&self.client, cache, status).await?;
+        self.recorder.record(status.object(), events::of_target(status));
+        Ok(())
+    }
+}

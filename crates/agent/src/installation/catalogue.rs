@@ -1,0 +1,93 @@
+//! The kinds that this cluster serves.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::api::ApiResource;
+use kube::discovery::{Scope, verbs};
+use kube::{Client, Discovery};
+use slipway_chart::Capabilities;
+use slipway_plan::install::ObjectId;
+
+use super::Halt;
+
+/// How old the list may be when a chart is rendered with it.
+const FRESH_FOR_RENDERING: Duration = Duration::from_secs(60);
+/// How old it may be when it lacks a kind.
+const FRESH_FOR_A_MISS: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Kind {
+    pub resource: ApiResource,
+    pub is_namespaced: bool,
+    pub is_listable: bool,
+}
+
+pub struct Served {
+    /// Within a group, the preferred version comes first.
+    pub kinds: Vec<Kind>,
+    pub capabilities: Capabilities,
+    fetched: Instant,
+}
+
+pub struct Catalogue {
+    client: Client,
+    known: tokio::sync::Mutex<Option<Arc<Served>>>,
+}
+
+impl Catalogue {
+    pub fn new(client: Client) -> Self {
+        Self { client, known: tokio::sync::Mutex::default() }
+    }
+
+    pub async fn current(&self) -> Result<Arc<Served>, Halt> {
+        self.no_older_than(FRESH_FOR_RENDERING).await
+    }
+
+    /// The object's kind, in `api_version` if that is served, and else in the preferred version.
+    pub async fn find(&self, object: &ObjectId, api_version: Option<&str>) -> Result<Option<Kind>, Halt> {
+        let mut other_version = None;
+        for age in [Duration::MAX, FRESH_FOR_A_MISS] {
+            let served = self.no_older_than(age).await?;
+            let mut versions = served.kinds.iter().filter(|kind| object.is(&kind.resource.group, &kind.resource.kind));
+            other_version = versions.clone().next().cloned();
+            if let Some(kind) = versions.find(|kind| api_version.is_none_or(|wanted| kind.resource.api_version == wanted)) {
+                return Ok(Some(kind.clone()));
+            }
+        }
+        Ok(other_version)
+    }
+
+    async fn no_older_than(&self, age: Duration) -> Result<Arc<Served>, Halt> {
+        let mut known = self.known.lock().await;
+        if let Some(served) = known.as_ref().filter(|served| served.fetched.elapsed() < age) {
+            return Ok(served.clone());
+        }
+        let served = self.fetch().await.map_err(|error| Halt::by(error, "cannot find out which kinds the cluster serves"))?;
+        Ok(known.insert(Arc::new(served)).clone())
+    }
+
+    async fn fetch(&self) -> kube::Result<Served> {
+        let discovery = match Discovery::new(self.client.clone()).run_aggregated().await {
+            Ok(discovery) if discovery.has_group("apps") => discovery,
+            // Servers before 1.27 have only the slow form.
+            _ => Discovery::new(self.client.clone()).run().await?,
+        };
+        let mut kinds = Vec::new();
+        for group in discovery.groups() {
+            let mut versions: Vec<_> = group.versions().collect();
+            versions.sort_by_key(|version| *version != group.preferred_version_or_latest());
+            kinds.extend(versions.into_iter().flat_map(|version| group.versioned_resources(version)).map(|(resource, can)| Kind {
+                resource,
+                is_namespaced: can.scope == Scope::Namespaced,
+                is_listable: can.supports_operation(verbs::LIST),
+            }));
+        }
+        let names = |Kind { resource, .. }: &Kind| [resource.api_version.clone(), format!("{}/{}", resource.api_version, resource.kind)];
+        let mut api_versions: Vec<_> = kinds.iter().flat_map(names).collect();
+        api_versions.sort();
+        api_versions.dedup();
+        let capabilities = Capabilities { kubernetes_version: self.client.apiserver_version().await?.git_version, api_versions };
+        Ok(Served { kinds, capabilities, fetched: Instant::now() })
+    }
+}

@@ -1,0 +1,167 @@
+//! The installation controller and the janitor. They share a queue, so that one never removes an
+//! object while the other writes it.
+
+mod catalogue;
+mod install;
+mod inventory;
+mod janitor;
+mod render;
+mod tenant;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use slipway_api::{InstallationTarget, Meta};
+use slipway_chart::{Helm, Manifest, Repositories};
+use slipway_plan::install::{Outcome, status};
+use slipway_runtime::cache::{Unusable, namespace_of};
+use slipway_runtime::client::{describe, status_code};
+use slipway_runtime::now;
+use slipway_runtime::process::Tasks;
+use slipway_runtime::queue::Slot;
+use slipway_runtime::write::WriteError;
+
+use self::catalogue::Catalogue;
+use self::inventory::{Inventory, Watch};
+use self::tenant::Tenant;
+use crate::context::Context;
+use crate::namespaces;
+
+/// Nothing tells us when a right is granted or a repository is back, so we try again.
+const TRY_AGAIN: Duration = Duration::from_secs(3);
+
+struct Controllers {
+    context: Arc<Context>,
+    helm: Helm,
+    repositories: Repositories,
+    catalogue: Catalogue,
+    inventory: Inventory,
+    memories: Mutex<HashMap<String, Memory>>,
+}
+
+/// What is kept of one Application between passes.
+#[derive(Default)]
+struct Memory {
+    /// By the UID of the InstallationTarget.
+    manifests: HashMap<String, Arc<Manifest>>,
+    /// By the same UID: why the chart did not render, and until when that stands.
+    bad_charts: HashMap<String, (String, Instant)>,
+    watches: Vec<Arc<Watch>>,
+    is_bound: bool,
+}
+
+/// One pass over one Application.
+struct Pass<'a> {
+    shared: &'a Controllers,
+    key: &'a str,
+    tenant: Tenant,
+    memory: &'a mut Memory,
+    slot: Slot,
+}
+
+/// Why the work on one target ended early.
+enum Halt {
+    Report(Outcome),
+    /// What was read is out of date. There is nothing to report, and another pass follows.
+    Again(anyhow::Error),
+}
+
+impl Halt {
+    /// `doing` reads like "cannot …".
+    fn by(error: kube::Error, doing: impl std::fmt::Display) -> Self {
+        let message = format!("{doing}: {}", describe(&error));
+        match status_code(&error) {
+            Some(409) => Self::Again(WriteError::Stale.into()),
+            Some(403) if message.contains(slipway_api::DEPLOYER) => {
+                Self::Report(Outcome::Refused(format!("{message}; an admin can grant that account more by RBAC")))
+            }
+            Some(400 | 403 | 404 | 413 | 422) => Self::Report(Outcome::Refused(message)),
+            _ => Self::Report(Outcome::Failed(message)),
+        }
+    }
+}
+
+impl From<Unusable> for Halt {
+    fn from(unusable: Unusable) -> Self {
+        Self::Again(unusable.into())
+    }
+}
+
+pub fn start(context: &Arc<Context>, tasks: &mut Tasks) -> Result<()> {
+    let controllers = Arc::new(Controllers {
+        context: context.clone(),
+        helm: Helm::locate(&context.flags.helm)?,
+        repositories: Repositories::new(context.flags.common.cache_folder())?,
+        catalogue: Catalogue::new(context.client.clone()),
+        inventory: Inventory::new(context),
+        memories: Mutex::default(),
+    });
+    tasks.spawn(context.clone().work(context.installation_queue.clone(), move |key, slot| controllers.clone().pass(key, slot)));
+    Ok(())
+}
+
+impl Controllers {
+    async fn pass(self: Arc<Self>, key: String, slot: Slot) -> Result<()> {
+        if key == namespaces::REQUESTS {
+            return namespaces::answer_requests(&self.context).await;
+        }
+        let mut targets = self.context.installations.get(&key)?;
+        let tenant = Tenant::new(&self.context.client, namespace_of(&key))?;
+        let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
+        let is_current = |uid: &String| targets.iter().any(|target| target.uid() == uid && !target.is_uninstalled());
+        memory.manifests.retain(|uid, _| is_current(uid));
+        memory.bad_charts.retain(|uid, (_, until)| is_current(uid) && *until > Instant::now());
+        // Repair waits for no repository, and a missing shared object comes back in its right form.
+        targets.sort_by_key(|target| (!memory.manifests.contains_key(target.uid()), target.spec.uninstall, !target.spec.can_override));
+
+        let mut pass = Pass { shared: &self, key: &key, tenant, memory: &mut memory, slot };
+        let mut outcome = Ok(());
+        for target in &targets {
+            outcome = outcome.and(pass.enforce(target, &targets).await);
+        }
+        if !targets.is_empty() {
+            self.memories.lock().insert(key, memory);
+        }
+        outcome
+    }
+}
+
+impl Pass<'_> {
+    async fn enforce(&mut self, target: &Arc<InstallationTarget>, all: &[Arc<InstallationTarget>]) -> Result<()> {
+        let context = &self.shared.context;
+        if target.is_uninstalled() || !context.runs(if target.spec.uninstall { "janitor" } else { "installation" }) {
+            return Ok(());
+        }
+        let work = match namespaces::check(&context.flags, target.ns()) {
+            Ok(()) if target.spec.uninstall => self.uninstall(target, all).await.map(|()| Outcome::Uninstalled),
+            Ok(()) => self.install(target).await.map(|()| Outcome::Installed),
+            Err(_) if target.spec.uninstall => Ok(Outcome::Uninstalled),
+            Err(refusal) => Ok(Outcome::Refused(refusal)),
+        };
+        let outcome = match work {
+            Ok(outcome) => outcome,
+            Err(Halt::Again(cause)) => return Err(cause),
+            Err(Halt::Report(outcome)) => {
+                // The binding may be what is missing.
+                self.memory.is_bound &= !matches!(outcome, Outcome::Refused(_));
+                context.installation_queue.add_after(self.key, TRY_AGAIN);
+                outcome
+            }
+        };
+        if let Some(status) = status(target, &outcome, now()) {
+            context.report(&context.installations, &status).await?;
+        }
+        Ok(())
+    }
+
+    async fn bind(&mut self) -> Result<(), Halt> {
+        if !self.memory.is_bound {
+            self.tenant.bind(&self.shared.context.client).await?;
+            self.memory.is_bound = true;
+        }
+        Ok(())
+    }
+}

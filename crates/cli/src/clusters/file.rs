@@ -1,0 +1,77 @@
+//! `clusters.yaml`: the clusters to join.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use slipway_api::ClusterScheduler;
+use slipway_api::meta::is_dns_subdomain;
+
+/// Other top-level keys, such as Shipper's `managementClusters`, are ignored.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    application_clusters: Vec<Entry>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Entry {
+    pub name: String,
+    pub region: String,
+    pub context: Option<String>,
+    pub api_master: Option<String>,
+    pub capabilities: Option<Vec<String>>,
+    pub scheduler: Option<ClusterScheduler>,
+    pub labels: Option<BTreeMap<String, String>>,
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>> {
+    let file: File = serde_saphyr::from_slice(bytes).context("it must hold applicationClusters, a list with a name and a region in each entry")?;
+    ensure!(!file.application_clusters.is_empty(), "applicationClusters is empty; list the clusters to join");
+    Ok(file.application_clusters)
+}
+
+/// Runs before anything is written, so that a mistake in one entry leaves every cluster as it was.
+pub fn check(entries: &[Entry]) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for Entry { name, region, api_master, .. } in entries {
+        ensure!(is_dns_subdomain(name), "{name:?} cannot name a cluster; use lower-case letters, digits, dashes and dots");
+        ensure!(seen.insert(name), "the cluster {name} is listed twice; give each its own name");
+        ensure!(!region.trim().is_empty(), "the cluster {name} has an empty region; name one");
+        let is_url = |text: &String| ["https://", "http://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()));
+        ensure!(api_master.as_ref().is_none_or(is_url), "apiMaster of the cluster {name} must be a URL that starts with https://");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Vec<Entry>, String> {
+        parse(text.as_bytes()).and_then(|entries| check(&entries).map(|()| entries)).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn shippers_file_is_read() {
+        let entries = read("managementClusters: [{name: hub}]\napplicationClusters:\n- {name: eu-1, region: eu, scheduler: {weight: 5}}\n").unwrap();
+        let scheduler = Some(ClusterScheduler { weight: Some(5), ..ClusterScheduler::default() });
+        assert_eq!(entries, [Entry { name: "eu-1".into(), region: "eu".into(), scheduler, ..Entry::default() }]);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (entries, complaint) in [
+            ("[]", "is empty"),
+            ("[{name: a}]", "region"),
+            ("[{name: a, region: eu, capability: [gpu]}]", "capability"),
+            ("[{name: A/b, region: eu}]", "cannot name a cluster"),
+            ("[{name: a, region: eu}, {name: a, region: us}]", "listed twice"),
+            ("[{name: a, region: eu, apiMaster: 'a:443'}]", "must be a URL"),
+        ] {
+            let error = read(&format!("applicationClusters: {entries}")).unwrap_err();
+            assert!(error.contains(complaint), "{entries}: {error}");
+        }
+    }
+}

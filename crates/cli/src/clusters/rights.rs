@@ -1,0 +1,63 @@
+//! The RBAC objects of an application cluster.
+
+use serde_json::{Value, json};
+use slipway_api::{AGENT_LEASE, DEPLOYER, GROUP, label};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// An empty namespace is none.
+fn object(api_version: &str, kind: &str, namespace: &str, name: &str, mut body: Value) -> Value {
+    body["apiVersion"] = api_version.into();
+    body["kind"] = kind.into();
+    body["metadata"]["name"] = name.into();
+    body["metadata"]["labels"][label::RBAC_DOMAIN] = "application".into();
+    if !namespace.is_empty() {
+        body["metadata"]["namespace"] = namespace.into();
+    }
+    body
+}
+
+fn rbac(kind: &str, namespace: &str, name: &str, body: Value) -> Value {
+    object(&format!("{RBAC}/v1"), kind, namespace, name, body)
+}
+
+/// What a chart may do in its own namespace. An admin adds to it with a labelled ClusterRole.
+pub fn deployer() -> [Value; 2] {
+    let marker = json!({label::AGGREGATE_TO_DEPLOYER: "true"});
+    let rules = [
+        ("", &["configmaps", "persistentvolumeclaims", "pods", "replicationcontrollers", "secrets", "serviceaccounts", "services"][..]),
+        ("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"]),
+        ("autoscaling", &["horizontalpodautoscalers"]),
+        ("batch", &["cronjobs", "jobs"]),
+        ("networking.k8s.io", &["ingresses", "networkpolicies"]),
+        ("policy", &["poddisruptionbudgets"]),
+        (RBAC, &["rolebindings", "roles"]),
+    ]
+    .map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": VERBS}));
+    [
+        rbac("ClusterRole", "", &format!("{DEPLOYER}-defaults"), json!({"metadata": {"labels": marker}, "rules": rules})),
+        rbac("ClusterRole", "", DEPLOYER, json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": marker}]}})),
+    ]
+}
+
+const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
+
+/// The account of `mgmt`: it may write the targets' specs and read the agent's Lease, nothing else.
+pub fn management_account(namespace: &str, account: &str) -> [Value; 5] {
+    let role = format!("slipway-targets:{namespace}:{account}");
+    let binding = |kind| {
+        json!({
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": role},
+            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
+        })
+    };
+    let targets = json!({"apiGroups": [GROUP], "resources": ["installationtargets", "capacitytargets", "traffictargets"], "verbs": VERBS});
+    let lease = json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": [AGENT_LEASE], "verbs": ["get"]});
+    [
+        object("v1", "ServiceAccount", namespace, account, json!({})),
+        rbac("ClusterRole", "", &role, json!({"rules": [targets]})),
+        rbac("ClusterRoleBinding", "", &role, binding("ClusterRole")),
+        rbac("Role", namespace, &role, json!({"rules": [lease]})),
+        rbac("RoleBinding", namespace, &role, binding("Role")),
+    ]
+}
