@@ -29,7 +29,8 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Program { connection, command } = Program::parse_from(normalize(&Program::command(), std::env::args_os()));
+    let Program { connection, command } =
+        Program::parse_from(normalize(&Program::command(), std::env::args_os()));
     exit_code(match command {
         Command::Run(flags) => {
             init_logs(flags.common.verbosity);

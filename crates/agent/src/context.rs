@@ -35,22 +35,42 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn start(client: Client, recorder: Recorder, flags: Flags, controllers: BTreeSet<&'static str>, tasks: &mut Tasks) -> Arc<Self> {
+    pub fn start(
+        client: Client,
+        recorder: Recorder,
+        flags: Flags,
+        controllers: BTreeSet<&'static str>,
+        tasks: &mut Tasks,
+    ) -> Arc<Self> {
         let of_a_release = format!("{},{}", label::APP, label::RELEASE);
         // An EndpointSlice has the labels of its Service.
         let for_traffic = format!("{},{}={}", label::APP, label::LB, label::LB_PRODUCTION);
         let context = Arc::new(Self {
             client,
             flags,
-            installations: Cache::whole(Source::of::<InstallationTarget>().indexed_by(namespaces::request_or_application)),
+            installations: Cache::whole(
+                Source::of::<InstallationTarget>().indexed_by(namespaces::request_or_application),
+            ),
             capacities: Cache::whole(Source::of::<CapacityTarget>()),
             traffic: Cache::whole(Source::of::<TrafficTarget>()),
-            deployments: Cache::view::<apps::v1::Deployment>(Source::of::<apps::v1::Deployment>().labelled(&of_a_release)),
+            deployments: Cache::view::<apps::v1::Deployment>(
+                Source::of::<apps::v1::Deployment>().labelled(&of_a_release),
+            ),
             pods: Cache::view::<core::v1::Pod>(Source::of::<core::v1::Pod>().labelled(&of_a_release)),
-            services: Cache::view::<core::v1::Service>(Source::of::<core::v1::Service>().labelled(&for_traffic)),
-            endpoints: Cache::view::<discovery::v1::EndpointSlice>(Source::of::<discovery::v1::EndpointSlice>().labelled(&for_traffic)),
-            installation_queue: Queue::new(&["installation_controller_installationtargets", "janitor_controller_installationtargets"]),
-            serving_queue: Queue::new(&["capacity_controller_capacitytargets", "traffic_controller_traffictargets"]),
+            services: Cache::view::<core::v1::Service>(
+                Source::of::<core::v1::Service>().labelled(&for_traffic),
+            ),
+            endpoints: Cache::view::<discovery::v1::EndpointSlice>(
+                Source::of::<discovery::v1::EndpointSlice>().labelled(&for_traffic),
+            ),
+            installation_queue: Queue::new(&[
+                "installation_controller_installationtargets",
+                "janitor_controller_installationtargets",
+            ]),
+            serving_queue: Queue::new(&[
+                "capacity_controller_capacitytargets",
+                "traffic_controller_traffictargets",
+            ]),
             recorder,
             controllers,
         });
@@ -103,7 +123,11 @@ impl Context {
     }
 
     pub fn snapshot(&self, key: &str) -> Result<Snapshot, Unusable> {
-        let targets = Snapshot { capacity_targets: self.capacities.get(key)?, traffic_targets: self.traffic.get(key)?, ..Snapshot::default() };
+        let targets = Snapshot {
+            capacity_targets: self.capacities.get(key)?,
+            traffic_targets: self.traffic.get(key)?,
+            ..Snapshot::default()
+        };
         // What runs in a forbidden namespace is not ours to touch, whatever its labels.
         if namespaces::check(&self.flags, namespace_of(key)).is_err() {
             return Ok(targets);
@@ -117,7 +141,11 @@ impl Context {
         })
     }
 
-    pub async fn report<T: Target + Writable>(&self, cache: &Cache<T>, status: &Write<T>) -> Result<(), WriteError> {
+    pub async fn report<T: Target + Writable>(
+        &self,
+        cache: &Cache<T>,
+        status: &Write<T>,
+    ) -> Result<(), WriteError> {
         apply(&self.client, cache, status).await?;
         self.recorder.record(status.object(), events::of_target(status));
         Ok(())

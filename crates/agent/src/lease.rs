@@ -37,7 +37,10 @@ pub async fn renew(context: Arc<Context>) {
         failures = match leases.patch(AGENT_LEASE, &patch_params().force(), &Patch::Apply(&lease)).await {
             Ok(_) => 0,
             Err(error) => {
-                tracing::warn!("cannot renew the Lease {AGENT_LEASE}: {}; has this cluster been joined?", describe(&error));
+                tracing::warn!(
+                    "cannot renew the Lease {AGENT_LEASE}: {}; has this cluster been joined?",
+                    describe(&error)
+                );
                 failures.saturating_add(1)
             }
         };

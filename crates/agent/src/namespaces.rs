@@ -15,26 +15,43 @@ pub const REQUESTS: &str = "namespace requests";
 
 pub fn check(flags: &Flags, namespace: &str) -> Result<(), String> {
     if namespace.starts_with("kube-") || namespace == flags.common.namespace {
-        Err(format!("nothing is installed in the system namespace {namespace:?}; move the Application to another"))
+        Err(format!(
+            "nothing is installed in the system namespace {namespace:?}; move the Application to another"
+        ))
     } else if !flags.namespaces.iter().any(|glob| glob.compile_matcher().is_match(namespace)) {
-        Err(format!("the agent may not install in the namespace {namespace:?}; add it to the agent's --namespaces"))
+        Err(format!(
+            "the agent may not install in the namespace {namespace:?}; add it to the agent's --namespaces"
+        ))
     } else {
         Ok(())
     }
 }
 
 pub fn request_or_application(target: &Head) -> Vec<String> {
-    Vec::from_iter(if target.label(label::NAMESPACE_REQUEST).is_some() { Some(REQUESTS.into()) } else { application_key(target) })
+    Vec::from_iter(if target.label(label::NAMESPACE_REQUEST).is_some() {
+        Some(REQUESTS.into())
+    } else {
+        application_key(target)
+    })
 }
 
 pub async fn answer_requests(context: &Context) -> Result<()> {
     let flags = &context.flags;
     let mut outcome = Ok(());
-    for request in context.installations.get(REQUESTS)?.into_iter().filter(|request| request.ns() == flags.common.namespace) {
+    for request in context
+        .installations
+        .get(REQUESTS)?
+        .into_iter()
+        .filter(|request| request.ns() == flags.common.namespace)
+    {
         if flags.create_namespaces && check(flags, request.name()).is_ok() {
             let mut namespace = Namespace::default();
             namespace.metadata.name = Some(request.name().into());
-            match Api::all(context.client.clone()).create(&post_params(), &namespace).await.map_err(WriteError::from) {
+            match Api::all(context.client.clone())
+                .create(&post_params(), &namespace)
+                .await
+                .map_err(WriteError::from)
+            {
                 Ok(_) | Err(WriteError::Stale) => {}
                 Err(error) => tracing::warn!("cannot create the namespace {}: {error}", request.name()),
             }

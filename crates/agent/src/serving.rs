@@ -9,7 +9,9 @@ use k8s_openapi::api::{apps, core};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use slipway_api::{Meta, annotation, label};
-use slipway_plan::serving::{self, DrainClock, LOWEST_DELETION_COST, Plan, PodWrite, Scale, ServiceWrite, Snapshot};
+use slipway_plan::serving::{
+    self, DrainClock, LOWEST_DELETION_COST, Plan, PodWrite, Scale, ServiceWrite, Snapshot,
+};
 use slipway_runtime::cache::namespace_of;
 use slipway_runtime::now;
 use slipway_runtime::process::Tasks;
@@ -34,15 +36,23 @@ struct Controllers {
 
 pub fn start(context: &Arc<Context>, tasks: &mut Tasks) {
     let controllers = Arc::new(Controllers { context: context.clone(), memories: Mutex::default() });
-    tasks.spawn(context.clone().work(context.serving_queue.clone(), move |key, _| controllers.clone().pass(key)));
+    tasks.spawn(
+        context.clone().work(context.serving_queue.clone(), move |key, _| controllers.clone().pass(key)),
+    );
 }
 
 impl Controllers {
     async fn pass(self: Arc<Self>, key: String) -> Result<()> {
         let context = &self.context;
         let snapshot = context.snapshot(&key)?;
-        let Memory { clock, scaling_faults, traffic_fault } = self.memories.lock().remove(&key).unwrap_or_default();
-        let plan = serving::plan(&Snapshot { scaling_faults, traffic_fault, ..snapshot }, &clock, context.flags.drain, now());
+        let Memory { clock, scaling_faults, traffic_fault } =
+            self.memories.lock().remove(&key).unwrap_or_default();
+        let plan = serving::plan(
+            &Snapshot { scaling_faults, traffic_fault, ..snapshot },
+            &clock,
+            context.flags.drain,
+            now(),
+        );
         if let Some(end) = plan.wake_at {
             context.serving_queue.add_after(&key, end.duration_since(now()).try_into().unwrap_or_default());
         }
@@ -60,15 +70,32 @@ impl Controllers {
         Ok(outcome?)
     }
 
-    async fn shift_traffic(&self, namespace: &str, plan: &Plan, memory: &mut Memory) -> Result<(), WriteError> {
+    async fn shift_traffic(
+        &self,
+        namespace: &str,
+        plan: &Plan,
+        memory: &mut Memory,
+    ) -> Result<(), WriteError> {
         let Context { client, pods, services, traffic, .. } = &*self.context;
         let relabel = |write: &PodWrite| {
             let (name, body) = (write.pod.name.clone(), pod_patch(write));
             async move { patch::<core::v1::Pod, _>(client, pods, namespace, &name, body).await }
         };
-        let mut outcomes: Vec<_> = stream::iter(Vec::from_iter(plan.pods.iter().map(relabel))).buffered(POD_WRITES_AT_ONCE).collect().await;
+        let mut outcomes: Vec<_> = stream::iter(Vec::from_iter(plan.pods.iter().map(relabel)))
+            .buffered(POD_WRITES_AT_ONCE)
+            .collect()
+            .await;
         for write in &plan.services {
-            outcomes.push(patch::<core::v1::Service, _>(client, services, namespace, &write.service.name, service_patch(write)).await);
+            outcomes.push(
+                patch::<core::v1::Service, _>(
+                    client,
+                    services,
+                    namespace,
+                    &write.service.name,
+                    service_patch(write),
+                )
+                .await,
+            );
         }
         memory.traffic_fault = outcomes.iter().find_map(fault);
         for status in &plan.traffic_statuses {
@@ -77,18 +104,34 @@ impl Controllers {
         outcomes.into_iter().collect()
     }
 
-    async fn set_capacity(&self, namespace: &str, plan: &Plan, memory: &mut Memory) -> Result<(), WriteError> {
+    async fn set_capacity(
+        &self,
+        namespace: &str,
+        plan: &Plan,
+        memory: &mut Memory,
+    ) -> Result<(), WriteError> {
         let Context { client, deployments, capacities, .. } = &*self.context;
         let mut outcomes = Vec::new();
         let mut outdated = Vec::new();
         for scale in &plan.scales {
             let release = scale.deployment.release.as_str();
-            let outcome = patch::<apps::v1::Deployment, _>(client, deployments, namespace, &scale.deployment.name, scale_patch(scale)).await;
+            let outcome = patch::<apps::v1::Deployment, _>(
+                client,
+                deployments,
+                namespace,
+                &scale.deployment.name,
+                scale_patch(scale),
+            )
+            .await;
             memory.scaling_faults.extend(fault(&outcome).map(|fault| (release.into(), fault)));
             outdated.extend(outcome.is_err().then_some(release));
             outcomes.push(outcome);
         }
-        for status in plan.capacity_statuses.iter().filter(|status| serving::reports_a_fault(status) || !outdated.contains(&status.object().name())) {
+        for status in plan
+            .capacity_statuses
+            .iter()
+            .filter(|status| serving::reports_a_fault(status) || !outdated.contains(&status.object().name()))
+        {
             outcomes.push(self.context.report(capacities, status).await);
         }
         outcomes.into_iter().collect()
@@ -110,8 +153,14 @@ fn pod_patch(PodWrite { pod, enabled, marked, stamp }: &PodWrite) -> Value {
 }
 
 fn service_patch(ServiceWrite { service, selector, stamp }: &ServiceWrite) -> Value {
-    let selector: Map<_, _> = service.selector.keys().chain(selector.keys()).map(|key| (key.clone(), json!(selector.get(key)))).collect();
-    let metadata = json!({"resourceVersion": service.resource_version, "annotations": {annotation::WRITTEN_FOR: stamp}});
+    let selector: Map<_, _> = service
+        .selector
+        .keys()
+        .chain(selector.keys())
+        .map(|key| (key.clone(), json!(selector.get(key))))
+        .collect();
+    let metadata =
+        json!({"resourceVersion": service.resource_version, "annotations": {annotation::WRITTEN_FOR: stamp}});
     json!({"metadata": metadata, "spec": {"selector": selector}})
 }
 

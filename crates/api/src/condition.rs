@@ -109,7 +109,10 @@ impl Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.status)?;
-        [&self.reason, &self.message].iter().filter(|part| !part.is_empty()).try_for_each(|part| write!(f, " {part}"))
+        [&self.reason, &self.message]
+            .iter()
+            .filter(|part| !part.is_empty())
+            .try_for_each(|part| write!(f, " {part}"))
     }
 }
 
@@ -153,7 +156,8 @@ mod tests {
         let first = merge(&[], vec![Condition::new("B", true), Condition::new("A", true)], at(1));
         let fresh = vec![Condition::new("B", false), Condition::new("A", true).because("New", "text")];
         let merged = merge(&first, fresh, at(2));
-        let times: Vec<_> = merged.iter().map(|c| (c.kind.as_str(), c.last_transition_time.clone())).collect();
+        let times: Vec<_> =
+            merged.iter().map(|c| (c.kind.as_str(), c.last_transition_time.clone())).collect();
         assert_eq!(times, [("A", Some(Time(at(1)))), ("B", Some(Time(at(2))))]);
     }
 

@@ -14,7 +14,10 @@ pub fn management() -> Vec<CustomResourceDefinition> {
 
 /// The kinds of an application cluster.
 pub fn application() -> Vec<CustomResourceDefinition> {
-    [InstallationTarget::crd(), CapacityTarget::crd(), TrafficTarget::crd()].map(with_target_columns).map(finish).into()
+    [InstallationTarget::crd(), CapacityTarget::crd(), TrafficTarget::crd()]
+        .map(with_target_columns)
+        .map(finish)
+        .into()
 }
 
 fn with_target_columns(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {

@@ -25,7 +25,11 @@ pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
         rest = tail;
         if rest.is_empty() {
             // Go's limit, about 292 years, which also keeps every deadline within the clock's range.
-            return if nanos < i64::MAX as f64 { Ok(Duration::from_nanos(nanos.round() as u64)) } else { Err(invalid()) };
+            return if nanos < i64::MAX as f64 {
+                Ok(Duration::from_nanos(nanos.round() as u64))
+            } else {
+                Err(invalid())
+            };
         }
     }
 }
@@ -38,7 +42,15 @@ mod tests {
 
     #[test]
     fn go_forms_are_read() {
-        for (text, millis) in [("0", 0), ("0s", 0), ("90s", 90_000), ("1h30m", 5_400_000), ("1.5s", 1500), (".5m", 30_000), ("+20ms", 20)] {
+        for (text, millis) in [
+            ("0", 0),
+            ("0s", 0),
+            ("90s", 90_000),
+            ("1h30m", 5_400_000),
+            ("1.5s", 1500),
+            (".5m", 30_000),
+            ("+20ms", 20),
+        ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
     }

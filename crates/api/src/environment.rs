@@ -111,7 +111,8 @@ impl Environment {
     /// Whether both mean the same. Clients differ in how they write an empty or a default field.
     pub fn same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.cluster_requirements, &other.cluster_requirements);
-        let same_region = |(a, b): (&RegionRequirement, &RegionRequirement)| a.name == b.name && a.count() == b.count();
+        let same_region =
+            |(a, b): (&RegionRequirement, &RegionRequirement)| a.name == b.name && a.count() == b.count();
         self.chart == other.chart
             && self.strategy == other.strategy
             && ours.capabilities() == theirs.capabilities()

@@ -58,7 +58,8 @@ fn list<T>(items: &[T], write: impl Fn(&T) -> String) -> String {
 fn object(map: &Map<String, Value>) -> String {
     let mut entries: Vec<_> = map.iter().collect();
     entries.sort_by_key(|(key, _)| *key);
-    let entries: Vec<_> = entries.iter().map(|(key, item)| format!("{}:{}", string(key), value(item))).collect();
+    let entries: Vec<_> =
+        entries.iter().map(|(key, item)| format!("{}:{}", string(key), value(item))).collect();
     format!("{{{}}}", entries.join(","))
 }
 

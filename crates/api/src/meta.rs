@@ -161,7 +161,8 @@ pub fn join(entries: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 /// Whether the text can be the name of most kinds of object.
 pub fn is_dns_subdomain(text: &str) -> bool {
     let is_label = |part: &str| {
-        let is_plain = part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+        let is_plain =
+            part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
         is_plain && !part.is_empty() && !part.starts_with('-') && !part.ends_with('-')
     };
     text.len() <= 253 && text.split('.').all(is_label)

@@ -212,6 +212,7 @@ impl_target!(InstallationTarget, CapacityTarget, TrafficTarget);
 impl InstallationTarget {
     /// Whether the janitor has finished with it.
     pub fn is_uninstalled(&self) -> bool {
-        self.spec.uninstall && self.complaint().is_some_and(|condition| condition.reason == reason::UNINSTALLED)
+        self.spec.uninstall
+            && self.complaint().is_some_and(|condition| condition.reason == reason::UNINSTALLED)
     }
 }

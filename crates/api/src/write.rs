@@ -5,8 +5,14 @@ use std::sync::Arc;
 pub enum Write<K> {
     Create(K),
     /// Changes metadata and spec.
-    Update { from: Arc<K>, to: K },
-    Status { from: Arc<K>, to: K },
+    Update {
+        from: Arc<K>,
+        to: K,
+    },
+    Status {
+        from: Arc<K>,
+        to: K,
+    },
     Delete(Arc<K>),
 }
 

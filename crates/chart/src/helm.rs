@@ -49,9 +49,15 @@ pub struct Helm {
 impl Helm {
     /// Finds the program now, because it later runs with no `PATH` and in another folder.
     pub fn locate(program: &Path) -> Result<Self, RenderError> {
-        let on_path = || std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file());
+        let on_path = || {
+            std::env::split_paths(&std::env::var_os("PATH")?)
+                .map(|folder| folder.join(program))
+                .find(|path| path.is_file())
+        };
         let found = if program.components().count() > 1 { Some(program.to_owned()) } else { on_path() };
-        let found = found.ok_or(std::io::ErrorKind::NotFound.into()).and_then(|path| path.metadata().and_then(|_| std::path::absolute(path)));
+        let found = found
+            .ok_or(std::io::ErrorKind::NotFound.into())
+            .and_then(|path| path.metadata().and_then(|_| std::path::absolute(path)));
         let program = found.map_err(|cause| RenderError::CannotRun { program: program.into(), cause })?;
         Ok(Self { program, runs: Semaphore::new(RUNS_AT_ONCE) })
     }
@@ -77,7 +83,10 @@ impl Helm {
             .env("GOGC", "400")
             .stdin(Stdio::null())
             .kill_on_drop(true);
-        let output = tokio::time::timeout(TIME_LIMIT, command.output()).await.map_err(|_| RenderError::TooSlow)?.map_err(cannot_run)?;
+        let output = tokio::time::timeout(TIME_LIMIT, command.output())
+            .await
+            .map_err(|_| RenderError::TooSlow)?
+            .map_err(cannot_run)?;
         if !output.status.success() {
             return Err(RenderError::Template(complaint(&String::from_utf8_lossy(&output.stderr))));
         }
@@ -88,20 +97,33 @@ impl Helm {
 /// JSON, with the characters escaped that YAML 1.1 would take for line breaks or refuse.
 fn values_file(values: Option<&Values>) -> String {
     let json = Value::Object(values.cloned().unwrap_or_default()).to_string();
-    let is_special = |character| matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    let is_special = |character| {
+        matches!(
+            character,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
+    json.chars()
+        .map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect()
 }
 
 /// Helm's error on one line, without its warnings and its advice about its own flags.
 fn complaint(stderr: &str) -> String {
     let error = stderr.split_once("Error: ").map_or(stderr, |(_, error)| error);
-    let lines = error.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
+    let lines =
+        error.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
     lines.collect::<Vec<_>>().join(" ")
 }
 
 pub(crate) fn parse(yaml: &[u8]) -> Result<Vec<Value>, RenderError> {
-    let documents: Result<Vec<Value>, _> = serde_saphyr::from_slice_multiple_with_options(yaml, crate::yaml::options());
-    Ok(documents.map_err(|error| RenderError::Output(error.to_string()))?.into_iter().filter(|document| !document.is_null()).collect())
+    let documents: Result<Vec<Value>, _> =
+        serde_saphyr::from_slice_multiple_with_options(yaml, crate::yaml::options());
+    Ok(documents
+        .map_err(|error| RenderError::Output(error.to_string()))?
+        .into_iter()
+        .filter(|document| !document.is_null())
+        .collect())
 }
 
 #[cfg(test)]
@@ -112,7 +134,10 @@ mod tests {
 
     #[test]
     fn output_is_read_as_yaml_1_1() {
-        let documents = parse(b"---\n# only a comment\n---\nmode: 0644\nflag: yes\nquoted: \"0644\"\ntwice: 1\ntwice: 2\n").unwrap();
+        let documents = parse(
+            b"---\n# only a comment\n---\nmode: 0644\nflag: yes\nquoted: \"0644\"\ntwice: 1\ntwice: 2\n",
+        )
+        .unwrap();
         assert_eq!(documents, [json!({"mode": 420, "flag": true, "quoted": "0644", "twice": 2})]);
     }
 

@@ -29,7 +29,8 @@ impl Entry {
 
 impl Index {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        serde_saphyr::from_slice_with_options(bytes, crate::yaml::options()).map_err(|error| error.to_string())
+        serde_saphyr::from_slice_with_options(bytes, crate::yaml::options())
+            .map_err(|error| error.to_string())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,7 +49,10 @@ impl Index {
         }
         let range = Range::parse(wanted)?;
         let parsed = self.versions(chart).filter_map(|entry| Some((parse_version(entry.version())?, entry)));
-        Ok(parsed.filter(|(version, _)| range.matches(version)).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, entry)| entry))
+        Ok(parsed
+            .filter(|(version, _)| range.matches(version))
+            .max_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, entry)| entry))
     }
 }
 

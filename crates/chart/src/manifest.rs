@@ -44,7 +44,11 @@ impl Manifest {
         let mut json = Vec::new();
         GzDecoder::new(bytes).take(MAX_BYTES).read_to_end(&mut json)?;
         let stored: Stored<Vec<Value>> = serde_json::from_slice(&json).map_err(std::io::Error::from)?;
-        if stored.version > VERSION { Err(FormatError::Newer(stored.version)) } else { Ok(Self { objects: stored.objects }) }
+        if stored.version > VERSION {
+            Err(FormatError::Newer(stored.version))
+        } else {
+            Ok(Self { objects: stored.objects })
+        }
     }
 }
 

@@ -35,19 +35,24 @@ impl Range {
 
     pub fn matches(&self, version: &Version) -> bool {
         self.0.iter().any(|comparisons| {
-            let names_prerelease = comparisons.iter().any(|comparison| !comparison.pattern.version.pre.is_empty());
-            (version.pre.is_empty() || names_prerelease) && comparisons.iter().all(|comparison| comparison.matches(version))
+            let names_prerelease =
+                comparisons.iter().any(|comparison| !comparison.pattern.version.pre.is_empty());
+            (version.pre.is_empty() || names_prerelease)
+                && comparisons.iter().all(|comparison| comparison.matches(version))
         })
     }
 }
 
 /// Reads a version as an index may spell it: `v1.2.3`, `1.2` or `1`.
 pub fn parse_version(text: &str) -> Option<Version> {
-    Pattern::parse(text).filter(|_| !text.split(['-', '+']).next().unwrap_or_default().contains(['x', 'X', '*'])).map(|pattern| pattern.version)
+    Pattern::parse(text)
+        .filter(|_| !text.split(['-', '+']).next().unwrap_or_default().contains(['x', 'X', '*']))
+        .map(|pattern| pattern.version)
 }
 
 fn parse_alternative(text: &str) -> Option<Vec<Comparison>> {
-    let mut words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty()).peekable();
+    let mut words =
+        text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty()).peekable();
     let mut comparisons = Vec::new();
     while let Some(word) = words.next() {
         let operator = OPERATORS.into_iter().find(|operator| word.starts_with(operator)).unwrap_or_default();
@@ -74,8 +79,11 @@ impl Pattern {
         }
         // `1` is `1.x`, while `1.2` is `1.2.0`.
         let fixed = parts.iter().position(is_wildcard).unwrap_or(if parts.len() == 1 { 1 } else { 3 });
-        let number = |index: usize| parts.get(index).filter(|_| index < fixed).and_then(|part| part.parse().ok()).unwrap_or(0);
-        let version = Version { pre: Prerelease::new(pre).ok()?, ..Version::new(number(0), number(1), number(2)) };
+        let number = |index: usize| {
+            parts.get(index).filter(|_| index < fixed).and_then(|part| part.parse().ok()).unwrap_or(0)
+        };
+        let version =
+            Version { pre: Prerelease::new(pre).ok()?, ..Version::new(number(0), number(1), number(2)) };
         Some(Self { version, fixed })
     }
 
@@ -90,7 +98,11 @@ impl Comparison {
     fn matches(&self, version: &Version) -> bool {
         let pattern = &self.pattern;
         let order = version.cmp_precedence(&pattern.version);
-        let is_within = if pattern.fixed == 3 { order.is_eq() } else { order.is_ge() && pattern.shares_prefix(version, 3) };
+        let is_within = if pattern.fixed == 3 {
+            order.is_eq()
+        } else {
+            order.is_ge() && pattern.shares_prefix(version, 3)
+        };
         match self.operator {
             "!=" => !is_within,
             ">" => order.is_gt() && !is_within,
@@ -110,7 +122,19 @@ mod tests {
 
     use super::*;
 
-    const VERSIONS: [&str; 11] = ["0.1.0", "0.9.0", "1.0.0", "1.2.0", "1.2.3", "1.2.9", "1.4.0", "1.4.2", "1.5.0-rc.1", "2.0.0", "2.1.0-beta"];
+    const VERSIONS: [&str; 11] = [
+        "0.1.0",
+        "0.9.0",
+        "1.0.0",
+        "1.2.0",
+        "1.2.3",
+        "1.2.9",
+        "1.4.0",
+        "1.4.2",
+        "1.5.0-rc.1",
+        "2.0.0",
+        "2.1.0-beta",
+    ];
 
     #[test]
     fn the_highest_match_is_as_the_grammar_says() {
@@ -139,7 +163,8 @@ mod tests {
             ("3.0.0", None),
         ] {
             let parsed = Range::parse(range).unwrap();
-            let found = VERSIONS.into_iter().rfind(|version| parsed.matches(&Version::parse(version).unwrap()));
+            let found =
+                VERSIONS.into_iter().rfind(|version| parsed.matches(&Version::parse(version).unwrap()));
             assert_eq!(found, highest, "{range:?}");
         }
     }

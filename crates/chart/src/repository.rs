@@ -19,8 +19,16 @@ const MAX_ARCHIVE_BYTES: usize = 32 << 20;
 
 static DOWNLOADS: LazyLock<(IntCounterVec, HistogramVec)> = LazyLock::new(|| {
     let labels = ["code", "method"];
-    let count = register_int_counter_vec!("shipper_instrumented_client_requests_total", "Requests to chart repositories.", &labels);
-    let latency = register_histogram_vec!("shipper_instrumented_client_latency_seconds", "Time until a chart repository answers.", &labels);
+    let count = register_int_counter_vec!(
+        "shipper_instrumented_client_requests_total",
+        "Requests to chart repositories.",
+        &labels
+    );
+    let latency = register_histogram_vec!(
+        "shipper_instrumented_client_latency_seconds",
+        "Time until a chart repository answers.",
+        &labels
+    );
     (count.expect("a constant, unique metric"), latency.expect("a constant, unique metric"))
 });
 
@@ -34,7 +42,9 @@ pub enum FetchError {
     NotFound(String),
     #[error("cannot download the chart: {0}")]
     Download(String),
-    #[error("the chart's archive has the digest {found}, but this Release was made for {pinned}; publish the change under a new version")]
+    #[error(
+        "the chart's archive has the digest {found}, but this Release was made for {pinned}; publish the change under a new version"
+    )]
     Changed { pinned: String, found: String },
     #[error("cannot keep the chart in {}: {cause}; give --cachedir a writable folder", .path.display())]
     Cache { path: PathBuf, cause: String },
@@ -103,12 +113,16 @@ impl Repositories {
     }
 
     pub async fn archive(&self, chart: &Chart, pinned: Option<&str>) -> Result<Archive, FetchError> {
-        if let Some(archive) = self.cached(chart).await.filter(|archive| pinned.is_none_or(|pinned| pinned == archive.digest)) {
+        if let Some(archive) =
+            self.cached(chart).await.filter(|archive| pinned.is_none_or(|pinned| pinned == archive.digest))
+        {
             return Ok(archive);
         }
         let archive = self.download(chart).await?;
         match pinned {
-            Some(pinned) if pinned != archive.digest => Err(FetchError::Changed { pinned: pinned.into(), found: archive.digest }),
+            Some(pinned) if pinned != archive.digest => {
+                Err(FetchError::Changed { pinned: pinned.into(), found: archive.digest })
+            }
             _ => Ok(archive),
         }
     }
@@ -126,10 +140,17 @@ impl Repositories {
     async fn download(&self, chart: &Chart) -> Result<Archive, FetchError> {
         let entry = self.entry(chart).await?;
         let url = entry.url().and_then(|url| base_url(chart).ok()?.join(url).ok());
-        let url = url.ok_or_else(|| FetchError::NotFound(format!("the index gives no usable URL for {} {}", chart.name, entry.version())))?;
+        let url = url.ok_or_else(|| {
+            FetchError::NotFound(format!(
+                "the index gives no usable URL for {} {}",
+                chart.name,
+                entry.version()
+            ))
+        })?;
         let bytes = self.get(url, MAX_ARCHIVE_BYTES).await.map_err(FetchError::Download)?;
         let path = self.path(chart);
-        store(&self.folder, &path, &bytes).map_err(|error| FetchError::Cache { path, cause: error.to_string() })?;
+        store(&self.folder, &path, &bytes)
+            .map_err(|error| FetchError::Cache { path, cause: error.to_string() })?;
         Ok(Archive::new(bytes))
     }
 
@@ -144,7 +165,8 @@ impl Repositories {
             cached.fetched = Some(Instant::now());
             cached.failure = outcome.as_ref().err().cloned();
             // A repository that is suddenly empty is more likely broken than emptied.
-            if let Some(index) = outcome.ok().filter(|index| !index.is_empty() || cached.last_good.is_none()) {
+            if let Some(index) = outcome.ok().filter(|index| !index.is_empty() || cached.last_good.is_none())
+            {
                 cached.last_good = Some(index);
             }
         }
@@ -154,7 +176,9 @@ impl Repositories {
     async fn fetch_index(&self, base: &Url) -> Result<Index, String> {
         let url = base.join("index.yaml").map_err(|error| error.to_string())?;
         let bytes = self.get(url.clone(), MAX_INDEX_BYTES).await?;
-        let parsed = tokio::task::spawn_blocking(move || Index::parse(&bytes)).await.map_err(|error| error.to_string())?;
+        let parsed = tokio::task::spawn_blocking(move || Index::parse(&bytes))
+            .await
+            .map_err(|error| error.to_string())?;
         parsed.map_err(|error| format!("{} is not a chart index: {error}", shown(&url)))
     }
 
@@ -185,16 +209,32 @@ impl Repositories {
 
 impl CachedIndex {
     fn find(&self, chart: &Chart, base: &Url) -> Result<Entry, FetchError> {
-        let index = self.last_good.as_ref().ok_or_else(|| FetchError::NoIndex(self.failure.clone().unwrap_or_default()))?;
+        let index = self
+            .last_good
+            .as_ref()
+            .ok_or_else(|| FetchError::NoIndex(self.failure.clone().unwrap_or_default()))?;
         let Chart { name, version, .. } = chart;
-        let found = index.find(name, version).map_err(|error| FetchError::BadSpec(format!("chart.version {error}")))?;
+        let found = index
+            .find(name, version)
+            .map_err(|error| FetchError::BadSpec(format!("chart.version {error}")))?;
         found.cloned().ok_or_else(|| {
             let some: Vec<_> = index.versions(name).take(5).map(Entry::version).collect();
             let mut message = match some[..] {
-                [] => format!("the repository {} has no chart {name:?}; publish it or correct chart.name", shown(base)),
-                _ => format!("no version of the chart {name:?} in {} matches {version:?}; it has {}", shown(base), some.join(", ")),
+                [] => format!(
+                    "the repository {} has no chart {name:?}; publish it or correct chart.name",
+                    shown(base)
+                ),
+                _ => format!(
+                    "no version of the chart {name:?} in {} matches {version:?}; it has {}",
+                    shown(base),
+                    some.join(", ")
+                ),
             };
-            message.extend(self.failure.as_ref().map(|failure| format!(" (by an older index, as the last fetch failed: {failure})")));
+            message.extend(
+                self.failure
+                    .as_ref()
+                    .map(|failure| format!(" (by an older index, as the last fetch failed: {failure})")),
+            );
             FetchError::NotFound(message)
         })
     }
@@ -202,10 +242,10 @@ impl CachedIndex {
 
 /// The repository's URL as a folder, which relative URLs are joined to.
 fn base_url(chart: &Chart) -> Result<Url, FetchError> {
-    let mut url = Url::parse(&chart.repo_url)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()))
-        .ok_or_else(|| FetchError::BadSpec("chart.repoUrl must be a URL that starts with http:// or https://".into()))?;
+    let mut url =
+        Url::parse(&chart.repo_url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(
+            || FetchError::BadSpec("chart.repoUrl must be a URL that starts with http:// or https://".into()),
+        )?;
     url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
     Ok(url)
 }

@@ -12,9 +12,31 @@ const MAX_HELM_NAME: usize = 53;
 
 /// Other kinds follow alphabetically.
 const INSTALL_ORDER: [&str; 25] = [
-    "Namespace", "ResourceQuota", "LimitRange", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim",
-    "ServiceAccount", "CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "DaemonSet", "Pod",
-    "ReplicationController", "ReplicaSet", "Deployment", "StatefulSet", "Job", "CronJob", "Ingress", "APIService",
+    "Namespace",
+    "ResourceQuota",
+    "LimitRange",
+    "Secret",
+    "ConfigMap",
+    "StorageClass",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "ServiceAccount",
+    "CustomResourceDefinition",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Role",
+    "RoleBinding",
+    "Service",
+    "DaemonSet",
+    "Pod",
+    "ReplicationController",
+    "ReplicaSet",
+    "Deployment",
+    "StatefulSet",
+    "Job",
+    "CronJob",
+    "Ingress",
+    "APIService",
 ];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -27,9 +49,13 @@ pub enum ShapeError {
     Duplicate(String),
     #[error("the chart must render exactly one apps/v1 Deployment, and it renders {0}")]
     DeploymentCount(usize),
-    #[error("the name of the Deployment {0:?} must contain {{{{ .Release.Name }}}}, so that two Releases can run side by side")]
+    #[error(
+        "the name of the Deployment {0:?} must contain {{{{ .Release.Name }}}}, so that two Releases can run side by side"
+    )]
     DeploymentName(String),
-    #[error("the chart renders {services} Services, {labelled} of them labelled shipper-lb: production; it needs one Service, or one with that label")]
+    #[error(
+        "the chart renders {services} Services, {labelled} of them labelled shipper-lb: production; it needs one Service, or one with that label"
+    )]
     TrafficService { services: usize, labelled: usize },
     #[error(
         "the Service {0:?} selects pods by the label `release`, so it could serve only one Release; remove that key, or label the Application enable-helm-release-workaround: \"true\""
@@ -48,9 +74,19 @@ pub fn render_name(release: &str) -> String {
 }
 
 /// `labels` are the InstallationTarget's, and `release` is its name.
-pub fn shape(documents: Vec<Value>, release: &str, labels: &BTreeMap<String, String>) -> Result<Manifest, ShapeError> {
-    let mut objects = documents.into_iter().enumerate().map(|(index, document)| Object::new(document).ok_or(ShapeError::NotAnObject(index + 1))).collect::<Result<Vec<_>, _>>()?;
-    let rank = |object: &Object| INSTALL_ORDER.iter().position(|kind| *kind == object.kind).unwrap_or(INSTALL_ORDER.len());
+pub fn shape(
+    documents: Vec<Value>,
+    release: &str,
+    labels: &BTreeMap<String, String>,
+) -> Result<Manifest, ShapeError> {
+    let mut objects = documents
+        .into_iter()
+        .enumerate()
+        .map(|(index, document)| Object::new(document).ok_or(ShapeError::NotAnObject(index + 1)))
+        .collect::<Result<Vec<_>, _>>()?;
+    let rank = |object: &Object| {
+        INSTALL_ORDER.iter().position(|kind| *kind == object.kind).unwrap_or(INSTALL_ORDER.len())
+    };
     objects.sort_by_cached_key(|object| (rank(object), object.kind.clone(), object.name.clone()));
     if let Some([twice, _]) = objects.array_windows().find(|[a, b]| a.identity() == b.identity()) {
         return Err(ShapeError::Duplicate(twice.to_string()));
@@ -69,19 +105,31 @@ pub fn shape(documents: Vec<Value>, release: &str, labels: &BTreeMap<String, Str
     Ok(Manifest { objects: objects.into_iter().map(|object| Value::Object(object.body)).collect() })
 }
 
-fn shape_deployment(objects: &mut [Object], rendered_as: &str, labels: &BTreeMap<String, String>) -> Result<(), ShapeError> {
-    let mut deployments: Vec<_> = objects.iter_mut().filter(|object| object.is("apps/v1", "Deployment")).collect();
-    let [deployment] = &mut deployments[..] else { return Err(ShapeError::DeploymentCount(deployments.len())) };
+fn shape_deployment(
+    objects: &mut [Object],
+    rendered_as: &str,
+    labels: &BTreeMap<String, String>,
+) -> Result<(), ShapeError> {
+    let mut deployments: Vec<_> =
+        objects.iter_mut().filter(|object| object.is("apps/v1", "Deployment")).collect();
+    let [deployment] = &mut deployments[..] else {
+        return Err(ShapeError::DeploymentCount(deployments.len()));
+    };
     if !deployment.name.contains(rendered_as) {
         return Err(ShapeError::DeploymentName(deployment.name.clone()));
     }
     let replicas = match deployment.map(&["spec"])?.insert("replicas".into(), 0.into()) {
         None | Some(Value::Null) => Some(1.0),
         // Helm prints large whole numbers from values as floats.
-        Some(count) => count.as_f64().filter(|count| count.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(count)),
+        Some(count) => {
+            count.as_f64().filter(|count| count.fract() == 0.0 && (0.0..=f64::from(i32::MAX)).contains(count))
+        }
     };
-    let replicas = replicas.ok_or_else(|| deployment.mistyped(&["spec", "replicas"], "a whole number, 0 or more"))?;
-    deployment.map(&["metadata", "annotations"])?.insert(annotation::CHART_REPLICAS.into(), replicas.abs().to_string().into());
+    let replicas =
+        replicas.ok_or_else(|| deployment.mistyped(&["spec", "replicas"], "a whole number, 0 or more"))?;
+    deployment
+        .map(&["metadata", "annotations"])?
+        .insert(annotation::CHART_REPLICAS.into(), replicas.abs().to_string().into());
     for path in [&["spec", "selector", "matchLabels"][..], &["spec", "template", "metadata", "labels"]] {
         let map = deployment.map(path)?;
         add(map, labels);
@@ -91,20 +139,38 @@ fn shape_deployment(objects: &mut [Object], rendered_as: &str, labels: &BTreeMap
     Ok(())
 }
 
-fn shape_service(objects: &mut [Object], rendered_as: &str, labels: &BTreeMap<String, String>) -> Result<(), ShapeError> {
-    let is_labelled = |object: &Object| object.body["metadata"].get("labels").and_then(|labels| labels.get(label::LB)).is_some_and(|value| value == label::LB_PRODUCTION);
-    let (mut labelled, mut others): (Vec<_>, Vec<_>) = objects.iter_mut().filter(|object| object.is("v1", "Service")).partition(|object| is_labelled(object));
+fn shape_service(
+    objects: &mut [Object],
+    rendered_as: &str,
+    labels: &BTreeMap<String, String>,
+) -> Result<(), ShapeError> {
+    let is_labelled = |object: &Object| {
+        object.body["metadata"]
+            .get("labels")
+            .and_then(|labels| labels.get(label::LB))
+            .is_some_and(|value| value == label::LB_PRODUCTION)
+    };
+    let (mut labelled, mut others): (Vec<_>, Vec<_>) = objects
+        .iter_mut()
+        .filter(|object| object.is("v1", "Service"))
+        .partition(|object| is_labelled(object));
     let (([service], _) | ([], [service])) = (&mut labelled[..], &mut others[..]) else {
-        return Err(ShapeError::TrafficService { services: labelled.len() + others.len(), labelled: labelled.len() });
+        return Err(ShapeError::TrafficService {
+            services: labelled.len() + others.len(),
+            labelled: labelled.len(),
+        });
     };
     service.map(&["metadata", "labels"])?.insert(label::LB.into(), label::LB_PRODUCTION.into());
     let name = service.name.clone();
     let selector = service.map(&["spec", "selector"])?;
-    if selector.contains_key("release") && labels.get(label::HELM_WORKAROUND).is_none_or(|value| value != "true") {
+    if selector.contains_key("release")
+        && labels.get(label::HELM_WORKAROUND).is_none_or(|value| value != "true")
+    {
         return Err(ShapeError::ReleaseSelector(name));
     }
     selector.retain(|_, value| value.as_str().is_none_or(|value| !value.contains(rendered_as)));
-    selector.extend(labels.get(label::APP).map(|application| (label::APP.into(), application.as_str().into())));
+    selector
+        .extend(labels.get(label::APP).map(|application| (label::APP.into(), application.as_str().into())));
     selector.insert(label::TRAFFIC.into(), label::ENABLED.into());
     Ok(())
 }
@@ -122,7 +188,8 @@ struct Object {
 
 impl Object {
     fn new(document: Value) -> Option<Self> {
-        let text = |pointer| document.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let text =
+            |pointer| document.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(String::from);
         let (api_version, kind, name) = (text("/apiVersion")?, text("/kind")?, text("/metadata/name")?);
         let Value::Object(body) = document else { return None };
         Some(Self { api_version, kind, name, body })

@@ -37,8 +37,13 @@ pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()>
 
 /// The key is a user's text, and the cache may not have the block yet.
 async fn exists(context: &Context, key: &str) -> Result<bool> {
-    let Some((namespace, name)) = key.split_once('/').filter(|(namespace, name)| is_dns_subdomain(namespace) && is_dns_subdomain(name)) else {
+    let Some((namespace, name)) =
+        key.split_once('/').filter(|(namespace, name)| is_dns_subdomain(namespace) && is_dns_subdomain(name))
+    else {
         return Ok(false);
     };
-    Ok(Api::<RolloutBlock>::namespaced(context.client.clone(), namespace).get_metadata_opt(name).await?.is_some())
+    Ok(Api::<RolloutBlock>::namespaced(context.client.clone(), namespace)
+        .get_metadata_opt(name)
+        .await?
+        .is_some())
 }

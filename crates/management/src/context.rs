@@ -51,15 +51,27 @@ pub struct Queues {
 }
 
 impl Context {
-    pub fn new(client: Client, recorder: Recorder, flags: &RunFlags, controllers: BTreeSet<&'static str>) -> Result<Arc<Self>> {
+    pub fn new(
+        client: Client,
+        recorder: Recorder,
+        flags: &RunFlags,
+        controllers: BTreeSet<&'static str>,
+    ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             client,
             recorder,
             flags: flags.clone(),
             repositories: Repositories::new(flags.cache_folder())?,
-            applications: Cache::whole(Source::of::<Application>().indexed_by(|head| with_overrides(Some(head.qualified_name()), head))),
-            releases: Cache::whole(Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head))),
-            blocks: Cache::whole(Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()])),
+            applications: Cache::whole(
+                Source::of::<Application>()
+                    .indexed_by(|head| with_overrides(Some(head.qualified_name()), head)),
+            ),
+            releases: Cache::whole(
+                Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head)),
+            ),
+            blocks: Cache::whole(
+                Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()]),
+            ),
             clusters: Cache::whole(Source::of::<Cluster>().by_name()),
             secrets: Cache::whole(Source::of::<Secret>().within(&flags.namespace).by_name()),
             fleet: Fleet::default(),
@@ -89,7 +101,11 @@ impl Context {
         self.follow(tasks, &self.blocks, |context, key| match key {
             _ if key.contains('/') => context.queues.blocks.add(key),
             GLOBAL_BLOCKS_NAMESPACE => context.enqueue_all(),
-            namespace => context.application_keys().iter().filter(|key| namespace_of(key) == namespace).for_each(|key| context.enqueue(key)),
+            namespace => context
+                .application_keys()
+                .iter()
+                .filter(|key| namespace_of(key) == namespace)
+                .for_each(|key| context.enqueue(key)),
         });
         self.follow(tasks, &self.clusters, |context, name| context.queues.clusters.add(name));
         self.follow(tasks, &self.secrets, |context, name| {
@@ -100,13 +116,24 @@ impl Context {
         });
     }
 
-    pub fn follow<V: Send + Sync + 'static>(self: &Arc<Self>, tasks: &mut Tasks, cache: &Arc<Cache<V>>, changed: fn(&Self, &str)) {
+    pub fn follow<V: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        tasks: &mut Tasks,
+        cache: &Arc<Cache<V>>,
+        changed: fn(&Self, &str),
+    ) {
         let context = self.clone();
         tasks.spawn(cache.clone().run(self.client.clone(), move |key| changed(&context, key)));
     }
 
     pub async fn synced(&self) {
-        tokio::join!(self.applications.synced(), self.releases.synced(), self.blocks.synced(), self.clusters.synced(), self.secrets.synced());
+        tokio::join!(
+            self.applications.synced(),
+            self.releases.synced(),
+            self.blocks.synced(),
+            self.clusters.synced(),
+            self.secrets.synced()
+        );
     }
 
     pub fn enqueue(&self, key: &str) {
@@ -129,14 +156,22 @@ impl Context {
     }
 
     pub fn blocks_covering(&self, namespace: &str) -> Vec<Arc<RolloutBlock>> {
-        BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE]).into_iter().flat_map(|namespace| self.blocks.peek(namespace)).collect()
+        BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE])
+            .into_iter()
+            .flat_map(|namespace| self.blocks.peek(namespace))
+            .collect()
     }
 
     pub async fn snapshot(&self, key: &str) -> Result<Snapshot> {
         // Releases are read first, so that the Application is at least as new as what made them.
         let releases = self.releases.get(key)?;
         let application = self.applications.get(key)?.pop();
-        let mut snapshot = Snapshot { application, releases, blocks: self.blocks_covering(namespace_of(key)), ..Snapshot::default() };
+        let mut snapshot = Snapshot {
+            application,
+            releases,
+            blocks: self.blocks_covering(namespace_of(key)),
+            ..Snapshot::default()
+        };
         self.fleet.describe(key, self.clusters.all(), &mut snapshot)?;
         snapshot.api_removed = self.is_api_removed(key, &snapshot).await?;
         Ok(snapshot)
@@ -144,8 +179,15 @@ impl Context {
 
     /// Asks the API server itself: a cache of CRDs could be behind the deletions that theirs caused.
     async fn is_api_removed(&self, key: &str, snapshot: &Snapshot) -> Result<bool> {
-        let objects = snapshot.releases.iter().map(|release| &release.metadata).chain(snapshot.application.iter().map(|a| &a.metadata));
-        let terminating: BTreeSet<_> = objects.filter(|meta| meta.deletion_timestamp.is_some()).filter_map(|meta| meta.uid.clone()).collect();
+        let objects = snapshot
+            .releases
+            .iter()
+            .map(|release| &release.metadata)
+            .chain(snapshot.application.iter().map(|a| &a.metadata));
+        let terminating: BTreeSet<_> = objects
+            .filter(|meta| meta.deletion_timestamp.is_some())
+            .filter_map(|meta| meta.uid.clone())
+            .collect();
         if terminating.is_empty() {
             self.vetted_deletions.lock().remove(key);
             return Ok(false);
@@ -155,7 +197,10 @@ impl Context {
         }
         let crds = Api::<CustomResourceDefinition>::all(self.client.clone());
         for name in [Application::crd_name(), Release::crd_name()] {
-            let crd = crds.get_metadata_opt(name).await.with_context(|| format!("cannot tell whether the CRD {name} is being deleted"))?;
+            let crd = crds
+                .get_metadata_opt(name)
+                .await
+                .with_context(|| format!("cannot tell whether the CRD {name} is being deleted"))?;
             if crd.is_none_or(|crd| crd.is_terminating()) {
                 return Ok(true);
             }
@@ -170,5 +215,11 @@ pub fn chart_failure(error: FetchError) -> ChartFailure {
 }
 
 fn with_overrides(own: Option<String>, head: &Head) -> Vec<String> {
-    own.into_iter().chain(head.annotation_list(annotation::BLOCK_OVERRIDE).into_iter().map(|block| format!("{OVERRIDES}{block}"))).collect()
+    own.into_iter()
+        .chain(
+            head.annotation_list(annotation::BLOCK_OVERRIDE)
+                .into_iter()
+                .map(|block| format!("{OVERRIDES}{block}")),
+        )
+        .collect()
 }

@@ -62,7 +62,8 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     if context.runs("metrics") {
         metrics::start(&context, flags.release_duration_buckets, &mut tasks)?;
     }
-    let webhook = context.runs("webhook").then(|| webhook::start(&context, flags.webhook, &mut tasks)).transpose()?;
+    let webhook =
+        context.runs("webhook").then(|| webhook::start(&context, flags.webhook, &mut tasks)).transpose()?;
     let started = async move {
         context.synced().await;
         if let Some(serving) = webhook {

@@ -17,16 +17,27 @@ use slipway_runtime::process::Tasks;
 use crate::context::Context;
 
 const SKIPPED_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-dns", SYSTEM_NAMESPACE];
-const RELEASE_CONDITIONS: [&str; 7] =
-    [kind::BLOCKED, kind::CLUSTERS_CHOSEN, kind::COMPLETE, kind::READY, kind::SCHEDULED, kind::STALLED, kind::STRATEGY_EXECUTED];
+const RELEASE_CONDITIONS: [&str; 7] = [
+    kind::BLOCKED,
+    kind::CLUSTERS_CHOSEN,
+    kind::COMPLETE,
+    kind::READY,
+    kind::SCHEDULED,
+    kind::STALLED,
+    kind::STRATEGY_EXECUTED,
+];
 
 static TIME_TO_INSTALLATION: LazyLock<Histogram> = LazyLock::new(|| {
-    let options = HistogramOpts::new("shipper_metrics_controller_time_to_installation", "Seconds from a change of an Application until its Release is installed.");
+    let options = HistogramOpts::new(
+        "shipper_metrics_controller_time_to_installation",
+        "Seconds from a change of an Application until its Release is installed.",
+    );
     register(Histogram::with_opts(options.buckets(vec![1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0])))
 });
 
 pub fn start(context: &Arc<Context>, buckets: Vec<f64>, tasks: &mut Tasks) -> Result<()> {
-    Histogram::with_opts(durations(&buckets)).context("--release-duration-buckets must be numbers in rising order")?;
+    Histogram::with_opts(durations(&buckets))
+        .context("--release-duration-buckets must be numbers in rising order")?;
     LazyLock::force(&TIME_TO_INSTALLATION);
     let namespaces = Cache::with_decoder(Source::of::<Namespace>().by_name(), |_| Ok(()));
     context.follow(tasks, &namespaces, |_, _| {});
@@ -34,7 +45,11 @@ pub fn start(context: &Arc<Context>, buckets: Vec<f64>, tasks: &mut Tasks) -> Re
 }
 
 pub fn note_installation(write: &Write<Release>) {
-    let is_installed = |release: &Release| release.strategy_status().is_some_and(|strategy| strategy.conditions.holds(kind::CONTENDER_INSTALLATION));
+    let is_installed = |release: &Release| {
+        release
+            .strategy_status()
+            .is_some_and(|strategy| strategy.conditions.holds(kind::CONTENDER_INSTALLATION))
+    };
     if let Write::Status { from, to } = write
         && from.achieved_step().is_none()
         && !from.is_complete()
@@ -47,7 +62,11 @@ pub fn note_installation(write: &Write<Release>) {
 }
 
 fn durations(buckets: &[f64]) -> HistogramOpts {
-    HistogramOpts::new("shipper_objects_release_durations", "For how many seconds incomplete Releases have waited, by condition.").buckets(buckets.into())
+    HistogramOpts::new(
+        "shipper_objects_release_durations",
+        "For how many seconds incomplete Releases have waited, by condition.",
+    )
+    .buckets(buckets.into())
 }
 
 struct State {
@@ -74,33 +93,69 @@ impl State {
     fn by_namespace(&self) -> prometheus::Result<Vec<MetricFamily>> {
         let count = |name, help, also_skipped: Option<&str>, homes: Vec<String>| {
             let gauge = gauge(name, help, &["namespace"])?;
-            let amounts = self.namespaces.keys().into_iter().map(|namespace| (namespace, 0)).chain(homes.into_iter().map(|namespace| (namespace, 1)));
-            for (namespace, amount) in amounts.filter(|(namespace, _)| !SKIPPED_NAMESPACES.contains(&&**namespace) && also_skipped != Some(namespace)) {
+            let amounts = self
+                .namespaces
+                .keys()
+                .into_iter()
+                .map(|namespace| (namespace, 0))
+                .chain(homes.into_iter().map(|namespace| (namespace, 1)));
+            for (namespace, amount) in amounts.filter(|(namespace, _)| {
+                !SKIPPED_NAMESPACES.contains(&&**namespace) && also_skipped != Some(namespace)
+            }) {
                 gauge.with_label_values(&[namespace]).add(amount);
             }
             Ok::<_, prometheus::Error>(gauge.collect())
         };
-        let applications = self.context.applications.all().iter().map(|application| application.ns().into()).collect();
+        let applications =
+            self.context.applications.all().iter().map(|application| application.ns().into()).collect();
         let blocks = self.context.blocks.all().iter().map(|block| block.ns().into()).collect();
-        Ok([count("applications", "Applications.", Some(GLOBAL_BLOCKS_NAMESPACE), applications)?, count("rolloutblocks", "RolloutBlocks.", None, blocks)?].concat())
+        Ok([
+            count("applications", "Applications.", Some(GLOBAL_BLOCKS_NAMESPACE), applications)?,
+            count("rolloutblocks", "RolloutBlocks.", None, blocks)?,
+        ]
+        .concat())
     }
 
     fn releases(&self) -> prometheus::Result<Vec<MetricFamily>> {
-        let by_condition = gauge("releases", "Releases, once for each condition.", &["namespace", "shipper_app", "cond_type", "cond_status", "cond_reason"])?;
-        let by_cluster = gauge("releases_per_cluster", "Releases that are placed in a cluster.", &["cluster"])?;
+        let by_condition = gauge(
+            "releases",
+            "Releases, once for each condition.",
+            &["namespace", "shipper_app", "cond_type", "cond_status", "cond_reason"],
+        )?;
+        let by_cluster =
+            gauge("releases_per_cluster", "Releases that are placed in a cluster.", &["cluster"])?;
         let waits = HistogramVec::new(durations(&self.buckets), &["cond_type"])?;
         for release in self.context.releases.all() {
             for kind in RELEASE_CONDITIONS {
                 let condition = release.conditions().find(kind);
                 let status = condition.map_or(Truth::False, |condition| condition.status).to_string();
-                let reason = condition.map(|condition| condition.reason.as_str()).filter(|reason| !reason.is_empty());
+                let reason =
+                    condition.map(|condition| condition.reason.as_str()).filter(|reason| !reason.is_empty());
                 let application = release.application_name().unwrap_or_default();
-                by_condition.with_label_values(&[release.ns(), application, kind, &status, reason.unwrap_or("NoReason")]).inc();
+                by_condition
+                    .with_label_values(&[
+                        release.ns(),
+                        application,
+                        kind,
+                        &status,
+                        reason.unwrap_or("NoReason"),
+                    ])
+                    .inc();
             }
-            release.chosen_clusters().into_iter().for_each(|cluster| by_cluster.with_label_values(&[cluster]).inc());
-            let conditions = release.strategy_status().filter(|_| !release.is_complete()).into_iter().flat_map(|strategy| &strategy.conditions);
+            release
+                .chosen_clusters()
+                .into_iter()
+                .for_each(|cluster| by_cluster.with_label_values(&[cluster]).inc());
+            let conditions = release
+                .strategy_status()
+                .filter(|_| !release.is_complete())
+                .into_iter()
+                .flat_map(|strategy| &strategy.conditions);
             for condition in conditions.filter(|condition| condition.status == Truth::False) {
-                let waited = condition.last_transition_time.as_ref().map_or(0.0, |since| now().duration_since(since.0).as_secs_f64());
+                let waited = condition
+                    .last_transition_time
+                    .as_ref()
+                    .map_or(0.0, |since| now().duration_since(since.0).as_secs_f64());
                 waits.with_label_values(&[&condition.kind]).observe(waited.max(0.0));
             }
         }
@@ -111,7 +166,13 @@ impl State {
         let gauge = gauge("clusters", "Clusters.", &["name", "schedulable", "has_secret"])?;
         for cluster in self.context.clusters.all() {
             let has_secret = !self.context.secrets.peek(cluster.name()).is_empty();
-            gauge.with_label_values(&[cluster.name(), &cluster.is_schedulable().to_string(), &has_secret.to_string()]).set(1);
+            gauge
+                .with_label_values(&[
+                    cluster.name(),
+                    &cluster.is_schedulable().to_string(),
+                    &has_secret.to_string(),
+                ])
+                .set(1);
         }
         Ok(gauge.collect())
     }

@@ -34,7 +34,11 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     if plan.releases.is_empty() {
         context.fleet.forget_refusals(&key, |cluster| !plan.targets.contains_key(cluster));
     }
-    let deliveries: Vec<_> = plan.targets.into_iter().filter_map(|(cluster, writes)| fleet::deliver(&context, &cluster, &key, writes)).collect();
+    let deliveries: Vec<_> = plan
+        .targets
+        .into_iter()
+        .filter_map(|(cluster, writes)| fleet::deliver(&context, &cluster, &key, writes))
+        .collect();
     let mut outcome = Ok(());
     for write in &plan.releases {
         outcome = outcome.and(carry_out(&context, &snapshot, write).await);
@@ -47,9 +51,13 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
 
 async fn carry_out(context: &Context, snapshot: &Snapshot, write: &Write<Release>) -> Result<(), WriteError> {
     let is_complete = |release: &Release| release.conditions().holds(kind::COMPLETE);
-    if matches!(write, Write::Status { from, to } if is_complete(to) && !is_complete(from)) && context.runs("application") {
+    if matches!(write, Write::Status { from, to } if is_complete(to) && !is_complete(from))
+        && context.runs("application")
+    {
         // Clients edit the Application as soon as they see `Complete`, so its last write goes first.
-        if let Some(status @ Write::Status { .. }) = history::plan(snapshot, &Answers::default(), now()).application {
+        if let Some(status @ Write::Status { .. }) =
+            history::plan(snapshot, &Answers::default(), now()).application
+        {
             let _unless_its_own_controller_was_faster = application::carry_out(context, &status).await;
         }
     }

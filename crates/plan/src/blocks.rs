@@ -7,8 +7,8 @@ use kube::Resource;
 use slipway_api::condition::kind;
 use slipway_api::meta::join;
 use slipway_api::{
-    Application, BlockOverrides, Condition, GLOBAL_BLOCKS_NAMESPACE, Meta, MetaMut, Release, RolloutBlock, RolloutBlockStatus, Write,
-    annotation,
+    Application, BlockOverrides, Condition, GLOBAL_BLOCKS_NAMESPACE, Meta, MetaMut, Release, RolloutBlock,
+    RolloutBlockStatus, Write, annotation,
 };
 
 pub const BLOCKED_REASON: &str = "RolloutsBlocked";
@@ -24,8 +24,10 @@ pub struct Cover {
 impl Cover {
     pub fn of(object: &impl Meta, blocks: &[Arc<RolloutBlock>]) -> Self {
         let overrides = object.annotation_list(annotation::BLOCK_OVERRIDE);
-        let covering = blocks.iter().filter(|block| [object.ns(), GLOBAL_BLOCKS_NAMESPACE].contains(&block.ns()));
-        let (overridden, holding) = covering.map(|block| block.qualified_name()).partition(|name| overrides.contains(name.as_str()));
+        let covering =
+            blocks.iter().filter(|block| [object.ns(), GLOBAL_BLOCKS_NAMESPACE].contains(&block.ns()));
+        let (overridden, holding) =
+            covering.map(|block| block.qualified_name()).partition(|name| overrides.contains(name.as_str()));
         Self { holding, overridden }
     }
 
@@ -46,16 +48,25 @@ impl Cover {
 }
 
 /// Brings a block's status up to date, given the objects that name it.
-pub fn status(block: &Arc<RolloutBlock>, applications: &[Arc<Application>], releases: &[Arc<Release>]) -> Option<Write<RolloutBlock>> {
+pub fn status(
+    block: &Arc<RolloutBlock>,
+    applications: &[Arc<Application>],
+    releases: &[Arc<Release>],
+) -> Option<Write<RolloutBlock>> {
     let overrides = BlockOverrides {
         application: join(applications.iter().map(|application| application.qualified_name())),
         release: join(releases.iter().map(|release| release.qualified_name())),
     };
-    Write::status(block, |block| block.status = Some(RolloutBlockStatus { observed_generation: block.metadata.generation, overrides }))
+    Write::status(block, |block| {
+        block.status = Some(RolloutBlockStatus { observed_generation: block.metadata.generation, overrides })
+    })
 }
 
 /// Sorts an object's overrides, and drops `gone`: a block that the API server says does not exist.
-pub fn tidy_overrides<K: Resource + Clone + PartialEq>(object: &Arc<K>, gone: Option<&str>) -> Option<Write<K>> {
+pub fn tidy_overrides<K: Resource + Clone + PartialEq>(
+    object: &Arc<K>,
+    gone: Option<&str>,
+) -> Option<Write<K>> {
     let mut overrides = object.annotation_list(annotation::BLOCK_OVERRIDE);
     overrides.retain(|name| Some(*name) != gone);
     Write::update(object, |object| object.annotate(annotation::BLOCK_OVERRIDE, join(&overrides)))

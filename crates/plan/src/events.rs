@@ -1,7 +1,9 @@
 //! The Events that a write deserves, worked out from what it changes.
 
 use slipway_api::condition::kind;
-use slipway_api::{Application, Condition, Conditions, Event, Meta, Release, Target, Truth, Write, annotation};
+use slipway_api::{
+    Application, Condition, Conditions, Event, Meta, Release, Target, Truth, Write, annotation,
+};
 
 use crate::blocks::OVERRIDDEN_REASON;
 
@@ -53,8 +55,10 @@ fn condition_changes(object_kind: &str, old: &[Condition], new: &[Condition]) ->
     let mut changes = Vec::new();
     for condition in new {
         let before = old.find(&condition.kind);
-        if before.is_none_or(|before| before.status != condition.status || before.reason != condition.reason) {
-            changes.push(format!("[{}] -> [{condition}]", before.map(ToString::to_string).unwrap_or_default()));
+        if before.is_none_or(|before| before.status != condition.status || before.reason != condition.reason)
+        {
+            changes
+                .push(format!("[{}] -> [{condition}]", before.map(ToString::to_string).unwrap_or_default()));
         }
         if condition.kind == kind::BLOCKED && before != Some(condition) {
             if condition.is_true() {

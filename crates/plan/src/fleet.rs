@@ -26,7 +26,9 @@ pub struct Pulse {
 impl Pulse {
     pub fn observe(&mut self, lease: Option<&Lease>, now: Timestamp) -> Agent {
         let spec = lease.and_then(|lease| lease.spec.as_ref());
-        let Some((renewed, seconds)) = spec.and_then(|spec| Some((spec.renew_time.as_ref()?.0, spec.lease_duration_seconds?))) else {
+        let Some((renewed, seconds)) =
+            spec.and_then(|spec| Some((spec.renew_time.as_ref()?.0, spec.lease_duration_seconds?)))
+        else {
             return Agent::Unseen;
         };
         let seen = match self.last {
@@ -35,7 +37,11 @@ impl Pulse {
             Some(_) => now,
         };
         self.last = Some((renewed, seen));
-        if now.duration_since(seen) < SignedDuration::from_secs(seconds.into()) { Agent::Running } else { Agent::Stopped }
+        if now.duration_since(seen) < SignedDuration::from_secs(seconds.into()) {
+            Agent::Running
+        } else {
+            Agent::Stopped
+        }
     }
 }
 
@@ -45,7 +51,9 @@ pub fn status(cluster: &Arc<Cluster>, health: &Health, now: Timestamp) -> Option
     let agent = match &health.link {
         Link::Connecting => return None,
         Link::Up(Agent::Running) => Condition::new(kind::AGENT_READY, true),
-        Link::Up(Agent::Stopped) => no_agent("LeaseExpired", "the agent no longer renews its Lease; see why `app` stopped there"),
+        Link::Up(Agent::Stopped) => {
+            no_agent("LeaseExpired", "the agent no longer renews its Lease; see why `app` stopped there")
+        }
         Link::Up(Agent::Unseen) => no_agent("NoLease", "no agent has run there; start `app` in that cluster"),
         Link::Down(cause) => {
             reachable = Condition::new(kind::REACHABLE, false).because("Unreachable", cause);
@@ -73,17 +81,23 @@ mod tests {
     fn an_agent_runs_while_its_lease_changes_whatever_its_clock_says() {
         use Agent::{Running, Stopped};
         // Each look is (our time, the Lease's time, verdict). The Lease lasts 40 s.
-        let cases: [(&str, &[(i64, i64, Agent)]); 3] = [
-            ("clocks agree", &[(1000, 995, Running), (1034, 995, Running), (1035, 995, Stopped), (1040, 1039, Running)]),
-            ("its clock is behind", &[(1000, 500, Stopped), (1010, 510, Running), (1050, 510, Stopped)]),
-            ("its clock is ahead", &[(1000, 9000, Running), (1040, 9000, Stopped)]),
+        let cases = [
+            (
+                "clocks agree",
+                vec![(1000, 995, Running), (1034, 995, Running), (1035, 995, Stopped), (1040, 1039, Running)],
+            ),
+            ("its clock is behind", vec![(1000, 500, Stopped), (1010, 510, Running), (1050, 510, Stopped)]),
+            ("its clock is ahead", vec![(1000, 9000, Running), (1040, 9000, Stopped)]),
         ];
         for (case, looks) in cases {
             let mut pulse = Pulse::default();
             for (now, renewed, verdict) in looks {
-                let [now, renewed] = [now, renewed].map(|second| Timestamp::from_second(*second).unwrap());
-                let lease = serde_json::from_value(json!({"spec": {"renewTime": renewed.to_string(), "leaseDurationSeconds": 40}})).unwrap();
-                assert_eq!(pulse.observe(Some(&lease), now), *verdict, "{case} at {now}");
+                let [now, renewed] = [now, renewed].map(|second| Timestamp::from_second(second).unwrap());
+                let lease = serde_json::from_value(
+                    json!({"spec": {"renewTime": renewed.to_string(), "leaseDurationSeconds": 40}}),
+                )
+                .unwrap();
+                assert_eq!(pulse.observe(Some(&lease), now), verdict, "{case} at {now}");
             }
         }
     }

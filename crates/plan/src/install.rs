@@ -6,7 +6,9 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 use slipway_api::condition::{kind, merge, reason};
-use slipway_api::{Condition, InstallationTarget, InstallationTargetStatus, Meta, Target, Truth, Write, annotation, label};
+use slipway_api::{
+    Condition, InstallationTarget, InstallationTargetStatus, Meta, Target, Truth, Write, annotation, label,
+};
 
 use crate::Timestamp;
 use crate::serving::{PodStage, Snapshot};
@@ -25,7 +27,10 @@ impl ObjectId {
     pub fn of(object: &Value, home: &str) -> Self {
         let text = |pointer| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
         Self {
-            group: text("/apiVersion").and_then(|version| version.split_once('/')).map_or("", |(group, _)| group).into(),
+            group: text("/apiVersion")
+                .and_then(|version| version.split_once('/'))
+                .map_or("", |(group, _)| group)
+                .into(),
             kind: text("/kind").unwrap_or_default().into(),
             namespace: text("/metadata/namespace").unwrap_or(home).into(),
             name: text("/metadata/name").unwrap_or_default().into(),
@@ -60,7 +65,9 @@ pub fn action(target: &InstallationTarget, object: &ObjectId, live: Option<&Obje
     let last_writer = label(label::OWNED_BY).or(label(label::RELEASE));
     match label(label::APP) {
         _ if object.is("", "Namespace") => Action::Keep,
-        None => Action::Refuse(format!("{object} exists and belongs to no Application; delete it, or rename it in the chart")),
+        None => Action::Refuse(format!(
+            "{object} exists and belongs to no Application; delete it, or rename it in the chart"
+        )),
         Some(owner) if Some(owner) != target.application_name() => {
             Action::Refuse(format!("{object} belongs to the Application {owner:?}; rename it in the chart"))
         }
@@ -71,11 +78,14 @@ pub fn action(target: &InstallationTarget, object: &ObjectId, live: Option<&Obje
 
 /// What is written over `live` to give it the rendered form.
 pub fn replacement(object: &ObjectId, rendered: &Value, live: &Value) -> Value {
-    let is_immutable = object.is("", "PersistentVolumeClaim") || object.is("", "Pod") || object.is("batch", "Job");
+    let is_immutable =
+        object.is("", "PersistentVolumeClaim") || object.is("", "Pod") || object.is("batch", "Job");
     let mut next = if is_immutable { live.clone() } else { rendered.clone() };
     let mut copy = |from: &Value, path: &[&str]| {
         let Some(value) = path.iter().try_fold(from, |value, key| value.get(key)) else { return };
-        let slot = path.iter().try_fold(&mut next, |value, key| (value.is_object() || value.is_null()).then(|| &mut value[key]));
+        let slot = path.iter().try_fold(&mut next, |value, key| {
+            (value.is_object() || value.is_null()).then(|| &mut value[key])
+        });
         slot.into_iter().for_each(|slot| *slot = value.clone());
     };
     if is_immutable {
@@ -85,10 +95,15 @@ pub fn replacement(object: &ObjectId, rendered: &Value, live: &Value) -> Value {
             keys.for_each(|key| copy(rendered, &["metadata", field, key]));
         }
     }
-    ["resourceVersion", "finalizers", "ownerReferences"].into_iter().for_each(|field| copy(live, &["metadata", field]));
+    ["resourceVersion", "finalizers", "ownerReferences"]
+        .into_iter()
+        .for_each(|field| copy(live, &["metadata", field]));
     if object.is("", "Service") {
         ["clusterIP", "clusterIPs"].into_iter().for_each(|field| copy(live, &["spec", field]));
-        if [live, rendered].iter().all(|service| service["metadata"]["labels"][label::LB] == label::LB_PRODUCTION) {
+        if [live, rendered]
+            .iter()
+            .all(|service| service["metadata"]["labels"][label::LB] == label::LB_PRODUCTION)
+        {
             copy(live, &["spec", "selector"]);
             copy(live, &["metadata", "annotations", annotation::WRITTEN_FOR]);
         }
@@ -102,10 +117,13 @@ pub fn adoption(rendered: &Value, live: &ObjectMeta) -> Option<Value> {
     let mut metadata = json!({});
     let owners = live.owner_references.as_deref().unwrap_or_default();
     if owners.iter().any(is_legacy_owner) {
-        metadata["ownerReferences"] = json!(Vec::from_iter(owners.iter().filter(|owner| !is_legacy_owner(owner))));
+        metadata["ownerReferences"] =
+            json!(Vec::from_iter(owners.iter().filter(|owner| !is_legacy_owner(owner))));
     }
     let replicas = &rendered["metadata"]["annotations"][annotation::CHART_REPLICAS];
-    if replicas.is_string() && !live.annotations.as_ref().is_some_and(|known| known.contains_key(annotation::CHART_REPLICAS)) {
+    if replicas.is_string()
+        && !live.annotations.as_ref().is_some_and(|known| known.contains_key(annotation::CHART_REPLICAS))
+    {
         metadata["annotations"][annotation::CHART_REPLICAS] = replicas.clone();
     }
     if metadata == json!({}) {
@@ -125,25 +143,52 @@ pub const ANCHOR_SUFFIX: &str = "-anchor";
 
 /// A late `uninstall` from an older plan must find nothing running to remove.
 pub fn may_uninstall(release: &str, snapshot: &Snapshot) -> Result<(), String> {
-    let is_asked_for = snapshot.capacity_targets.iter().any(|target| target.name() == release && target.spec.percent > 0);
-    let is_scaled_up = snapshot.deployments.iter().any(|deployment| deployment.release == release && deployment.replicas > 0);
-    let has_pods = snapshot.pods.iter().any(|pod| pod.release() == Some(release) && pod.stage != PodStage::Gone);
-    if is_asked_for || is_scaled_up || has_pods { Err("waiting for its pods to be drained and removed".into()) } else { Ok(()) }
+    let is_asked_for =
+        snapshot.capacity_targets.iter().any(|target| target.name() == release && target.spec.percent > 0);
+    let is_scaled_up = snapshot
+        .deployments
+        .iter()
+        .any(|deployment| deployment.release == release && deployment.replicas > 0);
+    let has_pods =
+        snapshot.pods.iter().any(|pod| pod.release() == Some(release) && pod.stage != PodStage::Gone);
+    if is_asked_for || is_scaled_up || has_pods {
+        Err("waiting for its pods to be drained and removed".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// The other Releases whose objects must outlive this one: those that stay, and those that still run.
-pub fn survivors<'a>(release: &str, targets: &'a [Arc<InstallationTarget>], snapshot: &'a Snapshot) -> BTreeSet<&'a str> {
+pub fn survivors<'a>(
+    release: &str,
+    targets: &'a [Arc<InstallationTarget>],
+    snapshot: &'a Snapshot,
+) -> BTreeSet<&'a str> {
     let has_deployment = snapshot.deployments.iter().map(|deployment| deployment.release.as_str());
-    let is_going = |name: &str| targets.iter().any(|target| target.name() == name && target.spec.uninstall) && may_uninstall(name, snapshot).is_ok();
-    targets.iter().map(|target| target.name()).chain(has_deployment).filter(|name| *name != release && !is_going(name)).collect()
+    let is_going = |name: &str| {
+        targets.iter().any(|target| target.name() == name && target.spec.uninstall)
+            && may_uninstall(name, snapshot).is_ok()
+    };
+    targets
+        .iter()
+        .map(|target| target.name())
+        .chain(has_deployment)
+        .filter(|name| *name != release && !is_going(name))
+        .collect()
 }
 
 /// What goes with a Release: its objects, last installed first, except those that another still needs.
 /// If that is not known (`None`), only objects named after the Release go. Claims hold data and
 /// namespaces hold other people's objects, so neither ever goes.
-pub fn removable<'a>(rendered_as: &str, own: &'a [ObjectId], needed: Option<&[ObjectId]>) -> Vec<&'a ObjectId> {
+pub fn removable<'a>(
+    rendered_as: &str,
+    own: &'a [ObjectId],
+    needed: Option<&[ObjectId]>,
+) -> Vec<&'a ObjectId> {
     let is_kept = |object: &ObjectId| object.is("", "PersistentVolumeClaim") || object.is("", "Namespace");
-    let is_needed = |object: &ObjectId| needed.map_or(!object.name.contains(rendered_as), |needed| needed.contains(object));
+    let is_needed = |object: &ObjectId| {
+        needed.map_or(!object.name.contains(rendered_as), |needed| needed.contains(object))
+    };
     own.iter().rev().filter(|object| !is_kept(object) && !is_needed(object)).collect()
 }
 
@@ -162,7 +207,11 @@ pub enum Outcome {
     Failed(String),
 }
 
-pub fn status(target: &Arc<InstallationTarget>, outcome: &Outcome, now: Timestamp) -> Option<Write<InstallationTarget>> {
+pub fn status(
+    target: &Arc<InstallationTarget>,
+    outcome: &Outcome,
+    now: Timestamp,
+) -> Option<Write<InstallationTarget>> {
     let mut operational = Condition::new(kind::OPERATIONAL, true);
     let unready = |reason, message: &str| Condition::new(kind::READY, false).because(reason, message);
     let ready = match outcome {
@@ -178,7 +227,11 @@ pub fn status(target: &Arc<InstallationTarget>, outcome: &Outcome, now: Timestam
     };
     let conditions = merge(target.conditions(), vec![operational, ready], now);
     Write::status(target, |target| {
-        target.status = Some(InstallationTargetStatus { observed_generation: target.metadata.generation, conditions, clusters: None });
+        target.status = Some(InstallationTargetStatus {
+            observed_generation: target.metadata.generation,
+            conditions,
+            clusters: None,
+        });
     })
 }
 

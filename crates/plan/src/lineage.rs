@@ -46,7 +46,9 @@ pub enum Ownership {
 pub fn ownership(release: &Release, application: Option<&Application>) -> Ownership {
     match release.owner("Application") {
         None => Ownership::Nobody,
-        Some(owner) if application.is_some_and(|application| application.uid() == owner.uid) => Ownership::Ours,
+        Some(owner) if application.is_some_and(|application| application.uid() == owner.uid) => {
+            Ownership::Ours
+        }
         Some(_) => Ownership::Foreign,
     }
 }
@@ -73,7 +75,8 @@ impl<'a> Lineage<'a> {
 
         let mut members = Vec::new();
         for release in &snapshot.releases {
-            let mut member = Member::from_targets(release.name(), found.remove(release.name()).unwrap_or_default());
+            let mut member =
+                Member::from_targets(release.name(), found.remove(release.name()).unwrap_or_default());
             let chosen = release.chosen_clusters();
             member.placed = release.placed_clusters();
             // While a new choice is awaited, it stays where it is.
@@ -90,7 +93,9 @@ impl<'a> Lineage<'a> {
             members.push(remnant);
         }
         // Two racing creations can share a generation. The one that the template asks for is the newer.
-        let asked_for = |member: &Member| member.release.is_some_and(|r| r.spec.environment.same_as(&application.spec.template));
+        let asked_for = |member: &Member| {
+            member.release.is_some_and(|r| r.spec.environment.same_as(&application.spec.template))
+        };
         members.sort_by(|a, b| {
             let rank = |member: &Member| (member.generation, member.release.is_some());
             rank(a).cmp(&rank(b)).then_with(|| asked_for(a).cmp(&asked_for(b))).then(a.name.cmp(b.name))
@@ -107,7 +112,10 @@ impl<'a> Lineage<'a> {
     /// succeeds it, the older Releases know less than the clusters do.
     pub fn remnant_ahead_of(&self, generation: Option<i64>) -> Option<&Member<'a>> {
         self.members.iter().rev().find(|member| {
-            member.release.is_none() && !member.deleted && member.holds_something() && Some(member.generation) > generation
+            member.release.is_none()
+                && !member.deleted
+                && member.holds_something()
+                && Some(member.generation) > generation
         })
     }
 
@@ -120,21 +128,27 @@ impl<'a> Lineage<'a> {
     pub fn is_surplus(&self, index: usize, contender: usize) -> bool {
         let newer = self.members.get(index + 1..contender).unwrap_or_default();
         let kept_before_it = newer.iter().filter(|member| member.complete && !member.deleted).count();
-        index != contender && (!self.members[index].complete || kept_before_it >= self.application.history_limit())
+        index != contender
+            && (!self.members[index].complete || kept_before_it >= self.application.history_limit())
     }
 }
 
 impl<'a> Member<'a> {
     fn from_targets(name: &'a str, targets: BTreeMap<&'a str, &'a Targets>) -> Self {
         let record = Record::newest(targets.values().filter_map(|targets| targets.record()));
-        let staying = |targets: &Targets| !targets.installation.as_ref().is_some_and(|target| target.spec.uninstall);
+        let staying =
+            |targets: &Targets| !targets.installation.as_ref().is_some_and(|target| target.spec.uninstall);
         Self {
             name,
             release: None,
             generation: record.as_ref().map_or(-1, |record| record.generation.into()),
             complete: record.as_ref().is_some_and(|record| record.complete),
             deleted: false,
-            chosen: targets.iter().filter(|(_, targets)| staying(targets)).map(|(cluster, _)| *cluster).collect(),
+            chosen: targets
+                .iter()
+                .filter(|(_, targets)| staying(targets))
+                .map(|(cluster, _)| *cluster)
+                .collect(),
             placed: targets.keys().copied().collect(),
             targets,
             record,

@@ -20,16 +20,25 @@ pub fn choose<'a>(
 ) -> Result<BTreeSet<&'a str>, Shortfall> {
     let fail = |reason, message| Err(Shortfall { reason, message });
     let needed = requirements.capabilities();
-    if let Some((_, twice)) = needed.iter().enumerate().find(|(index, name)| needed[..*index].contains(name)) {
-        return fail("DuplicateCapabilityRequirement", format!("capability {twice:?} is required twice; list it once"));
+    if let Some((_, twice)) = needed.iter().enumerate().find(|(index, name)| needed[..*index].contains(name))
+    {
+        return fail(
+            "DuplicateCapabilityRequirement",
+            format!("capability {twice:?} is required twice; list it once"),
+        );
     }
-    let mut ranked: Vec<_> = clusters.iter().filter(|c| c.is_schedulable() && !c.is_terminating()).map(|c| (score(application, c), c)).collect();
+    let mut ranked: Vec<_> = clusters
+        .iter()
+        .filter(|c| c.is_schedulable() && !c.is_terminating())
+        .map(|c| (score(application, c), c))
+        .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.name().cmp(b.1.name())));
 
     let mut chosen = BTreeSet::new();
     for region in &requirements.regions {
         let (name, count) = (&region.name, region.count());
-        let mut fitting: Vec<_> = ranked.iter().map(|(_, cluster)| *cluster).filter(|c| c.spec.region == *name).collect();
+        let mut fitting: Vec<_> =
+            ranked.iter().map(|(_, cluster)| *cluster).filter(|c| c.spec.region == *name).collect();
         if fitting.len() < count {
             let message = format!(
                 "region {name:?} has {} schedulable clusters and {count} are required; join one or change clusterRequirements",
@@ -37,7 +46,9 @@ pub fn choose<'a>(
             );
             return fail("NotEnoughClustersInRegion", message);
         }
-        fitting.retain(|cluster| needed.iter().all(|need| cluster.spec.capabilities.iter().flatten().any(|has| has == need)));
+        fitting.retain(|cluster| {
+            needed.iter().all(|need| cluster.spec.capabilities.iter().flatten().any(|has| has == need))
+        });
         if fitting.len() < count {
             let message = format!(
                 "region {name:?} has {} schedulable clusters with the capabilities {needed:?} and {count} are required; join one or change clusterRequirements",
@@ -48,7 +59,10 @@ pub fn choose<'a>(
         chosen.extend(fitting.into_iter().take(count).map(|cluster| cluster.name()));
     }
     if chosen.is_empty() {
-        return fail("NoRegionsSpecified", "clusterRequirements.regions asks for no cluster; name a region".into());
+        return fail(
+            "NoRegionsSpecified",
+            "clusterRequirements.regions asks for no cluster; name a region".into(),
+        );
     }
     Ok(chosen)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::{
-    Application, CapacityTarget, Chart, Cluster, InstallationTarget, Record, Release, RolloutBlock, TrafficTarget, label,
+    Application, CapacityTarget, Chart, Cluster, InstallationTarget, Record, Release, RolloutBlock,
+    TrafficTarget, label,
 };
 
 #[derive(Clone, Debug, Default)]

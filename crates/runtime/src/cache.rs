@@ -50,7 +50,12 @@ impl Source {
     }
 
     pub fn dynamic(resource: ApiResource) -> Self {
-        Self { resource, namespace: None, config: watcher::Config::default(), keys: |head| application_key(head).into_iter().collect() }
+        Self {
+            resource,
+            namespace: None,
+            config: watcher::Config::default(),
+            keys: |head| application_key(head).into_iter().collect(),
+        }
     }
 
     pub fn within(self, namespace: &str) -> Self {
@@ -165,7 +170,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// The objects under a key, by name, if they are fit to decide on.
     pub fn get(&self, key: &str) -> Result<Vec<Arc<V>>, Unusable> {
         let state = self.state.read();
-        if state.awaited.get(key).is_some_and(|(version, since)| *version > state.seen && since.elapsed() < OWN_WRITE_PATIENCE) {
+        if state
+            .awaited
+            .get(key)
+            .is_some_and(|(version, since)| *version > state.seen && since.elapsed() < OWN_WRITE_PATIENCE)
+        {
             return Err(Unusable::Behind);
         }
         let entries = state.index.get(key).into_iter().flatten().filter_map(|name| state.objects.get(name));
@@ -175,7 +184,13 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// The decodable objects under a key, however far behind the cache is.
     pub fn peek(&self, key: &str) -> Vec<Arc<V>> {
         let state = self.state.read();
-        state.index.get(key).into_iter().flatten().filter_map(|name| state.objects.get(name)?.value.as_ref().ok().cloned()).collect()
+        state
+            .index
+            .get(key)
+            .into_iter()
+            .flatten()
+            .filter_map(|name| state.objects.get(name)?.value.as_ref().ok().cloned())
+            .collect()
     }
 
     /// Every decodable object.
@@ -255,7 +270,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
     fn entry(&self, raw: &Raw) -> Entry<V> {
         let value = (self.decode)(raw.json.get()).map(Arc::new).map_err(|error| {
-            let message = format!("{} {} cannot be read: {error}", self.source.resource.kind, raw.head.qualified_name());
+            let message = format!(
+                "{} {} cannot be read: {error}",
+                self.source.resource.kind,
+                raw.head.qualified_name()
+            );
             tracing::warn!("{message}");
             message
         });
@@ -277,7 +296,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
         let plural = &self.source.resource.plural;
         let message = match error {
             watcher::Error::InitialListFailed(cause) => {
-                let remedy = if status_code(cause) == Some(404) { "; install its CustomResourceDefinition" } else { "" };
+                let remedy = if status_code(cause) == Some(404) {
+                    "; install its CustomResourceDefinition"
+                } else {
+                    ""
+                };
                 let message = format!("cannot list {plural}: {}{remedy}", describe(cause).trim());
                 self.listed.send_replace(Some(Err(message.clone())));
                 message
@@ -294,4 +317,3 @@ impl<V: Send + Sync + 'static> Cache<V> {
 fn version_of(head: &Head) -> u64 {
     head.0.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
-

@@ -15,14 +15,22 @@ use crate::metrics;
 impl Connection {
     pub async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let master = self.master.as_ref().filter(|url| !url.is_empty()).map(|url| url.parse().with_context(|| format!("--master {url:?} is not a URL"))).transpose()?;
+        let master = self
+            .master
+            .as_ref()
+            .filter(|url| !url.is_empty())
+            .map(|url| url.parse().with_context(|| format!("--master {url:?} is not a URL")))
+            .transpose()?;
         let loaded = match self.kubeconfig.as_ref().filter(|path| !path.as_os_str().is_empty()) {
             Some(path) => {
-                let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
+                let file = Kubeconfig::read_from(path)
+                    .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
                 Config::from_custom_kubeconfig(file, &options).await.map_err(anyhow::Error::from)
             }
             None if self.context.is_some() => Config::from_kubeconfig(&options).await.map_err(Into::into),
-            None => Config::infer().await.or_else(|error| master.clone().map(Config::new).ok_or(error.into())),
+            None => {
+                Config::infer().await.or_else(|error| master.clone().map(Config::new).ok_or(error.into()))
+            }
         };
         let mut config = loaded.context("no cluster to talk to; check --kubeconfig and --context")?;
         config.cluster_url = master.unwrap_or(config.cluster_url);
@@ -51,9 +59,15 @@ pub fn impersonate(client: &Client, user: &str) -> Result<Client> {
     Ok(Client::new(service, client.default_namespace()))
 }
 
-async fn call(client: Client, request: Request<Body>, host: String, deadline: Duration) -> Result<Response<Body>, BoxError> {
+async fn call(
+    client: Client,
+    request: Request<Body>,
+    host: String,
+    deadline: Duration,
+) -> Result<Response<Body>, BoxError> {
     let method = request.method().clone();
-    let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+    let is_watch =
+        request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     let resource = resource_of(request.uri().path());
     let started = Instant::now();
     let exchange = async {
@@ -64,10 +78,20 @@ async fn call(client: Client, request: Request<Body>, host: String, deadline: Du
         let (head, body) = response.into_parts();
         Ok::<_, BoxError>(Response::from_parts(head, body.collect_bytes().await?.into()))
     };
-    let outcome = tokio::time::timeout(deadline, exchange).await.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into()));
+    let outcome = tokio::time::timeout(deadline, exchange)
+        .await
+        .unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into()));
     let status = outcome.as_ref().ok().map(Response::status);
-    metrics::REST_REQUESTS.with_label_values(&[status.as_ref().map_or("<error>", |status| status.as_str()), method.as_str(), &host]).inc();
-    metrics::REST_LATENCY.with_label_values(&[method.as_str(), &host, &resource, &is_watch.to_string()]).observe(started.elapsed().as_secs_f64());
+    metrics::REST_REQUESTS
+        .with_label_values(&[
+            status.as_ref().map_or("<error>", |status| status.as_str()),
+            method.as_str(),
+            &host,
+        ])
+        .inc();
+    metrics::REST_LATENCY
+        .with_label_values(&[method.as_str(), &host, &resource, &is_watch.to_string()])
+        .observe(started.elapsed().as_secs_f64());
     outcome
 }
 

@@ -24,7 +24,9 @@ impl Recorder {
         let (backlog, mut events) = mpsc::channel::<core::Event>(BACKLOG);
         let sender = async move {
             while let Some(event) = events.recv().await {
-                if let Err(error) = Api::namespaced(client.clone(), event.ns()).create(&post_params(), &event).await {
+                if let Err(error) =
+                    Api::namespaced(client.clone(), event.ns()).create(&post_params(), &event).await
+                {
                     tracing::debug!(%error, "an Event was not recorded");
                 }
             }

@@ -66,13 +66,21 @@ impl RunFlags {
 
     /// Which of the `known` controllers run.
     pub fn controllers(&self, known: &[&'static str]) -> Result<BTreeSet<&'static str>> {
-        let names = |list: &[String]| -> BTreeSet<String> { list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect() };
+        let names = |list: &[String]| -> BTreeSet<String> {
+            list.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+        };
         let (enable, disable) = (names(&self.enable), names(&self.disable));
-        if let Some(unknown) = enable.union(&disable).find(|name| *name != "all" && !known.contains(&name.as_str())) {
+        if let Some(unknown) =
+            enable.union(&disable).find(|name| *name != "all" && !known.contains(&name.as_str()))
+        {
             bail!("there is no controller {unknown:?}; --enable and --disable take {}", known.join(", "));
         }
         let lists = |names: &BTreeSet<String>, name: &str| names.contains(name) || names.contains("all");
-        Ok(known.iter().copied().filter(|name| (enable.is_empty() || lists(&enable, name)) && !lists(&disable, name)).collect())
+        Ok(known
+            .iter()
+            .copied()
+            .filter(|name| (enable.is_empty() || lists(&enable, name)) && !lists(&disable, name))
+            .collect())
     }
 }
 
@@ -86,7 +94,8 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
 /// Rewrites Go's `-name` to `--name`, and puts `run` first where there is no command.
 pub fn normalize(command: &Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     fn has_flag(command: &Command, name: &str) -> bool {
-        command.get_arguments().any(|flag| flag.get_long() == Some(name)) || command.get_subcommands().any(|inner| has_flag(inner, name))
+        command.get_arguments().any(|flag| flag.get_long() == Some(name))
+            || command.get_subcommands().any(|inner| has_flag(inner, name))
     }
     let mut arguments: Vec<OsString> = arguments.into_iter().collect();
     for argument in arguments.iter_mut().skip(1) {
@@ -97,9 +106,17 @@ pub fn normalize(command: &Command, arguments: impl IntoIterator<Item = OsString
         }
     }
     // Only global flags may come before a command, and each of those takes a value.
-    let is_global = |text: &str| command.get_arguments().any(|flag| text.strip_prefix("--").and_then(|rest| rest.split('=').next()) == flag.get_long());
+    let is_global = |text: &str| {
+        command
+            .get_arguments()
+            .any(|flag| text.strip_prefix("--").and_then(|rest| rest.split('=').next()) == flag.get_long())
+    };
     let mut position = 1;
-    while let Some(text) = arguments.get(position).and_then(|argument| argument.to_str()).filter(|text| text.starts_with("--") && is_global(text)) {
+    while let Some(text) = arguments
+        .get(position)
+        .and_then(|argument| argument.to_str())
+        .filter(|text| text.starts_with("--") && is_global(text))
+    {
         position += if text.contains('=') { 1 } else { 2 };
     }
     let next = arguments.get(position).and_then(|argument| argument.to_str());
@@ -136,7 +153,8 @@ mod tests {
 
     #[test]
     fn flags_are_taken_as_go_takes_them() {
-        let (connection, flags) = parse("mgmt -kubeconfig crds -workers=3 --rest-timeout 1m30s -v 4 -logtostderr -metrics-addr :9");
+        let (connection, flags) =
+            parse("mgmt -kubeconfig crds -workers=3 --rest-timeout 1m30s -v 4 -logtostderr -metrics-addr :9");
         let flags = flags.unwrap();
         assert_eq!(connection.kubeconfig, Some("crds".into()));
         assert_eq!((flags.workers.get(), flags.rest_timeout.as_secs(), flags.verbosity), (3, 90, 4));
@@ -151,9 +169,19 @@ mod tests {
 
     #[test]
     fn disable_wins_and_an_unknown_name_is_fatal() {
-        let controllers = |line| parse(line).1.unwrap().controllers(&["a", "b", "c"]).map(Vec::from_iter).map_err(|error| error.to_string());
+        let controllers = |line| {
+            parse(line)
+                .1
+                .unwrap()
+                .controllers(&["a", "b", "c"])
+                .map(Vec::from_iter)
+                .map_err(|error| error.to_string())
+        };
         assert_eq!(controllers("mgmt -enable a,b -disable b"), Ok(vec!["a"]));
         assert_eq!(controllers("mgmt -disable=a"), Ok(vec!["b", "c"]));
-        assert_eq!(controllers("mgmt -enable d"), Err("there is no controller \"d\"; --enable and --disable take a, b, c".into()));
+        assert_eq!(
+            controllers("mgmt -enable d"),
+            Err("there is no controller \"d\"; --enable and --disable take a, b, c".into())
+        );
     }
 }

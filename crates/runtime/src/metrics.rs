@@ -6,11 +6,15 @@ use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts};
 
 pub(crate) static REST_REQUESTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    register(IntCounterVec::new(Opts::new("shipper_rest_client_requests_total", "Calls to API servers."), &["code", "method", "host"]))
+    register(IntCounterVec::new(
+        Opts::new("shipper_rest_client_requests_total", "Calls to API servers."),
+        &["code", "method", "host"],
+    ))
 });
 
 pub(crate) static REST_LATENCY: LazyLock<HistogramVec> = LazyLock::new(|| {
-    let options = HistogramOpts::new("shipper_rest_client_latency_seconds", "Time until an API server answers.");
+    let options =
+        HistogramOpts::new("shipper_rest_client_latency_seconds", "Time until an API server answers.");
     register(HistogramVec::new(options, &["verb", "host", "gvr", "watch"]))
 });
 

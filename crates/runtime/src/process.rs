@@ -29,7 +29,11 @@ pub fn exit_code(outcome: Result<()>) -> ExitCode {
 pub fn init_logs(verbosity: u8) {
     let default = if verbosity >= 4 { "warn,slipway=debug,kube=off" } else { "warn,slipway=info,kube=off" };
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
 }
 
 /// Resolves on SIGTERM or Ctrl-C. The handlers are in place as soon as this returns.
@@ -64,14 +68,26 @@ impl Tasks {
 
     /// Serves `/metrics`, `/healthz` and `/readyz`.
     pub async fn serve_probes(&mut self, address: SocketAddr) -> Result<()> {
-        let listener = tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another --metrics-addr"))?;
+        let listener = tokio::net::TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}; choose another --metrics-addr"))?;
         let ready = self.ready.clone();
-        let readiness = move || async move { if ready.load(Ordering::Relaxed) { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "starting\n") } };
+        let readiness = move || async move {
+            if ready.load(Ordering::Relaxed) {
+                (StatusCode::OK, "ok\n")
+            } else {
+                (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+            }
+        };
         let metrics = || async {
             let page = prometheus::TextEncoder::new().encode_to_string(&prometheus::gather());
-            page.map(|page| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page)).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+            page.map(|page| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], page))
+                .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
         };
-        let routes = Router::new().route("/metrics", get(metrics)).route("/healthz", get(|| async { "ok\n" })).route("/readyz", get(readiness));
+        let routes = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/healthz", get(|| async { "ok\n" }))
+            .route("/readyz", get(readiness));
         self.spawn_fallible(async move { Ok(axum::serve(listener, routes).await?) });
         Ok(())
     }

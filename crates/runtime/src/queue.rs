@@ -65,7 +65,11 @@ pub fn backoff(failures: u32) -> Duration {
 impl Queue {
     /// Its metrics are published under each of `names`.
     pub fn new(names: &[&str]) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), added: Notify::new(), metrics: names.iter().map(|name| QueueMetrics::new(name)).collect() })
+        Arc::new(Self {
+            state: Mutex::default(),
+            added: Notify::new(),
+            metrics: names.iter().map(|name| QueueMetrics::new(name)).collect(),
+        })
     }
 
     pub fn add(&self, key: &str) {

@@ -35,7 +35,8 @@ impl From<kube::Error> for WriteError {
         let kube::Error::Api(status) = &error else { return Self::Unanswered(describe(&error)) };
         let details = status.details.as_ref();
         let is_about_namespace = details.is_some_and(|details| {
-            (status.code == 404 && details.kind == "namespaces") || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+            (status.code == 404 && details.kind == "namespaces")
+                || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
         });
         match status.code {
             _ if is_about_namespace => Self::NoNamespace,
@@ -48,9 +49,15 @@ impl From<kube::Error> for WriteError {
 }
 
 /// A kind that can be written.
-pub trait Writable: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub trait Writable:
+    Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Writable for K {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static>
+    Writable for K
+{
+}
 
 pub fn post_params() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false }
@@ -63,11 +70,18 @@ pub fn patch_params() -> PatchParams {
 /// Deletes only this very version of the object, and leaves its dependents to the garbage collector.
 pub fn delete_params(object: &impl Meta) -> DeleteParams {
     let meta = object.object_meta();
-    DeleteParams::background().preconditions(Preconditions { uid: meta.uid.clone(), resource_version: meta.resource_version.clone() })
+    DeleteParams::background().preconditions(Preconditions {
+        uid: meta.uid.clone(),
+        resource_version: meta.resource_version.clone(),
+    })
 }
 
 /// Writes, and keeps `cache` from being used until it shows the result.
-pub async fn apply<K: Writable>(client: &Client, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
+pub async fn apply<K: Writable>(
+    client: &Client,
+    cache: &Cache<K>,
+    write: &Write<K>,
+) -> Result<(), WriteError> {
     let object = write.object();
     let (name, url) = (object.name(), Request::new(K::url_path(&(), object.meta().namespace.as_deref())));
     let body = || serde_json::to_vec(object).map_err(kube::Error::SerdeError);
@@ -92,7 +106,8 @@ pub async fn patch<K: Resource<DynamicType = ()>, V: Send + Sync + 'static>(
     name: &str,
     patch: Value,
 ) -> Result<(), WriteError> {
-    let request = Request::new(K::url_path(&(), Some(namespace))).patch(name, &patch_params(), &Patch::Merge(patch));
+    let request =
+        Request::new(K::url_path(&(), Some(namespace))).patch(name, &patch_params(), &Patch::Merge(patch));
     send(client, cache, request).await
 }
 
@@ -124,7 +139,8 @@ fn difference(from: &Value, to: &Value) -> Option<Value> {
     let Value::Object(new) = to else { return (!to.is_null()).then(|| to.clone()) };
     let empty = Map::new();
     let old = from.as_object().unwrap_or(&empty);
-    let mut patch: Map<_, _> = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null)).collect();
+    let mut patch: Map<_, _> =
+        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null)).collect();
     for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
         patch.insert(key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)?);
     }
@@ -141,7 +157,10 @@ mod tests {
     fn a_patch_holds_only_what_changed() {
         let from = json!({"same": null, "gone": 1, "map": {"a": 1, "b": 2}, "list": [1]});
         let to = json!({"same": null, "map": {"a": 1, "b": 3}, "list": [1, null], "new": {}});
-        assert_eq!(difference(&from, &to), Some(json!({"gone": null, "map": {"b": 3}, "list": [1, null], "new": {}})));
+        assert_eq!(
+            difference(&from, &to),
+            Some(json!({"gone": null, "map": {"b": 3}, "list": [1, null], "new": {}}))
+        );
     }
 
     #[test]

@@ -1,0 +1,64 @@
+//! Local fleets for tests and for people: real etcd, API servers, controller managers and schedulers
+//! on loopback, with no root and no Docker. Only the kubelet is simulated, so no container runs.
+
+mod audit;
+pub mod charts;
+mod control_plane;
+pub mod example;
+mod fleet;
+mod kubelet;
+pub mod observer;
+mod process;
+mod sandbox;
+pub mod tools;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+pub use self::audit::Call;
+pub use self::control_plane::ControlPlane;
+pub use self::fleet::{Fleet, Program, Programs};
+pub use self::kubelet::SimulatedKubelet;
+pub use self::process::{Port, Process};
+pub use self::sandbox::{MANAGEMENT, Sandbox};
+
+/// Long enough for a busy machine. It is reached only when something is wrong.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new(".")).into()
+}
+
+/// Cargo, in the workspace.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    // What cargo has set for this program would make build scripts run again.
+    let is_about_us = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_about_us)) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(workspace());
+    cargo
+}
+
+/// Waits until `check` succeeds. If it never does, its last error says what was seen instead.
+pub async fn until<T, F: Future<Output = Result<T>>>(what: &str, check: impl Fn() -> F) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match check().await {
+            Ok(value) => return Ok(value),
+            Err(error) if started.elapsed() > PATIENCE => {
+                return Err(anyhow!("gave up waiting until {what}: {error:#}"));
+            }
+            Err(_) => {
+                tokio::time::sleep(
+                    (started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
+                )
+                .await
+            }
+        }
+    }
+}

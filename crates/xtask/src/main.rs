@@ -1,1 +1,82 @@
-fn main(){}
+//! `cargo xtask …`: the commands for working on Slipway.
+
+mod crds;
+mod demo;
+mod resident;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use clap::Parser;
+use slipway_runtime::process::{exit_code, stop_signal};
+use slipway_sandbox::tools::Tools;
+use slipway_sandbox::workspace;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Roll an example out to two local clusters, step by step
+    Demo,
+    /// Run every test
+    Test {
+        /// Passed to `cargo test`, such as a part of the names of the tests to run
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Start local clusters with Slipway in them, and leave them running
+    Up(resident::Flags),
+    /// Stop what `up` started
+    Down,
+    /// What `up` leaves running
+    #[command(hide = true)]
+    Host(resident::Flags),
+    /// Write the generated CRDs to crds/
+    Crds {
+        /// Only fail if they are out of date
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    exit_code(run(Task::parse()).await)
+}
+
+async fn run(task: Task) -> Result<()> {
+    let stop = stop_signal()?;
+    let work = async {
+        match task {
+            Task::Demo => demo::run().await,
+            Task::Test { arguments } => test(&arguments).await,
+            Task::Up(flags) => resident::up(&flags).await,
+            Task::Down => resident::down().await,
+            Task::Host(flags) => resident::host(&flags).await,
+            Task::Crds { check } => crds::run(check),
+        }
+    };
+    // Dropping the work stops its sandbox.
+    tokio::select! {
+        outcome = work => outcome,
+        () = stop => bail!("stopped by a signal"),
+    }
+}
+
+async fn test(arguments: &[String]) -> Result<()> {
+    // Fetched here, where the progress can be seen.
+    Tools::get().await?;
+    let mut cargo = tokio::process::Command::from(slipway_sandbox::cargo());
+    let status = cargo
+        .args(["test", "--workspace", "--no-fail-fast"])
+        .args(arguments)
+        .kill_on_drop(true)
+        .status()
+        .await?;
+    ensure!(status.success(), "some tests failed; the sandbox's logs are in {}", logs("e2e").display());
+    Ok(())
+}
+
+fn logs(name: &str) -> PathBuf {
+    workspace().join("target/sandbox").join(name)
+}

@@ -49,9 +49,12 @@ impl Catalogue {
         let mut other_version = None;
         for age in [Duration::MAX, FRESH_FOR_A_MISS] {
             let served = self.no_older_than(age).await?;
-            let mut versions = served.kinds.iter().filter(|kind| object.is(&kind.resource.group, &kind.resource.kind));
+            let mut versions =
+                served.kinds.iter().filter(|kind| object.is(&kind.resource.group, &kind.resource.kind));
             other_version = versions.clone().next().cloned();
-            if let Some(kind) = versions.find(|kind| api_version.is_none_or(|wanted| kind.resource.api_version == wanted)) {
+            if let Some(kind) =
+                versions.find(|kind| api_version.is_none_or(|wanted| kind.resource.api_version == wanted))
+            {
                 return Ok(Some(kind.clone()));
             }
         }
@@ -63,7 +66,10 @@ impl Catalogue {
         if let Some(served) = known.as_ref().filter(|served| served.fetched.elapsed() < age) {
             return Ok(served.clone());
         }
-        let served = self.fetch().await.map_err(|error| Halt::by(error, "cannot find out which kinds the cluster serves"))?;
+        let served = self
+            .fetch()
+            .await
+            .map_err(|error| Halt::by(error, "cannot find out which kinds the cluster serves"))?;
         Ok(known.insert(Arc::new(served)).clone())
     }
 
@@ -77,17 +83,24 @@ impl Catalogue {
         for group in discovery.groups() {
             let mut versions: Vec<_> = group.versions().collect();
             versions.sort_by_key(|version| *version != group.preferred_version_or_latest());
-            kinds.extend(versions.into_iter().flat_map(|version| group.versioned_resources(version)).map(|(resource, can)| Kind {
-                resource,
-                is_namespaced: can.scope == Scope::Namespaced,
-                is_listable: can.supports_operation(verbs::LIST),
-            }));
+            kinds.extend(versions.into_iter().flat_map(|version| group.versioned_resources(version)).map(
+                |(resource, can)| Kind {
+                    resource,
+                    is_namespaced: can.scope == Scope::Namespaced,
+                    is_listable: can.supports_operation(verbs::LIST),
+                },
+            ));
         }
-        let names = |Kind { resource, .. }: &Kind| [resource.api_version.clone(), format!("{}/{}", resource.api_version, resource.kind)];
+        let names = |Kind { resource, .. }: &Kind| {
+            [resource.api_version.clone(), format!("{}/{}", resource.api_version, resource.kind)]
+        };
         let mut api_versions: Vec<_> = kinds.iter().flat_map(names).collect();
         api_versions.sort();
         api_versions.dedup();
-        let capabilities = Capabilities { kubernetes_version: self.client.apiserver_version().await?.git_version, api_versions };
+        let capabilities = Capabilities {
+            kubernetes_version: self.client.apiserver_version().await?.git_version,
+            api_versions,
+        };
         Ok(Served { kinds, capabilities, fetched: Instant::now() })
     }
 }

@@ -30,9 +30,19 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn ensure(&mut self, target: &InstallationTarget, object: &ObjectId, rendered: &Value) -> Result<(), Halt> {
+    async fn ensure(
+        &mut self,
+        target: &InstallationTarget,
+        object: &ObjectId,
+        rendered: &Value,
+    ) -> Result<(), Halt> {
         let api_version = rendered["apiVersion"].as_str().unwrap_or_default();
-        let kind = self.shared.catalogue.find(object, Some(api_version)).await?.ok_or_else(|| not_served(object, api_version))?;
+        let kind = self
+            .shared
+            .catalogue
+            .find(object, Some(api_version))
+            .await?
+            .ok_or_else(|| not_served(object, api_version))?;
         let Some(watch) = self.shared.inventory.watch(&self.tenant, object, &kind).await else {
             self.shared.context.installation_queue.add_after(self.key, UNWATCHED_PERIOD);
             return self.write(target, object, &kind, rendered).await.map(drop);
@@ -42,16 +52,27 @@ impl Pass<'_> {
         }
         let namespace = if kind.is_namespaced { &object.namespace } else { "" };
         // An earlier write of this pass may be to the same kind, so the cache is not waited for.
-        let cached = watch.cache.get(&format!("{namespace}/{}", target.application_name().unwrap_or_default())).unwrap_or_default();
+        let cached = watch
+            .cache
+            .get(&format!("{namespace}/{}", target.application_name().unwrap_or_default()))
+            .unwrap_or_default();
         let live = cached.iter().find(|live| live.name.as_ref() == Some(&object.name));
-        if !live.is_some_and(|live| action(target, object, Some(live)) == Action::Keep && adoption(rendered, live).is_none()) {
+        if !live.is_some_and(|live| {
+            action(target, object, Some(live)) == Action::Keep && adoption(rendered, live).is_none()
+        }) {
             watch.cache.expect(&self.write(target, object, &kind, rendered).await?);
         }
         Ok(())
     }
 
     /// Decides on the object as the API server has it, and returns it as it then is.
-    async fn write(&self, target: &InstallationTarget, object: &ObjectId, kind: &Kind, rendered: &Value) -> Result<ObjectMeta, Halt> {
+    async fn write(
+        &self,
+        target: &InstallationTarget,
+        object: &ObjectId,
+        kind: &Kind,
+        rendered: &Value,
+    ) -> Result<ObjectMeta, Halt> {
         let api = self.tenant.api(kind, &object.namespace);
         let failed = |error| Halt::by(error, format_args!("cannot install {object}"));
         let body = |value: Value| {
@@ -59,20 +80,27 @@ impl Pass<'_> {
             if api_version != kind.resource.api_version {
                 return Err(not_served(object, api_version));
             }
-            let malformed = |error| Halt::Report(Outcome::Refused(format!("the metadata of {object} is malformed: {error}")));
+            let malformed = |error| {
+                Halt::Report(Outcome::Refused(format!("the metadata of {object} is malformed: {error}")))
+            };
             serde_json::from_value::<DynamicObject>(value).map_err(malformed)
         };
         let live = api.get_opt(&object.name).await.map_err(failed)?;
         let written = match (action(target, object, live.as_ref().map(|live| &live.metadata)), live) {
             (Action::Refuse(message), _) => return Err(Halt::Report(Outcome::Refused(message))),
-            (Action::Create, _) | (_, None) => api.create(&post_params(), &body(rendered.clone())?).await.map_err(failed)?,
+            (Action::Create, _) | (_, None) => {
+                api.create(&post_params(), &body(rendered.clone())?).await.map_err(failed)?
+            }
             (action, Some(mut live)) => {
                 if let Some(patch) = adoption(rendered, &live.metadata) {
                     let owners = live.metadata.owner_references.iter().flatten();
                     for anchor in owners.filter(|owner| is_legacy_owner(owner) && owner.kind == "ConfigMap") {
                         self.drop_anchor(&anchor.name).await?;
                     }
-                    live = api.patch(&object.name, &patch_params(), &Patch::Merge(patch)).await.map_err(failed)?;
+                    live = api
+                        .patch(&object.name, &patch_params(), &Patch::Merge(patch))
+                        .await
+                        .map_err(failed)?;
                 }
                 if action == Action::Replace {
                     let next = replacement(object, rendered, &serde_json::json!(live));
@@ -86,8 +114,13 @@ impl Pass<'_> {
 
     /// Deletes an anchor of Shipper 0.10's. What it owns stays.
     pub(super) async fn drop_anchor(&self, name: &str) -> Result<(), Halt> {
-        match Api::<ConfigMap>::namespaced(self.tenant.client.clone(), &self.tenant.namespace).delete(name, &DeleteParams::orphan()).await {
-            Err(error) if status_code(&error) != Some(404) => Err(Halt::by(error, format_args!("cannot delete the ConfigMap {name}"))),
+        match Api::<ConfigMap>::namespaced(self.tenant.client.clone(), &self.tenant.namespace)
+            .delete(name, &DeleteParams::orphan())
+            .await
+        {
+            Err(error) if status_code(&error) != Some(404) => {
+                Err(Halt::by(error, format_args!("cannot delete the ConfigMap {name}")))
+            }
             _ => Ok(()),
         }
     }

@@ -53,13 +53,17 @@ impl Inventory {
         let source = if is_shared || !kind.is_namespaced { source } else { source.within(&object.namespace) };
         let cache = Cache::with_decoder(source, metadata);
         let client = if is_shared { self.context.client.clone() } else { tenant.client.clone() };
-        let (queue, home) = (self.context.installation_queue.clone(), (!is_shared).then(|| tenant.namespace.clone()));
+        let (queue, home) =
+            (self.context.installation_queue.clone(), (!is_shared).then(|| tenant.namespace.clone()));
         // The cache files an object under its own namespace, which may not be its Application's.
         let changed = move |key: &str| match home.as_ref().zip(key.split_once('/')) {
             Some((home, (_, application))) => queue.add(&format!("{home}/{application}")),
             None => queue.add(key),
         };
-        let watch = Arc::new(Watch { cache: cache.clone(), _task: AbortOnDropHandle::new(tokio::spawn(cache.run(client, changed))) });
+        let watch = Arc::new(Watch {
+            cache: cache.clone(),
+            _task: AbortOnDropHandle::new(tokio::spawn(cache.run(client, changed))),
+        });
         watches.retain(|_, watch| watch.strong_count() > 0);
         watches.insert(scope, Arc::downgrade(&watch));
         watch
@@ -73,6 +77,9 @@ fn metadata(json: &str) -> serde_json::Result<ObjectMeta> {
     }
     let Envelope { mut metadata } = serde_json::from_str(json)?;
     metadata.managed_fields = None;
-    metadata.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| key == annotation::CHART_REPLICAS));
+    metadata
+        .annotations
+        .iter_mut()
+        .for_each(|annotations| annotations.retain(|key, _| key == annotation::CHART_REPLICAS));
     Ok(metadata)
 }

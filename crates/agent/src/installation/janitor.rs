@@ -5,7 +5,9 @@ use std::sync::Arc;
 use kube::api::{DeleteParams, ListParams, ObjectMeta};
 use slipway_api::{InstallationTarget, Meta, label};
 use slipway_chart::render_name;
-use slipway_plan::install::{ANCHOR_SUFFIX, ObjectId, Outcome, is_legacy_owner, may_uninstall, removable, survivors};
+use slipway_plan::install::{
+    ANCHOR_SUFFIX, ObjectId, Outcome, is_legacy_owner, may_uninstall, removable, survivors,
+};
 use slipway_plan::serving::Snapshot;
 use slipway_runtime::client::status_code;
 use slipway_runtime::write::delete_params;
@@ -14,12 +16,17 @@ use super::render::secret_name;
 use super::{Halt, Pass};
 
 impl Pass<'_> {
-    pub(super) async fn uninstall(&mut self, target: &InstallationTarget, all: &[Arc<InstallationTarget>]) -> Result<(), Halt> {
+    pub(super) async fn uninstall(
+        &mut self,
+        target: &InstallationTarget,
+        all: &[Arc<InstallationTarget>],
+    ) -> Result<(), Halt> {
         let release = target.name();
         let snapshot = self.shared.context.snapshot(self.key)?;
         may_uninstall(release, &snapshot).map_err(|wait| Halt::Report(Outcome::Waiting(wait)))?;
         self.bind().await?;
-        let has_deployment = |release: &str| snapshot.deployments.iter().any(|deployment| deployment.release == release);
+        let has_deployment =
+            |release: &str| snapshot.deployments.iter().any(|deployment| deployment.release == release);
 
         let own = match self.objects_of(release, all).await? {
             Some(objects) => objects,
@@ -41,19 +48,30 @@ impl Pass<'_> {
         // It lists what there is to remove, so it goes last.
         self.memory.manifests.remove(target.uid());
         match self.tenant.secrets().delete(&secret_name(release), &DeleteParams::default()).await {
-            Err(error) if status_code(&error) != Some(404) => Err(Halt::by(error, "cannot delete the rendered chart")),
+            Err(error) if status_code(&error) != Some(404) => {
+                Err(Halt::by(error, "cannot delete the rendered chart"))
+            }
             _ => Ok(()),
         }
     }
 
     /// `None` if the Release's chart was never rendered here.
-    async fn objects_of(&self, release: &str, targets: &[Arc<InstallationTarget>]) -> Result<Option<Vec<ObjectId>>, Halt> {
-        let known = targets.iter().find(|target| target.name() == release).and_then(|target| self.memory.manifests.get(target.uid()));
+    async fn objects_of(
+        &self,
+        release: &str,
+        targets: &[Arc<InstallationTarget>],
+    ) -> Result<Option<Vec<ObjectId>>, Halt> {
+        let known = targets
+            .iter()
+            .find(|target| target.name() == release)
+            .and_then(|target| self.memory.manifests.get(target.uid()));
         let manifest = match known {
             Some(manifest) => Some(manifest.clone()),
             None => self.stored(release).await?.map(Arc::new),
         };
-        Ok(manifest.map(|manifest| manifest.objects.iter().map(|object| ObjectId::of(object, &self.tenant.namespace)).collect()))
+        Ok(manifest.map(|manifest| {
+            manifest.objects.iter().map(|object| ObjectId::of(object, &self.tenant.namespace)).collect()
+        }))
     }
 
     /// Finds by their label the objects of a Release that Shipper installed and we never rendered.
@@ -65,15 +83,21 @@ impl Pass<'_> {
             let resource = &kind.resource;
             let objects = match self.tenant.api(kind, namespace).list_metadata(&labelled).await {
                 Err(error) if matches!(status_code(&error), Some(403 | 404)) => continue,
-                outcome => outcome.map_err(|error| Halt::by(error, format_args!("cannot list {}", resource.plural)))?,
+                outcome => outcome
+                    .map_err(|error| Halt::by(error, format_args!("cannot list {}", resource.plural)))?,
             };
             // Pods, ReplicaSets and endpoints inherit the label, and go with what made them.
-            let is_derived = |meta: &ObjectMeta| resource.kind == "Endpoints" || meta.owner_references.iter().flatten().any(|owner| !is_legacy_owner(owner));
-            found.extend(objects.iter().filter(|object| !is_derived(&object.metadata)).map(|object| ObjectId {
-                group: resource.group.clone(),
-                kind: resource.kind.clone(),
-                namespace: namespace.clone(),
-                name: object.name().into(),
+            let is_derived = |meta: &ObjectMeta| {
+                resource.kind == "Endpoints"
+                    || meta.owner_references.iter().flatten().any(|owner| !is_legacy_owner(owner))
+            };
+            found.extend(objects.iter().filter(|object| !is_derived(&object.metadata)).map(|object| {
+                ObjectId {
+                    group: resource.group.clone(),
+                    kind: resource.kind.clone(),
+                    namespace: namespace.clone(),
+                    name: object.name().into(),
+                }
             }));
         }
         // The Deployment is the sign that there is something to search for, so it is removed last.
@@ -81,7 +105,12 @@ impl Pass<'_> {
         Ok(found)
     }
 
-    async fn remove(&self, target: &InstallationTarget, object: &ObjectId, snapshot: &Snapshot) -> Result<(), Halt> {
+    async fn remove(
+        &self,
+        target: &InstallationTarget,
+        object: &ObjectId,
+        snapshot: &Snapshot,
+    ) -> Result<(), Halt> {
         let Some(kind) = self.shared.catalogue.find(object, None).await? else { return Ok(()) };
         let api = self.tenant.api(&kind, &object.namespace);
         let failed = |error| Halt::by(error, format_args!("cannot remove {object}"));
@@ -91,9 +120,15 @@ impl Pass<'_> {
             Err(error) if status_code(&error) == Some(403) => None,
             outcome => outcome.map_err(failed)?,
         };
-        let Some(mut live) = live.filter(|live| live.label(label::APP) == target.application_name()) else { return Ok(()) };
+        let Some(mut live) = live.filter(|live| live.label(label::APP) == target.application_name()) else {
+            return Ok(());
+        };
         // It goes only as it was when we saw it at zero.
-        if let Some(idle) = snapshot.deployments.iter().find(|deployment| object.is("apps", "Deployment") && deployment.name == object.name) {
+        if let Some(idle) = snapshot
+            .deployments
+            .iter()
+            .find(|deployment| object.is("apps", "Deployment") && deployment.name == object.name)
+        {
             live.metadata.resource_version = Some(idle.resource_version.clone());
         }
         match api.delete(&object.name, &delete_params(&live)).await {

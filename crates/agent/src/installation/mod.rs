@@ -75,9 +75,9 @@ impl Halt {
         let message = format!("{doing}: {}", describe(&error));
         match status_code(&error) {
             Some(409) => Self::Again(WriteError::Stale.into()),
-            Some(403) if message.contains(slipway_api::DEPLOYER) => {
-                Self::Report(Outcome::Refused(format!("{message}; an admin can grant that account more by RBAC")))
-            }
+            Some(403) if message.contains(slipway_api::DEPLOYER) => Self::Report(Outcome::Refused(format!(
+                "{message}; an admin can grant that account more by RBAC"
+            ))),
             Some(400 | 403 | 404 | 413 | 422) => Self::Report(Outcome::Refused(message)),
             _ => Self::Report(Outcome::Failed(message)),
         }
@@ -99,7 +99,11 @@ pub fn start(context: &Arc<Context>, tasks: &mut Tasks) -> Result<()> {
         inventory: Inventory::new(context),
         memories: Mutex::default(),
     });
-    tasks.spawn(context.clone().work(context.installation_queue.clone(), move |key, slot| controllers.clone().pass(key, slot)));
+    tasks.spawn(
+        context
+            .clone()
+            .work(context.installation_queue.clone(), move |key, slot| controllers.clone().pass(key, slot)),
+    );
     Ok(())
 }
 
@@ -111,11 +115,14 @@ impl Controllers {
         let mut targets = self.context.installations.get(&key)?;
         let tenant = Tenant::new(&self.context.client, namespace_of(&key))?;
         let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
-        let is_current = |uid: &String| targets.iter().any(|target| target.uid() == uid && !target.is_uninstalled());
+        let is_current =
+            |uid: &String| targets.iter().any(|target| target.uid() == uid && !target.is_uninstalled());
         memory.manifests.retain(|uid, _| is_current(uid));
         memory.bad_charts.retain(|uid, (_, until)| is_current(uid) && *until > Instant::now());
         // Repair waits for no repository, and a missing shared object comes back in its right form.
-        targets.sort_by_key(|target| (!memory.manifests.contains_key(target.uid()), target.spec.uninstall, !target.spec.can_override));
+        targets.sort_by_key(|target| {
+            (!memory.manifests.contains_key(target.uid()), target.spec.uninstall, !target.spec.can_override)
+        });
 
         let mut pass = Pass { shared: &self, key: &key, tenant, memory: &mut memory, slot };
         let mut outcome = Ok(());
@@ -130,13 +137,21 @@ impl Controllers {
 }
 
 impl Pass<'_> {
-    async fn enforce(&mut self, target: &Arc<InstallationTarget>, all: &[Arc<InstallationTarget>]) -> Result<()> {
+    async fn enforce(
+        &mut self,
+        target: &Arc<InstallationTarget>,
+        all: &[Arc<InstallationTarget>],
+    ) -> Result<()> {
         let context = &self.shared.context;
-        if target.is_uninstalled() || !context.runs(if target.spec.uninstall { "janitor" } else { "installation" }) {
+        if target.is_uninstalled()
+            || !context.runs(if target.spec.uninstall { "janitor" } else { "installation" })
+        {
             return Ok(());
         }
         let work = match namespaces::check(&context.flags, target.ns()) {
-            Ok(()) if target.spec.uninstall => self.uninstall(target, all).await.map(|()| Outcome::Uninstalled),
+            Ok(()) if target.spec.uninstall => {
+                self.uninstall(target, all).await.map(|()| Outcome::Uninstalled)
+            }
             Ok(()) => self.install(target).await.map(|()| Outcome::Installed),
             Err(_) if target.spec.uninstall => Ok(Outcome::Uninstalled),
             Err(refusal) => Ok(Outcome::Refused(refusal)),

@@ -42,10 +42,19 @@ impl Pass<'_> {
 
     pub(super) async fn stored(&self, release: &str) -> Result<Option<Manifest>, Halt> {
         let name = secret_name(release);
-        let secret = self.tenant.secrets().get_opt(&name).await.map_err(|error| Halt::by(error, format_args!("cannot read the Secret {name}")))?;
-        let decode = |secret: Secret| Manifest::decode(&secret.data.unwrap_or_default().remove(SECRET_KEY).unwrap_or_default().0);
+        let secret = self
+            .tenant
+            .secrets()
+            .get_opt(&name)
+            .await
+            .map_err(|error| Halt::by(error, format_args!("cannot read the Secret {name}")))?;
+        let decode = |secret: Secret| {
+            Manifest::decode(&secret.data.unwrap_or_default().remove(SECRET_KEY).unwrap_or_default().0)
+        };
         secret.map(decode).transpose().map_err(|error| {
-            Halt::Report(Outcome::Failed(format!("the Secret {name} cannot be used: {error}; if you delete it, the chart is rendered again")))
+            Halt::Report(Outcome::Failed(format!(
+                "the Secret {name} cannot be used: {error}; if you delete it, the chart is rendered again"
+            )))
         })
     }
 
@@ -62,16 +71,29 @@ impl Pass<'_> {
                 values: spec.values.as_ref(),
                 capabilities: &served.capabilities,
             };
-            let documents = shared.helm.render(&request).await.map_err(|error| (error.to_string(), RENDER_AGAIN))?;
-            shape(documents, target.name(), &target.metadata.labels.clone().unwrap_or_default()).map_err(|error| (error.to_string(), RENDER_AGAIN))
+            let documents =
+                shared.helm.render(&request).await.map_err(|error| (error.to_string(), RENDER_AGAIN))?;
+            shape(documents, target.name(), &target.metadata.labels.clone().unwrap_or_default())
+                .map_err(|error| (error.to_string(), RENDER_AGAIN))
         };
         let mut manifest = self.slot.idle(work).await.map_err(|(message, stands_for)| {
-            self.memory.bad_charts.insert(target.uid().into(), (message.clone(), Instant::now() + stands_for));
+            self.memory
+                .bad_charts
+                .insert(target.uid().into(), (message.clone(), Instant::now() + stands_for));
             Halt::Report(Outcome::BadChart(message))
         })?;
         // Shipper's Helm may have named the Deployment otherwise, and a Release has only one.
-        if let Some(running) = shared.context.deployments.peek(self.key).iter().find(|deployment| deployment.release == target.name()) {
-            let deployments = manifest.objects.iter_mut().filter(|object| ObjectId::of(object, target.ns()).is("apps", "Deployment"));
+        if let Some(running) = shared
+            .context
+            .deployments
+            .peek(self.key)
+            .iter()
+            .find(|deployment| deployment.release == target.name())
+        {
+            let deployments = manifest
+                .objects
+                .iter_mut()
+                .filter(|object| ObjectId::of(object, target.ns()).is("apps", "Deployment"));
             deployments.for_each(|deployment| deployment["metadata"]["name"] = running.name.as_str().into());
         }
         Ok(manifest)
@@ -90,6 +112,8 @@ impl Pass<'_> {
         secret.set_label(label::APP, target.application_name().unwrap_or_default());
         secret.set_label(label::RELEASE, target.name());
         let stored = self.tenant.secrets().create(&post_params(), &secret).await;
-        stored.map(drop).map_err(|error| Halt::by(error, format_args!("cannot keep the rendered chart in the Secret {name}")))
+        stored.map(drop).map_err(|error| {
+            Halt::by(error, format_args!("cannot keep the rendered chart in the Secret {name}"))
+        })
     }
 }

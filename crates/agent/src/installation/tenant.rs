@@ -24,7 +24,10 @@ pub struct Tenant {
 
 impl Tenant {
     pub fn new(agent: &Client, namespace: &str) -> Result<Self> {
-        Ok(Self { namespace: namespace.into(), client: impersonate(agent, &format!("system:serviceaccount:{namespace}:{DEPLOYER}"))? })
+        Ok(Self {
+            namespace: namespace.into(),
+            client: impersonate(agent, &format!("system:serviceaccount:{namespace}:{DEPLOYER}"))?,
+        })
     }
 
     pub fn api(&self, kind: &Kind, namespace: &str) -> Api<DynamicObject> {
@@ -45,15 +48,29 @@ impl Tenant {
         if bindings.get_metadata_opt(DEPLOYER).await.map_err(failed)?.is_some() {
             return Ok(());
         }
-        let account = Subject { kind: "ServiceAccount".into(), name: DEPLOYER.into(), namespace: Some(self.namespace.clone()), api_group: None };
+        let account = Subject {
+            kind: "ServiceAccount".into(),
+            name: DEPLOYER.into(),
+            namespace: Some(self.namespace.clone()),
+            api_group: None,
+        };
         let binding = RoleBinding {
             metadata: ObjectMeta { name: Some(DEPLOYER.into()), ..ObjectMeta::default() },
-            role_ref: RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: "ClusterRole".into(), name: DEPLOYER.into() },
+            role_ref: RoleRef {
+                api_group: "rbac.authorization.k8s.io".into(),
+                kind: "ClusterRole".into(),
+                name: DEPLOYER.into(),
+            },
             subjects: Some(vec![account]),
         };
         bindings.create(&post_params(), &binding).await.map_err(failed)?;
         let takes_effect = async {
-            while self.secrets().get_metadata_opt(DEPLOYER).await.is_err_and(|error| status_code(&error) == Some(403)) {
+            while self
+                .secrets()
+                .get_metadata_opt(DEPLOYER)
+                .await
+                .is_err_and(|error| status_code(&error) == Some(403))
+            {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         };

@@ -5,12 +5,15 @@ use super::*;
 
 const RELEASE: &str = "shop-1a2b-0";
 const DEPLOYMENT: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: shop-1a2b-0-web}\nspec: {replicas: 3, template: {metadata: {labels: {team: chart}}}}\n";
-const SERVICE: &str = "apiVersion: v1\nkind: Service\nmetadata: {name: shop}\nspec: {selector: {app: shop}}\n";
+const SERVICE: &str =
+    "apiVersion: v1\nkind: Service\nmetadata: {name: shop}\nspec: {selector: {app: shop}}\n";
 
 fn shaped(documents: &[&str], extra_labels: &[(&str, &str)]) -> Result<Vec<Value>, String> {
     let labels = [(label::APP, "shop"), (label::RELEASE, RELEASE), ("team", "retail")];
-    let labels = labels.iter().chain(extra_labels).map(|(key, value)| (key.to_string(), value.to_string())).collect();
-    let documents = crate::helm::parse(documents.join("---\n").as_bytes()).map_err(|error| error.to_string())?;
+    let labels =
+        labels.iter().chain(extra_labels).map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let documents =
+        crate::helm::parse(documents.join("---\n").as_bytes()).map_err(|error| error.to_string())?;
     shape(documents, RELEASE, &labels).map(|manifest| manifest.objects).map_err(|error| error.to_string())
 }
 
@@ -18,23 +21,36 @@ fn shaped(documents: &[&str], extra_labels: &[(&str, &str)]) -> Result<Vec<Value
 fn the_deployment_starts_at_zero_under_its_own_name_and_our_labels_win() {
     let objects = shaped(&[DEPLOYMENT, SERVICE], &[]).unwrap();
     let labels = json!({"shipper-app": "shop", "shipper-release": RELEASE, "shipper-owned-by": RELEASE, "team": "retail"});
-    assert_eq!(objects[1]["metadata"], json!({"name": "shop-1a2b-0-web", "labels": labels, "annotations": {annotation::CHART_REPLICAS: "3"}}));
-    assert_eq!(objects[1]["spec"], json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}));
+    assert_eq!(
+        objects[1]["metadata"],
+        json!({"name": "shop-1a2b-0-web", "labels": labels, "annotations": {annotation::CHART_REPLICAS: "3"}})
+    );
+    assert_eq!(
+        objects[1]["spec"],
+        json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}})
+    );
 }
 
 #[test]
 fn the_replica_count_defaults_to_one_and_may_be_zero() {
     for (written, total) in [("null", "1"), ("0", "0"), ("1e+06", "1000000")] {
-        let objects = shaped(&[&DEPLOYMENT.replace("replicas: 3", &format!("replicas: {written}")), SERVICE], &[]).unwrap();
+        let objects =
+            shaped(&[&DEPLOYMENT.replace("replicas: 3", &format!("replicas: {written}")), SERVICE], &[])
+                .unwrap();
         assert_eq!(objects[1]["metadata"]["annotations"][annotation::CHART_REPLICAS], total);
     }
 }
 
 #[test]
 fn only_the_traffic_service_gets_our_selector() {
-    let labelled = SERVICE.replace("{name: shop}", "{name: main, labels: {shipper-lb: production}}").replace("{app: shop}", "{app: shop, instance: shop-1a2b-0-web, release: shop-1a2b-0}");
+    let labelled = SERVICE
+        .replace("{name: shop}", "{name: main, labels: {shipper-lb: production}}")
+        .replace("{app: shop}", "{app: shop, instance: shop-1a2b-0-web, release: shop-1a2b-0}");
     let objects = shaped(&[DEPLOYMENT, SERVICE, &labelled], &[(label::HELM_WORKAROUND, "true")]).unwrap();
-    assert_eq!(objects[0]["spec"]["selector"], json!({"app": "shop", "shipper-app": "shop", "shipper-traffic-status": "enabled"}));
+    assert_eq!(
+        objects[0]["spec"]["selector"],
+        json!({"app": "shop", "shipper-app": "shop", "shipper-traffic-status": "enabled"})
+    );
     assert_eq!(objects[1]["spec"]["selector"], json!({"app": "shop"}));
     assert_eq!(objects[1]["metadata"]["labels"].get(label::LB), None);
 }
@@ -42,9 +58,28 @@ fn only_the_traffic_service_gets_our_selector() {
 #[test]
 fn objects_are_ordered_by_kind_and_then_by_name() {
     let other = |kind, name| format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: {name}}}\n");
-    let objects = shaped(&[&other("Zebra", "a"), DEPLOYMENT, &other("Apple", "a"), &other("Secret", "b"), SERVICE, &other("Secret", "a")], &[]).unwrap();
-    let order: Vec<_> = objects.iter().map(|object| format!("{}/{}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap())).collect();
-    assert_eq!(order, ["Secret/a", "Secret/b", "Service/shop", "Deployment/shop-1a2b-0-web", "Apple/a", "Zebra/a"]);
+    let objects = shaped(
+        &[
+            &other("Zebra", "a"),
+            DEPLOYMENT,
+            &other("Apple", "a"),
+            &other("Secret", "b"),
+            SERVICE,
+            &other("Secret", "a"),
+        ],
+        &[],
+    )
+    .unwrap();
+    let order: Vec<_> = objects
+        .iter()
+        .map(|object| {
+            format!("{}/{}", object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap())
+        })
+        .collect();
+    assert_eq!(
+        order,
+        ["Secret/a", "Secret/b", "Service/shop", "Deployment/shop-1a2b-0-web", "Apple/a", "Zebra/a"]
+    );
 }
 
 #[test]
@@ -52,9 +87,15 @@ fn a_chart_that_breaks_a_rule_is_told_which() {
     let cases: [(&[&str], &str); 9] = [
         (&[SERVICE], "exactly one apps/v1 Deployment, and it renders 0"),
         (&[&DEPLOYMENT.replace("shop-1a2b-0-web", "web"), SERVICE], "must contain {{ .Release.Name }}"),
-        (&[&DEPLOYMENT.replace("replicas: 3", "replicas: many"), SERVICE], "spec.replicas must be a whole number"),
+        (
+            &[&DEPLOYMENT.replace("replicas: 3", "replicas: many"), SERVICE],
+            "spec.replicas must be a whole number",
+        ),
         (&[DEPLOYMENT], "renders 0 Services"),
-        (&[DEPLOYMENT, SERVICE, &SERVICE.replace("name: shop", "name: other")], "renders 2 Services, 0 of them labelled"),
+        (
+            &[DEPLOYMENT, SERVICE, &SERVICE.replace("name: shop", "name: other")],
+            "renders 2 Services, 0 of them labelled",
+        ),
         (&[DEPLOYMENT, SERVICE, SERVICE], "renders Service \"shop\" twice"),
         (&[DEPLOYMENT, &SERVICE.replace("app: shop", "release: x")], "enable-helm-release-workaround"),
         (&[DEPLOYMENT, &SERVICE.replace("{app: shop}", "[a]")], "spec.selector must be a map"),

@@ -35,24 +35,34 @@ impl<'a> Credentials<'a> {
     }
 
     pub async fn issue(&self, config: &Config, cluster_secret: &mut Secret) -> Result<()> {
-        let mut request = Secret { type_: Some("kubernetes.io/service-account-token".into()), ..Secret::default() };
+        let mut request =
+            Secret { type_: Some("kubernetes.io/service-account-token".into()), ..Secret::default() };
         request.metadata.generate_name = Some(format!("{}-token-", self.account));
         request.annotate(ACCOUNT, self.account);
         request.set_label(label::RBAC_DOMAIN, "application");
         let name = self.tokens.create(&post_params(), &request).await?.name().to_owned();
         let filled = async {
             loop {
-                if let Some(data) = self.tokens.get(&name).await?.data.filter(|data| data.contains_key("token")) {
+                if let Some(data) =
+                    self.tokens.get(&name).await?.data.filter(|data| data.contains_key("token"))
+                {
                     return anyhow::Ok(data);
                 }
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
-        let late = || format!("the cluster put no token in the Secret {name}; see whether its controller manager runs");
+        let late = || {
+            format!("the cluster put no token in the Secret {name}; see whether its controller manager runs")
+        };
         let mut data = tokio::time::timeout(TOKEN_PATIENCE, filled).await.ok().with_context(late)??;
         data.retain(|key, _| key == "token" || (key == "ca.crt" && config.accept_invalid_certs));
         // The server may be behind a proxy with a certificate of its own, so we trust what the kubeconfig does.
-        data.extend(config.root_cert.as_deref().map(|certificates| ("ca.crt".into(), ByteString(pem(certificates).into()))));
+        data.extend(
+            config
+                .root_cert
+                .as_deref()
+                .map(|certificates| ("ca.crt".into(), ByteString(pem(certificates).into()))),
+        );
         cluster_secret.data = Some(data);
         cluster_secret.annotate(SOURCE, name);
         Ok(())
@@ -60,7 +70,10 @@ impl<'a> Credentials<'a> {
 
     pub async fn revoke_all_but(&self, cluster_secret: &Secret) -> Result<()> {
         let ours = self.tokens.list_metadata(&ListParams::default().labels(label::RBAC_DOMAIN)).await?;
-        for token in ours.iter().filter(|token| token.annotation(ACCOUNT) == Some(self.account) && Some(token.name()) != cluster_secret.annotation(SOURCE)) {
+        for token in ours.iter().filter(|token| {
+            token.annotation(ACCOUNT) == Some(self.account)
+                && Some(token.name()) != cluster_secret.annotation(SOURCE)
+        }) {
             self.tokens.delete(token.name(), &DeleteParams::default()).await?;
         }
         Ok(())

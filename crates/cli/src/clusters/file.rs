@@ -27,7 +27,8 @@ pub struct Entry {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>> {
-    let file: File = serde_saphyr::from_slice(bytes).context("it must hold applicationClusters, a list with a name and a region in each entry")?;
+    let file: File = serde_saphyr::from_slice(bytes)
+        .context("it must hold applicationClusters, a list with a name and a region in each entry")?;
     ensure!(!file.application_clusters.is_empty(), "applicationClusters is empty; list the clusters to join");
     Ok(file.application_clusters)
 }
@@ -36,11 +37,21 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>> {
 pub fn check(entries: &[Entry]) -> Result<()> {
     let mut seen = BTreeSet::new();
     for Entry { name, region, api_master, .. } in entries {
-        ensure!(is_dns_subdomain(name), "{name:?} cannot name a cluster; use lower-case letters, digits, dashes and dots");
+        ensure!(
+            is_dns_subdomain(name),
+            "{name:?} cannot name a cluster; use lower-case letters, digits, dashes and dots"
+        );
         ensure!(seen.insert(name), "the cluster {name} is listed twice; give each its own name");
         ensure!(!region.trim().is_empty(), "the cluster {name} has an empty region; name one");
-        let is_url = |text: &String| ["https://", "http://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()));
-        ensure!(api_master.as_ref().is_none_or(is_url), "apiMaster of the cluster {name} must be a URL that starts with https://");
+        let is_url = |text: &String| {
+            ["https://", "http://"]
+                .iter()
+                .any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()))
+        };
+        ensure!(
+            api_master.as_ref().is_none_or(is_url),
+            "apiMaster of the cluster {name} must be a URL that starts with https://"
+        );
     }
     Ok(())
 }
@@ -50,14 +61,19 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Vec<Entry>, String> {
-        parse(text.as_bytes()).and_then(|entries| check(&entries).map(|()| entries)).map_err(|error| format!("{error:#}"))
+        parse(text.as_bytes())
+            .and_then(|entries| check(&entries).map(|()| entries))
+            .map_err(|error| format!("{error:#}"))
     }
 
     #[test]
     fn shippers_file_is_read() {
         let entries = read("managementClusters: [{name: hub}]\napplicationClusters:\n- {name: eu-1, region: eu, scheduler: {weight: 5}}\n").unwrap();
         let scheduler = Some(ClusterScheduler { weight: Some(5), ..ClusterScheduler::default() });
-        assert_eq!(entries, [Entry { name: "eu-1".into(), region: "eu".into(), scheduler, ..Entry::default() }]);
+        assert_eq!(
+            entries,
+            [Entry { name: "eu-1".into(), region: "eu".into(), scheduler, ..Entry::default() }]
+        );
     }
 
     #[test]

@@ -59,11 +59,20 @@ impl Flags {
     fn entries(&self) -> Result<Vec<Entry>> {
         let Some((name, region)) = self.name.clone().zip(self.region.clone()) else {
             let path = self.file.clone().unwrap_or("clusters.yaml".into());
-            let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}; give -f FILE, or --name and --region", path.display()))?;
+            let bytes = std::fs::read(&path).with_context(|| {
+                format!("cannot read {}; give -f FILE, or --name and --region", path.display())
+            })?;
             return file::parse(&bytes).with_context(|| format!("cannot use {}", path.display()));
         };
         let capabilities = Some(self.capability.clone()).filter(|list| !list.is_empty());
-        Ok(vec![Entry { name, region, context: self.app_context.clone(), capabilities, labels: Some(self.label.iter().cloned().collect()), ..Entry::default() }])
+        Ok(vec![Entry {
+            name,
+            region,
+            context: self.app_context.clone(),
+            capabilities,
+            labels: Some(self.label.iter().cloned().collect()),
+            ..Entry::default()
+        }])
     }
 }
 
@@ -74,15 +83,25 @@ pub async fn run(connection: &Connection, flags: &Flags) -> Result<()> {
     for entry in &entries {
         let context = entry.context.clone().unwrap_or(entry.name.clone());
         let connection = Connection { context: Some(context.clone()), master: None, ..connection.clone() };
-        configs.push(connection.config().await.with_context(|| format!("cannot use the context {context:?} for the cluster {}", entry.name))?);
+        configs.push(
+            connection.config().await.with_context(|| {
+                format!("cannot use the context {context:?} for the cluster {}", entry.name)
+            })?,
+        );
     }
     let management = connect(connection.config().await?, DEADLINE)?;
-    Api::<Cluster>::all(management.clone()).list_metadata(&ListParams::default().limit(1)).await.map_err(|error| match status_code(&error) {
-        Some(404) => anyhow!("the management cluster lacks Slipway's CRDs; run `mgmt crds | kubectl apply -f -` first"),
-        _ => anyhow!("cannot reach the management cluster: {}", describe(&error)),
-    })?;
+    Api::<Cluster>::all(management.clone()).list_metadata(&ListParams::default().limit(1)).await.map_err(
+        |error| match status_code(&error) {
+            Some(404) => anyhow!(
+                "the management cluster lacks Slipway's CRDs; run `mgmt crds | kubectl apply -f -` first"
+            ),
+            _ => anyhow!("cannot reach the management cluster: {}", describe(&error)),
+        },
+    )?;
     for (entry, config) in entries.iter().zip(configs) {
-        join(&management, entry, config, flags).await.with_context(|| format!("cannot join the cluster {}", entry.name))?;
+        join(&management, entry, config, flags)
+            .await
+            .with_context(|| format!("cannot join the cluster {}", entry.name))?;
         println!("joined the cluster {} in the region {}", entry.name, entry.region);
     }
     Ok(())
@@ -93,7 +112,12 @@ async fn join(management: &Client, entry: &Entry, config: Config, flags: &Flags)
     let there = connect(config.clone(), DEADLINE)?;
     let system_namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
     let crds = crds::application().into_iter().map(|crd| json!(crd));
-    for object in [system_namespace.clone()].into_iter().chain(crds).chain(rights::deployer()).chain(rights::management_account(namespace, account)) {
+    for object in [system_namespace.clone()]
+        .into_iter()
+        .chain(crds)
+        .chain(rights::deployer())
+        .chain(rights::management_account(namespace, account))
+    {
         apply(&there, object).await?;
     }
     apply(management, system_namespace).await?;
@@ -112,7 +136,9 @@ async fn join(management: &Client, entry: &Entry, config: Config, flags: &Flags)
     secret.metadata.owner_references = Some(Vec::from_iter(cluster.owner_ref(&())));
     match existing {
         None => drop(secrets.create(&post_params(), &secret).await?),
-        Some(old) if old.data != secret.data => drop(secrets.replace(&entry.name, &post_params(), &secret).await?),
+        Some(old) if old.data != secret.data => {
+            drop(secrets.replace(&entry.name, &post_params(), &secret).await?)
+        }
         Some(_) => {}
     }
     if flags.rotate {
@@ -131,9 +157,14 @@ async fn register(management: &Client, entry: &Entry, server: &str) -> Result<Cl
         "spec": {"region": entry.region, "apiMaster": entry.api_master.as_deref().unwrap_or(server)},
     });
     let optional = [("capabilities", json!(entry.capabilities)), ("scheduler", json!(entry.scheduler))];
-    optional.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(field, value)| cluster["spec"][field] = value);
+    optional
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .for_each(|(field, value)| cluster["spec"][field] = value);
     let written = match clusters.patch(&entry.name, &patch_params(), &Patch::Merge(&cluster)).await {
-        Err(error) if status_code(&error) == Some(404) => clusters.create(&post_params(), &serde_json::from_value(cluster)?).await,
+        Err(error) if status_code(&error) == Some(404) => {
+            clusters.create(&post_params(), &serde_json::from_value(cluster)?).await
+        }
         outcome => outcome,
     };
     written.map_err(|error| anyhow!("cannot write the Cluster: {}", describe(&error)))
@@ -148,5 +179,7 @@ async fn apply(client: &Client, object: Value) -> Result<()> {
         namespace => Api::namespaced_with(client.clone(), namespace, &resource),
     };
     let written = api.patch(object.name(), &patch_params().force(), &Patch::Apply(&object)).await;
-    written.map(drop).map_err(|error| anyhow!("cannot write the {} {}: {}", kind.kind, object.name(), describe(&error)))
+    written
+        .map(drop)
+        .map_err(|error| anyhow!("cannot write the {} {}: {}", kind.kind, object.name(), describe(&error)))
 }

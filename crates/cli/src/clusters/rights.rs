@@ -25,7 +25,18 @@ fn rbac(kind: &str, namespace: &str, name: &str, body: Value) -> Value {
 pub fn deployer() -> [Value; 2] {
     let marker = json!({label::AGGREGATE_TO_DEPLOYER: "true"});
     let rules = [
-        ("", &["configmaps", "persistentvolumeclaims", "pods", "replicationcontrollers", "secrets", "serviceaccounts", "services"][..]),
+        (
+            "",
+            &[
+                "configmaps",
+                "persistentvolumeclaims",
+                "pods",
+                "replicationcontrollers",
+                "secrets",
+                "serviceaccounts",
+                "services",
+            ][..],
+        ),
         ("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"]),
         ("autoscaling", &["horizontalpodautoscalers"]),
         ("batch", &["cronjobs", "jobs"]),
@@ -35,8 +46,18 @@ pub fn deployer() -> [Value; 2] {
     ]
     .map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": VERBS}));
     [
-        rbac("ClusterRole", "", &format!("{DEPLOYER}-defaults"), json!({"metadata": {"labels": marker}, "rules": rules})),
-        rbac("ClusterRole", "", DEPLOYER, json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": marker}]}})),
+        rbac(
+            "ClusterRole",
+            "",
+            &format!("{DEPLOYER}-defaults"),
+            json!({"metadata": {"labels": marker}, "rules": rules}),
+        ),
+        rbac(
+            "ClusterRole",
+            "",
+            DEPLOYER,
+            json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": marker}]}}),
+        ),
     ]
 }
 

@@ -16,17 +16,34 @@ pub struct Access(Value);
 impl Access {
     pub fn of(cluster: &Cluster, secret: Option<&Secret>, namespace: &str) -> Result<Self, String> {
         let name = format!("{namespace}/{}", cluster.name());
-        let secret = secret.ok_or_else(|| format!("the Secret {name} does not exist; `mgmt clusters join` makes it"))?;
-        let bytes = |key: &str| secret.data.as_ref()?.get(key).map(|value| &value.0).filter(|value| !value.is_empty());
-        let encoded = |key| bytes(key).map(|value| STANDARD.encode(value));
-        let (user, authority, is_insecure) = match (bytes("token"), encoded("tls.crt").zip(encoded("tls.key"))) {
-            (Some(token), _) => (json!({"token": String::from_utf8_lossy(token).trim()}), encoded("ca.crt"), false),
-            (None, Some((certificate, key))) => {
-                let is_insecure = matches!(secret.annotation(annotation::INSECURE_TLS), Some("1" | "t" | "T" | "true" | "True" | "TRUE"));
-                (json!({"client-certificate-data": certificate, "client-key-data": key}), encoded("tls.ca"), is_insecure)
-            }
-            (None, None) => return Err(format!("the Secret {name} holds no credential; give it `token`, or `tls.crt` and `tls.key`")),
+        let secret = secret
+            .ok_or_else(|| format!("the Secret {name} does not exist; `mgmt clusters join` makes it"))?;
+        let bytes = |key: &str| {
+            secret.data.as_ref()?.get(key).map(|value| &value.0).filter(|value| !value.is_empty())
         };
+        let encoded = |key| bytes(key).map(|value| STANDARD.encode(value));
+        let (user, authority, is_insecure) =
+            match (bytes("token"), encoded("tls.crt").zip(encoded("tls.key"))) {
+                (Some(token), _) => {
+                    (json!({"token": String::from_utf8_lossy(token).trim()}), encoded("ca.crt"), false)
+                }
+                (None, Some((certificate, key))) => {
+                    let is_insecure = matches!(
+                        secret.annotation(annotation::INSECURE_TLS),
+                        Some("1" | "t" | "T" | "true" | "True" | "TRUE")
+                    );
+                    (
+                        json!({"client-certificate-data": certificate, "client-key-data": key}),
+                        encoded("tls.ca"),
+                        is_insecure,
+                    )
+                }
+                (None, None) => {
+                    return Err(format!(
+                        "the Secret {name} holds no credential; give it `token`, or `tls.crt` and `tls.key`"
+                    ));
+                }
+            };
         let server = json!({"server": cluster.spec.api_master, "certificate-authority-data": authority, "insecure-skip-tls-verify": is_insecure});
         Ok(Self(json!({
             "current-context": "only",
@@ -37,6 +54,7 @@ impl Access {
     }
 
     pub async fn config(self) -> Result<Config> {
-        Ok(Config::from_custom_kubeconfig(serde_json::from_value(self.0)?, &KubeConfigOptions::default()).await?)
+        Ok(Config::from_custom_kubeconfig(serde_json::from_value(self.0)?, &KubeConfigOptions::default())
+            .await?)
     }
 }

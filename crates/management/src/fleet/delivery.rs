@@ -26,10 +26,16 @@ pub struct Lane {
 }
 
 /// Starts the writes, unless earlier ones are still under way. Their end brings on another plan.
-pub fn deliver(context: &Arc<Context>, cluster: &str, key: &str, writes: Vec<TargetWrite>) -> Option<JoinHandle<()>> {
+pub fn deliver(
+    context: &Arc<Context>,
+    cluster: &str,
+    key: &str,
+    writes: Vec<TargetWrite>,
+) -> Option<JoinHandle<()>> {
     let member = context.fleet.member(cluster)?;
     let State { session, creates_namespaces, .. } = member.state.read().clone();
-    let delivery = Delivery { context: context.clone(), session: session?, member, key: key.into(), creates_namespaces };
+    let delivery =
+        Delivery { context: context.clone(), session: session?, member, key: key.into(), creates_namespaces };
     if std::mem::replace(&mut delivery.member.lanes.lock().entry(key.into()).or_default().is_busy, true) {
         return None;
     }
@@ -50,7 +56,10 @@ impl Delivery {
             match write {
                 TargetWrite::Installation(write) => {
                     let outcome = self.send(&self.session.installations, write).await;
-                    if matches!(outcome, Err(WriteError::NoNamespace)) && self.creates_namespaces && !write.object().spec.uninstall {
+                    if matches!(outcome, Err(WriteError::NoNamespace))
+                        && self.creates_namespaces
+                        && !write.object().spec.uninstall
+                    {
                         self.request_namespace().await?;
                     }
                     outcome?;
@@ -65,7 +74,9 @@ impl Delivery {
     async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
         apply(&self.session.client, cache, write).await?;
         let Write::Create(target) = write else { return Ok(()) };
-        if let Some(release) = self.context.releases.peek(&self.key).iter().find(|release| release.name() == target.name()) {
+        if let Some(release) =
+            self.context.releases.peek(&self.key).iter().find(|release| release.name() == target.name())
+        {
             let message = format!("made the {} in the cluster {}", K::kind(&()), self.member.name);
             self.context.recorder.record(&**release, [Event::normal("ReleaseScheduled", message)]);
         }
@@ -98,6 +109,9 @@ impl Delivery {
             queue.add(&self.key);
         }
         queue.add_after(&self.key, backoff(before.failures));
-        lanes.insert(self.key.clone(), Lane { is_busy: false, refusal, failures: before.failures.saturating_add(1) });
+        lanes.insert(
+            self.key.clone(),
+            Lane { is_busy: false, refusal, failures: before.failures.saturating_add(1) },
+        );
     }
 }

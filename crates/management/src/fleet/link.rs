@@ -46,7 +46,12 @@ impl Session {
     }
 
     async fn listed(&self) -> Result<(), String> {
-        tokio::try_join!(self.installations.first_list(), self.capacities.first_list(), self.traffic.first_list()).map(drop)
+        tokio::try_join!(
+            self.installations.first_list(),
+            self.capacities.first_list(),
+            self.traffic.first_list()
+        )
+        .map(drop)
     }
 }
 
@@ -71,8 +76,10 @@ struct Prober<'a> {
 
 impl Prober<'_> {
     async fn hold(&mut self, access: Access) -> Result<Infallible, String> {
-        let client = access.config().await.and_then(|config| connect(config, self.context.flags.rest_timeout));
-        let client = client.map_err(|error| format!("{error:#}; check spec.apiMaster and the Cluster's Secret"))?;
+        let client =
+            access.config().await.and_then(|config| connect(config, self.context.flags.rest_timeout));
+        let client =
+            client.map_err(|error| format!("{error:#}; check spec.apiMaster and the Cluster's Secret"))?;
         let version = client.apiserver_version().await.map_err(|error| describe(&error))?.git_version;
         let session = Arc::new(Session {
             client: client.clone(),
@@ -93,7 +100,11 @@ impl Prober<'_> {
         }
     }
 
-    async fn probe(&mut self, session: &Arc<Session>, kubernetes_version: String) -> Result<Infallible, String> {
+    async fn probe(
+        &mut self,
+        session: &Arc<Session>,
+        kubernetes_version: String,
+    ) -> Result<Infallible, String> {
         let leases = Api::<Lease>::namespaced(session.client.clone(), &self.context.flags.namespace);
         loop {
             let started = tokio::time::Instant::now();
@@ -115,12 +126,16 @@ impl Prober<'_> {
                 creates_namespaces: says(annotation::CREATES_NAMESPACES) == Some("true"),
                 session: Some(session.clone()),
             });
-            tokio::time::sleep(if agent == Agent::Running { PROBE_WHILE_WELL } else { PROBE_WHILE_UNWELL }).await;
+            tokio::time::sleep(if agent == Agent::Running { PROBE_WHILE_WELL } else { PROBE_WHILE_UNWELL })
+                .await;
         }
     }
 
     fn went_down(&self, cause: String) {
-        self.publish(State { health: Health { link: Link::Down(cause), ..Health::default() }, ..State::default() });
+        self.publish(State {
+            health: Health { link: Link::Down(cause), ..Health::default() },
+            ..State::default()
+        });
     }
 
     fn publish(&self, state: State) {

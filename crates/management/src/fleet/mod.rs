@@ -56,11 +56,24 @@ struct State {
 
 impl Fleet {
     /// Fills in what the clusters show of one Application.
-    pub fn describe(&self, key: &str, clusters: Vec<Arc<Cluster>>, snapshot: &mut Snapshot) -> Result<(), Unusable> {
-        let named: BTreeSet<_> = snapshot.releases.iter().flat_map(|release| &release.chosen_clusters() | &release.placed_clusters()).collect();
+    pub fn describe(
+        &self,
+        key: &str,
+        clusters: Vec<Arc<Cluster>>,
+        snapshot: &mut Snapshot,
+    ) -> Result<(), Unusable> {
+        let named: BTreeSet<_> = snapshot
+            .releases
+            .iter()
+            .flat_map(|release| &release.chosen_clusters() | &release.placed_clusters())
+            .collect();
         let members = self.members.read();
         for cluster in &clusters {
-            let site = members.get(cluster.name()).map(|joined| joined.member.site(key)).transpose()?.unwrap_or_default();
+            let site = members
+                .get(cluster.name())
+                .map(|joined| joined.member.site(key))
+                .transpose()?
+                .unwrap_or_default();
             snapshot.connecting |= site.link == Link::Connecting;
             if named.contains(cluster.name()) || !site.targets.is_empty() {
                 snapshot.sites.insert(cluster.name().into(), site);
@@ -115,7 +128,8 @@ pub async fn pass(context: Arc<Context>, name: String, _slot: Slot) -> Result<()
 
 /// Starts a link to the cluster, unless one runs with the present address and credential.
 fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
-    let access = Access::of(cluster, context.secrets.peek(cluster.name()).pop().as_deref(), &context.flags.namespace);
+    let access =
+        Access::of(cluster, context.secrets.peek(cluster.name()).pop().as_deref(), &context.flags.namespace);
     let announced = (cluster.uid().to_owned(), cluster.metadata.generation);
     let mut members = context.fleet.members.write();
     if let Some(joined) = members.get_mut(cluster.name()).filter(|joined| joined.access == access) {
@@ -126,11 +140,16 @@ fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
     }
     // First placements wait for every cluster that is connecting. One that was down at the last start
     // is not waited for again.
-    let was_down = cluster.conditions().find(kind::REACHABLE).filter(|reachable| reachable.status == Truth::False);
-    let link = was_down.filter(|_| !members.contains_key(cluster.name())).map_or(Link::Connecting, |reachable| Link::Down(reachable.message.clone()));
+    let was_down =
+        cluster.conditions().find(kind::REACHABLE).filter(|reachable| reachable.status == Truth::False);
+    let link = was_down
+        .filter(|_| !members.contains_key(cluster.name()))
+        .map_or(Link::Connecting, |reachable| Link::Down(reachable.message.clone()));
     let state = State { health: Health { link, ..Health::default() }, ..State::default() };
-    let member = Arc::new(Member { name: cluster.name().into(), state: RwLock::new(state), lanes: Mutex::default() });
-    let link = AbortOnDropHandle::new(tokio::spawn(link::keep(context.clone(), member.clone(), access.clone())));
+    let member =
+        Arc::new(Member { name: cluster.name().into(), state: RwLock::new(state), lanes: Mutex::default() });
+    let link =
+        AbortOnDropHandle::new(tokio::spawn(link::keep(context.clone(), member.clone(), access.clone())));
     members.insert(cluster.name().into(), Joined { member: member.clone(), access, announced, _link: link });
     context.enqueue_all();
     member

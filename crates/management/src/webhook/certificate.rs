@@ -63,12 +63,20 @@ mod tests {
 
     #[test]
     fn a_certificate_is_kept_until_it_is_old_or_the_hosts_change() {
-        let (made, hosts) = (Timestamp::from_second(1_800_000_000).unwrap(), ["a.example".to_owned(), "127.0.0.1".to_owned()]);
+        let (made, hosts) = (
+            Timestamp::from_second(1_800_000_000).unwrap(),
+            ["a.example".to_owned(), "127.0.0.1".to_owned()],
+        );
         let first = Certificate::issue(&hosts, None, made).unwrap();
         let mut secret = Secret::default();
         first.clone().store(&hosts, &mut secret);
-        let is_kept = |hosts: &[String], days: i64| Certificate::kept_in(&secret, hosts, made + SignedDuration::from_hours(24 * days)).is_some();
-        assert_eq!([is_kept(&hosts, 274), is_kept(&hosts, 275), is_kept(&["b.example".into()], 0)], [true, false, false]);
+        let is_kept = |hosts: &[String], days: i64| {
+            Certificate::kept_in(&secret, hosts, made + SignedDuration::from_hours(24 * days)).is_some()
+        };
+        assert_eq!(
+            [is_kept(&hosts, 274), is_kept(&hosts, 275), is_kept(&["b.example".into()], 0)],
+            [true, false, false]
+        );
 
         let second = Certificate::issue(&hosts, Some(&first), made).unwrap();
         assert_eq!(second.bundle, [second.chain, first.chain].concat());

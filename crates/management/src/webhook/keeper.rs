@@ -38,13 +38,27 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(context: &Arc<Context>, flags: Flags, expiry: IntGauge, tasks: &mut Tasks) -> Result<Arc<Self>> {
-        let configuration = Cache::whole(Source::of::<ValidatingWebhookConfiguration>().named(registration::NAME));
-        let keeper = Arc::new(Self { context: context.clone(), flags, configuration, served: watch::Sender::new(None), next: Mutex::default(), expiry });
+    pub fn start(
+        context: &Arc<Context>,
+        flags: Flags,
+        expiry: IntGauge,
+        tasks: &mut Tasks,
+    ) -> Result<Arc<Self>> {
+        let configuration =
+            Cache::whole(Source::of::<ValidatingWebhookConfiguration>().named(registration::NAME));
+        let keeper = Arc::new(Self {
+            context: context.clone(),
+            flags,
+            configuration,
+            served: watch::Sender::new(None),
+            next: Mutex::default(),
+            expiry,
+        });
         // A mistyped path should stop the program now.
         let registers = keeper.given()?.is_none() || keeper.flags.webhook_url.is_some();
         if registers {
-            context.follow(tasks, &keeper.configuration, |context, _| context.queues.certificate.add(SERVICE));
+            context
+                .follow(tasks, &keeper.configuration, |context, _| context.queues.certificate.add(SERVICE));
         }
         let (queue, worker) = (context.queues.certificate.clone(), keeper.clone());
         tasks.spawn(async move {
@@ -61,7 +75,12 @@ impl Keeper {
     /// Waits for the first certificate. Later ones are swapped into the same configuration.
     pub async fn tls(&self) -> Result<RustlsConfig> {
         let mut served = self.served.subscribe();
-        served.wait_for(Option::is_some).await?.as_ref().map(|(_, tls)| tls.clone()).context("no certificate is served")
+        served
+            .wait_for(Option::is_some)
+            .await?
+            .as_ref()
+            .map(|(_, tls)| tls.clone())
+            .context("no certificate is served")
     }
 
     async fn pass(self: Arc<Self>) -> Result<()> {
@@ -73,14 +92,19 @@ impl Keeper {
         };
         let live = self.configuration.get(registration::NAME)?.pop();
         if let Some(write) = registration::write(live, self.flags.webhook_url.as_ref(), &certificate.bundle) {
-            apply(&context.client, &self.configuration, &write).await.context("cannot register the webhook")?;
+            apply(&context.client, &self.configuration, &write)
+                .await
+                .context("cannot register the webhook")?;
         }
         self.serve(certificate).await
     }
 
     fn given(&self) -> Result<Option<Certificate>> {
-        let Some((chain, key)) = self.flags.webhook_cert.as_ref().zip(self.flags.webhook_key.as_ref()) else { return Ok(None) };
-        let [chain, key] = [chain, key].map(|path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display())));
+        let Some((chain, key)) = self.flags.webhook_cert.as_ref().zip(self.flags.webhook_key.as_ref()) else {
+            return Ok(None);
+        };
+        let [chain, key] = [chain, key]
+            .map(|path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display())));
         let chain = chain?;
         let certificate = Certificate { bundle: chain.clone(), chain, key: key? };
         certificate.expiry().context("--webhook-cert holds no certificate")?;
@@ -90,14 +114,29 @@ impl Keeper {
     async fn own(&self) -> Result<Certificate> {
         let Context { client, secrets, flags, .. } = &*self.context;
         let mut hosts = vec![format!("{SERVICE}.{}.svc", flags.namespace)];
-        hosts.extend(self.flags.webhook_url.as_ref().and_then(|url| url.host_str()).map(|host| host.trim_matches(['[', ']']).to_owned()));
+        hosts.extend(
+            self.flags
+                .webhook_url
+                .as_ref()
+                .and_then(|url| url.host_str())
+                .map(|host| host.trim_matches(['[', ']']).to_owned()),
+        );
         let live = secrets.get(SERVICE)?.pop();
         if let Some(kept) = live.as_ref().and_then(|secret| Certificate::kept_in(secret, &hosts, now())) {
             return Ok(kept);
         }
-        let certificate = Certificate::issue(&hosts, self.served.borrow().as_ref().map(|(served, _)| served), now())?;
-        let metadata = ObjectMeta { name: Some(SERVICE.into()), namespace: Some(flags.namespace.clone()), ..ObjectMeta::default() };
-        let mut secret = live.as_deref().cloned().unwrap_or(Secret { metadata, type_: Some("kubernetes.io/tls".into()), ..Secret::default() });
+        let certificate =
+            Certificate::issue(&hosts, self.served.borrow().as_ref().map(|(served, _)| served), now())?;
+        let metadata = ObjectMeta {
+            name: Some(SERVICE.into()),
+            namespace: Some(flags.namespace.clone()),
+            ..ObjectMeta::default()
+        };
+        let mut secret = live.as_deref().cloned().unwrap_or(Secret {
+            metadata,
+            type_: Some("kubernetes.io/tls".into()),
+            ..Secret::default()
+        });
         certificate.clone().store(&hosts, &mut secret);
         let write = match live {
             Some(from) => Write::Update { from, to: secret },
@@ -107,7 +146,9 @@ impl Keeper {
         if matches!(outcome, Err(WriteError::NoNamespace)) {
             // `mgmt` may be started before the first `join`, which is what makes the namespace.
             let metadata = ObjectMeta { name: Some(flags.namespace.clone()), ..ObjectMeta::default() };
-            Api::all(client.clone()).create(&post_params(), &Namespace { metadata, ..Namespace::default() }).await?;
+            Api::all(client.clone())
+                .create(&post_params(), &Namespace { metadata, ..Namespace::default() })
+                .await?;
             outcome = apply(client, secrets, &write).await;
         }
         outcome?;

@@ -69,15 +69,29 @@ impl Flags {
 }
 
 /// The future resolves once the webhook serves.
-pub fn start(context: &Arc<Context>, flags: Flags, tasks: &mut Tasks) -> Result<impl Future<Output = ()> + use<>> {
-    ensure!(flags.webhook_url.as_ref().is_none_or(|url| url.scheme() == "https"), "--webhook-url must start with https://");
+pub fn start(
+    context: &Arc<Context>,
+    flags: Flags,
+    tasks: &mut Tasks,
+) -> Result<impl Future<Output = ()> + use<>> {
+    ensure!(
+        flags.webhook_url.as_ref().is_none_or(|url| url.scheme() == "https"),
+        "--webhook-url must start with https://"
+    );
     let address = flags.address()?;
-    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}; choose another --webhook-addr"))?;
+    let listener = TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}; choose another --webhook-addr"))?;
     listener.set_nonblocking(true)?;
 
-    let gauge = |name, help| register(IntGaugeVec::new(Opts::new(name, help), &["host"])).with_label_values(&[address.to_string()]);
-    let expiry = gauge("shipper_webhook_health_expire_time_epoch", "When the webhook's certificate expires, in Unix seconds.");
-    let heartbeat = gauge("shipper_webhook_health_heartbeat", "When the webhook was last seen serving, in Unix seconds.");
+    let gauge = |name, help| {
+        register(IntGaugeVec::new(Opts::new(name, help), &["host"])).with_label_values(&[address.to_string()])
+    };
+    let expiry = gauge(
+        "shipper_webhook_health_expire_time_epoch",
+        "When the webhook's certificate expires, in Unix seconds.",
+    );
+    let heartbeat =
+        gauge("shipper_webhook_health_heartbeat", "When the webhook was last seen serving, in Unix seconds.");
     let period = flags.metrics_webhook_heartbeat_period.max(Duration::from_millis(100));
     let keeper = Keeper::start(context, flags, expiry, tasks)?;
 

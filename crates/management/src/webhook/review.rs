@@ -55,7 +55,10 @@ pub struct Reviewer {
     own_username: Option<String>,
 }
 
-pub async fn handle(State(reviewer): State<Arc<Reviewer>>, Json(Review { request }): Json<Review>) -> Json<Value> {
+pub async fn handle(
+    State(reviewer): State<Arc<Reviewer>>,
+    Json(Review { request }): Json<Review>,
+) -> Json<Value> {
     let verdict = match request.kind.kind.as_str() {
         _ if reviewer.is_exempt(&request) => Ok(()),
         "Application" => reviewer.review::<Application>(&request).await,
@@ -69,19 +72,24 @@ pub async fn handle(State(reviewer): State<Arc<Reviewer>>, Json(Review { request
 
 impl Reviewer {
     pub async fn new(context: Arc<Context>) -> Self {
-        let answer = Api::all(context.client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await;
+        let answer = Api::all(context.client.clone())
+            .create(&PostParams::default(), &SelfSubjectReview::default())
+            .await;
         Self { context, own_username: answer.ok().and_then(|answer| answer.status?.user_info?.username) }
     }
 
     /// Outside a cluster `mgmt` often shares its user with a person, so the name alone does not settle it.
     fn is_exempt(&self, request: &Request) -> bool {
         let user = request.user_info.username.as_deref().unwrap_or_default();
-        let looks_like_ours = request.options["fieldManager"] == FIELD_MANAGER || request.options["preconditions"]["resourceVersion"].is_string();
-        COLLECTORS.contains(&user) || (looks_like_ours && self.own_username.as_ref().is_none_or(|own| own == user))
+        let looks_like_ours = request.options["fieldManager"] == FIELD_MANAGER
+            || request.options["preconditions"]["resourceVersion"].is_string();
+        COLLECTORS.contains(&user)
+            || (looks_like_ours && self.own_username.as_ref().is_none_or(|own| own == user))
     }
 
     async fn review<K: Guarded + DeserializeOwned>(&self, request: &Request) -> Result<(), String> {
-        let [new, old] = [&request.object, &request.old_object].map(|raw| raw.as_ref().map(|raw| serde_json::from_str::<K>(raw.get())));
+        let [new, old] = [&request.object, &request.old_object]
+            .map(|raw| raw.as_ref().map(|raw| serde_json::from_str::<K>(raw.get())));
         let (request, object) = match (&old, &new) {
             (Some(Ok(old)), Some(Ok(new))) => (admission::Request::Update { old, new }, new),
             (_, Some(Ok(new))) => (admission::Request::Create(new), new),
@@ -91,7 +99,9 @@ impl Reviewer {
             (Some(Err(_)), _) | (None, None) => return Ok(()),
             (_, Some(Err(error))) => return Err(format!("this {} cannot be read: {error}", K::kind(&()))),
         };
-        let Err(denial) = admission::review(&request, &self.context.blocks_covering(object.ns())) else { return Ok(()) };
+        let Err(denial) = admission::review(&request, &self.context.blocks_covering(object.ns())) else {
+            return Ok(());
+        };
         // A block may have been made or deleted a moment ago.
         match self.live_blocks(object.ns()).await {
             Ok(blocks) => admission::review(&request, &blocks),
@@ -100,14 +110,27 @@ impl Reviewer {
     }
 
     fn has_lost_its_owner(&self, object: &impl Meta) -> bool {
-        let Some((owner, key)) = object.owner("Application").zip(application_key(object)) else { return false };
-        !self.context.applications.peek(&key).iter().any(|application| application.uid() == owner.uid && !application.is_terminating())
+        let Some((owner, key)) = object.owner("Application").zip(application_key(object)) else {
+            return false;
+        };
+        !self
+            .context
+            .applications
+            .peek(&key)
+            .iter()
+            .any(|application| application.uid() == owner.uid && !application.is_terminating())
     }
 
     async fn live_blocks(&self, namespace: &str) -> kube::Result<Vec<Arc<RolloutBlock>>> {
         let mut blocks = Vec::new();
         for namespace in BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE]) {
-            blocks.extend(Api::namespaced(self.context.client.clone(), namespace).list(&ListParams::default()).await?.into_iter().map(Arc::new));
+            blocks.extend(
+                Api::namespaced(self.context.client.clone(), namespace)
+                    .list(&ListParams::default())
+                    .await?
+                    .into_iter()
+                    .map(Arc::new),
+            );
         }
         Ok(blocks)
     }

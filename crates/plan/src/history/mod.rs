@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use slipway_api::meta::join;
-use slipway_api::{API_VERSION, Application, Chart, FINALIZER, Meta, MetaMut, Release, ReleaseSpec, Target, Write, annotation, label};
+use slipway_api::{
+    API_VERSION, Application, Chart, FINALIZER, Meta, MetaMut, Release, ReleaseSpec, Target, Write,
+    annotation, label,
+};
 
 use crate::blocks::Cover;
 use crate::lineage::{Lineage, Member, Ownership, is_orphaning, ownership};
@@ -56,7 +59,10 @@ pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
 
     if next != **application {
         // The Application is written first, and the rest is decided again on what was written.
-        return Plan { application: Some(Write::Update { from: application.clone(), to: next }), ..Plan::default() };
+        return Plan {
+            application: Some(Write::Update { from: application.clone(), to: next }),
+            ..Plan::default()
+        };
     }
     let creating = plan.releases.iter().any(|write| matches!(write, Write::Create(_)));
     if plan.resolve.is_none() && !creating {
@@ -71,9 +77,12 @@ fn teardown(snapshot: &Snapshot, lineage: &Lineage) -> Plan {
     if application.has_finalizer("orphan") {
         return plan;
     }
-    let owned = snapshot.releases.iter().filter(|release| ownership(release, Some(application)) == Ownership::Ours);
-    plan.releases.extend(owned.clone().filter(|release| !release.is_terminating()).cloned().map(Write::Delete));
-    let workloads_settled = is_orphaning(snapshot, application) || (lineage.members.is_empty() && !snapshot.connecting);
+    let owned =
+        snapshot.releases.iter().filter(|release| ownership(release, Some(application)) == Ownership::Ours);
+    plan.releases
+        .extend(owned.clone().filter(|release| !release.is_terminating()).cloned().map(Write::Delete));
+    let workloads_settled =
+        is_orphaning(snapshot, application) || (lineage.members.is_empty() && !snapshot.connecting);
     if owned.count() == 0 && workloads_settled {
         plan.application = Write::update(application, MetaMut::remove_finalizer);
     }
@@ -93,18 +102,27 @@ impl History<'_> {
             return Ok(());
         }
         self.claim_releases(plan)?;
-        if let Some((member, _)) = self.lineage.releases().find(|(_, release)| release.generation().is_none() && !release.is_terminating()) {
-            return Err(Obstacle::Waiting(format!("the place of Release {} in the history is not known", member.name)));
+        if let Some((member, _)) = self
+            .lineage
+            .releases()
+            .find(|(_, release)| release.generation().is_none() && !release.is_terminating())
+        {
+            return Err(Obstacle::Waiting(format!(
+                "the place of Release {} in the history is not known",
+                member.name
+            )));
         }
         let contender = self.contender();
-        let is_current = contender.is_some_and(|(_, release)| release.spec.environment.same_as(&next.spec.template));
+        let is_current =
+            contender.is_some_and(|(_, release)| release.spec.environment.same_as(&next.spec.template));
         if Cover::of(&**self.application, &self.snapshot.blocks).is_blocked() {
             return if is_current { Ok(()) } else { Err(Obstacle::Blocked) };
         }
         if self.accept_deletions(next) {
             return Ok(());
         }
-        let newest = self.lineage.releases().rfind(|(member, _)| !member.deleted).map(|(member, _)| member.generation);
+        let newest =
+            self.lineage.releases().rfind(|(member, _)| !member.deleted).map(|(member, _)| member.generation);
         let ahead = self.lineage.remnant_ahead_of(newest);
         let Some((index, release)) = contender.filter(|_| is_current) else {
             return self.create(ahead, next, plan);
@@ -117,9 +135,14 @@ impl History<'_> {
                 return self.create(Some(ahead), next, plan);
             }
         }
-        let is_tied = self.lineage.releases().any(|(other, _)| other.name != member.name && other.generation == member.generation);
+        let is_tied = self
+            .lineage
+            .releases()
+            .any(|(other, _)| other.name != member.name && other.generation == member.generation);
         if ahead.is_some() || is_tied {
-            plan.releases.extend(Write::update(release, |release| release.annotate(annotation::GENERATION, self.next_generation())));
+            plan.releases.extend(Write::update(release, |release| {
+                release.annotate(annotation::GENERATION, self.next_generation())
+            }));
             return Ok(());
         }
         if !status::has_broken_generation(next) {
@@ -135,7 +158,9 @@ impl History<'_> {
     /// The newest Release that is not being deleted, with its place in the lineage.
     fn contender(&self) -> Option<(usize, &Arc<Release>)> {
         let mut members = self.lineage.members.iter().enumerate().rev();
-        members.find_map(|(index, member)| Some((index, member.release.filter(|release| !release.is_terminating())?)))
+        members.find_map(|(index, member)| {
+            Some((index, member.release.filter(|release| !release.is_terminating())?))
+        })
     }
 
     /// Adopts the Releases that have no owner. One with a stale owner is never relinked: the garbage
@@ -145,11 +170,15 @@ impl History<'_> {
         for release in &self.snapshot.releases {
             let message = match ownership(release, Some(self.application)) {
                 Ownership::Ours => continue,
-                Ownership::Foreign => "belongs to an earlier Application of this name; waiting for the garbage collector to remove it",
+                Ownership::Foreign => {
+                    "belongs to an earlier Application of this name; waiting for the garbage collector to remove it"
+                }
                 Ownership::Nobody if release.is_terminating() => "has no owner and is being deleted",
                 Ownership::Nobody => {
                     let owner = owner_reference(self.application);
-                    plan.releases.extend(Write::update(release, |release| release.metadata.owner_references.get_or_insert_default().push(owner)));
+                    plan.releases.extend(Write::update(release, |release| {
+                        release.metadata.owner_references.get_or_insert_default().push(owner)
+                    }));
                     "is being adopted"
                 }
             };
@@ -167,9 +196,14 @@ impl History<'_> {
             return false;
         }
         let current: Vec<_> = terminating.map(|(_, release)| release.uid()).collect();
-        let earlier = self.application.annotation(annotation::ACCEPTED_DELETIONS).unwrap_or_default().split(',');
-        let earlier = earlier.filter(|uid| !uid.is_empty() && !current.contains(uid)).take(REMEMBERED_DELETIONS);
-        next.annotate(annotation::ACCEPTED_DELETIONS, current.iter().copied().chain(earlier).collect::<Vec<_>>().join(","));
+        let earlier =
+            self.application.annotation(annotation::ACCEPTED_DELETIONS).unwrap_or_default().split(',');
+        let earlier =
+            earlier.filter(|uid| !uid.is_empty() && !current.contains(uid)).take(REMEMBERED_DELETIONS);
+        next.annotate(
+            annotation::ACCEPTED_DELETIONS,
+            current.iter().copied().chain(earlier).collect::<Vec<_>>().join(","),
+        );
 
         if let Some((index, remaining)) = self.contender() {
             let generation = self.lineage.members[index].generation;
@@ -183,16 +217,26 @@ impl History<'_> {
         true
     }
 
-    fn create(&self, ahead: Option<&Member>, next: &mut Application, plan: &mut Plan) -> Result<(), Obstacle> {
+    fn create(
+        &self,
+        ahead: Option<&Member>,
+        next: &mut Application,
+        plan: &mut Plan,
+    ) -> Result<(), Obstacle> {
         let hash = next.spec.template.hash();
         let taken_over = ahead.filter(|remnant| remnant.hash() == Some(&hash));
         if self.contender().is_none() {
             let same = |release: &Release| release.spec.environment.same_as(&next.spec.template);
             if let Some((_, release)) = self.lineage.releases().find(|(_, release)| same(release)) {
-                return Err(Obstacle::Waiting(format!("Release {} is made again once it has gone", release.name())));
+                return Err(Obstacle::Waiting(format!(
+                    "Release {} is made again once it has gone",
+                    release.name()
+                )));
             }
             if self.snapshot.connecting {
-                return Err(Obstacle::Waiting("waiting for every cluster to show what already runs there".into()));
+                return Err(Obstacle::Waiting(
+                    "waiting for every cluster to show what already runs there".into(),
+                ));
             }
         }
         // What already runs needs no repository.
@@ -212,7 +256,10 @@ impl History<'_> {
             Some(remnant) if remnant.generation >= 0 => (remnant.name.to_owned(), remnant.generation),
             Some(remnant) => (remnant.name.to_owned(), self.next_generation()),
             None => {
-                let iteration = same_hash.filter_map(|member| iteration(member.name)).max().map_or(0, |highest| highest + 1);
+                let iteration = same_hash
+                    .filter_map(|member| iteration(member.name))
+                    .max()
+                    .map_or(0, |highest| highest + 1);
                 (format!("{}-{hash}-{iteration}", next.name()), self.next_generation())
             }
         };
@@ -232,14 +279,23 @@ impl History<'_> {
                 Some(Link::Connecting) => false,
                 // Its removal there waits for the cluster, and then for the traffic to move.
                 Some(Link::Down(_)) | None => true,
-                Some(Link::Up(_)) => match member.targets.get(cluster).and_then(|targets| targets.traffic.as_ref()) {
-                    Some(traffic) => traffic.spec.weight == 0 && (traffic.is_observed() || !member.holds_something()),
-                    None => !member.holds_something(),
-                },
+                Some(Link::Up(_)) => {
+                    match member.targets.get(cluster).and_then(|targets| targets.traffic.as_ref()) {
+                        Some(traffic) => {
+                            traffic.spec.weight == 0 && (traffic.is_observed() || !member.holds_something())
+                        }
+                        None => !member.holds_something(),
+                    }
+                }
             };
-            let is_adopted = release.has_finalizer(FINALIZER) && release.chosen_clusters().is_subset(&member.placed);
-            let never_ran = member.placed.is_empty() && member.targets.is_empty() && release.achieved_step().is_none();
-            if self.lineage.is_surplus(index, contender) && (is_adopted || never_ran) && member.placed.iter().all(is_idle_in) {
+            let is_adopted =
+                release.has_finalizer(FINALIZER) && release.chosen_clusters().is_subset(&member.placed);
+            let never_ran =
+                member.placed.is_empty() && member.targets.is_empty() && release.achieved_step().is_none();
+            if self.lineage.is_surplus(index, contender)
+                && (is_adopted || never_ran)
+                && member.placed.iter().all(is_idle_in)
+            {
                 plan.releases.push(Write::Delete(release.clone()));
             }
         }
@@ -275,7 +331,8 @@ fn owner_reference(application: &Application) -> OwnerReference {
 }
 
 fn new_release(application: &Application, name: &str, hash: &str, generation: i64) -> Release {
-    let mut release = Release::new(name, ReleaseSpec { target_step: 0, environment: application.spec.template.clone() });
+    let mut release =
+        Release::new(name, ReleaseSpec { target_step: 0, environment: application.spec.template.clone() });
     release.metadata.namespace = application.metadata.namespace.clone();
     release.metadata.labels = application.metadata.labels.clone();
     release.metadata.owner_references = Some(vec![owner_reference(application)]);

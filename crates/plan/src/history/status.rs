@@ -1,14 +1,21 @@
 //! An Application's status.
 
 use slipway_api::condition::{kind, merge};
-use slipway_api::{Application, ApplicationStatus, Condition, Conditions, Meta, Release, Truth, Write, annotation};
+use slipway_api::{
+    Application, ApplicationStatus, Condition, Conditions, Meta, Release, Truth, Write, annotation,
+};
 
 use super::Obstacle;
 use crate::blocks::{BLOCKED_REASON, Cover};
 use crate::lineage::Lineage;
 use crate::{ChartAnswers, Snapshot, Timestamp, rollout};
 
-pub(super) fn write(snapshot: &Snapshot, lineage: &Lineage, obstacle: Option<Obstacle>, now: Timestamp) -> Option<Write<Application>> {
+pub(super) fn write(
+    snapshot: &Snapshot,
+    lineage: &Lineage,
+    obstacle: Option<Obstacle>,
+    now: Timestamp,
+) -> Option<Write<Application>> {
     let application = lineage.application;
     let blocked = Cover::of(&**application, &snapshot.blocks).condition();
     let contender = lineage.members.iter().rposition(|member| member.release.is_some() && !member.deleted);
@@ -16,7 +23,8 @@ pub(super) fn write(snapshot: &Snapshot, lineage: &Lineage, obstacle: Option<Obs
         contender.is_some_and(|contender| aborted.generation > lineage.members[contender].generation)
     });
     let aborting = match aborted {
-        Some((member, _)) => Condition::new(kind::ABORTING, true).because("ContenderDeleted", format!("giving back what Release {} held", member.name)),
+        Some((member, _)) => Condition::new(kind::ABORTING, true)
+            .because("ContenderDeleted", format!("giving back what Release {} held", member.name)),
         None => Condition::new(kind::ABORTING, false),
     };
 
@@ -35,13 +43,19 @@ pub(super) fn write(snapshot: &Snapshot, lineage: &Lineage, obstacle: Option<Obs
             }
             not_ready(reason, message)
         }
-        (Some(Obstacle::Blocked), _) => not_ready(BLOCKED_REASON, &format!("the template has no Release: rollouts are blocked by {}", blocked.message)),
+        (Some(Obstacle::Blocked), _) => not_ready(
+            BLOCKED_REASON,
+            &format!("the template has no Release: rollouts are blocked by {}", blocked.message),
+        ),
         (Some(Obstacle::Waiting(message)), _) => not_ready("Waiting", message),
         (None, None) => not_ready("Waiting", "there is no Release yet"),
         (None, Some(release)) => {
             let release = as_about_to_be(snapshot, release, now);
-            if let Some(cause) = release.conditions().find(kind::STALLED).filter(|condition| condition.is_true()) {
-                stalled = Condition::new(kind::STALLED, true).because(&cause.reason, format!("Release {}: {}", release.name(), cause.message));
+            if let Some(cause) =
+                release.conditions().find(kind::STALLED).filter(|condition| condition.is_true())
+            {
+                stalled = Condition::new(kind::STALLED, true)
+                    .because(&cause.reason, format!("Release {}: {}", release.name(), cause.message));
             }
             readiness(&release)
         }
@@ -60,20 +74,33 @@ pub(super) fn write(snapshot: &Snapshot, lineage: &Lineage, obstacle: Option<Obs
 /// Application's last write goes out beside the Release's, and not after it.
 fn as_about_to_be(snapshot: &Snapshot, release: &Release, now: Timestamp) -> Release {
     let is_completing = release.is_complete() && !release.conditions().holds(kind::COMPLETE);
-    let writes = if is_completing { rollout::plan(snapshot, &ChartAnswers::new(), now).releases } else { Vec::new() };
-    writes.iter().map(Write::object).find(|written| written.name() == release.name()).unwrap_or(release).clone()
+    let writes =
+        if is_completing { rollout::plan(snapshot, &ChartAnswers::new(), now).releases } else { Vec::new() };
+    writes
+        .iter()
+        .map(Write::object)
+        .find(|written| written.name() == release.name())
+        .unwrap_or(release)
+        .clone()
 }
 
 fn readiness(contender: &Release) -> Condition {
     let name = contender.name();
-    let is_observed = contender.status.as_ref().is_some_and(|status| status.observed_generation == contender.metadata.generation);
+    let is_observed = contender
+        .status
+        .as_ref()
+        .is_some_and(|status| status.observed_generation == contender.metadata.generation);
     let at_last_step = contender.spec.target_step == contender.spec.environment.strategy.last_index();
     let condition = |holds| Condition::new(kind::READY, holds);
     match contender.conditions().find(kind::READY).filter(|_| is_observed) {
-        Some(ready) if ready.is_true() && at_last_step => condition(true).because("Complete", format!("Release {name} is complete")),
-        Some(ready) if ready.is_true() => condition(false).because("WaitingForCommand", format!("raise spec.targetStep of Release {name} to go on")),
+        Some(ready) if ready.is_true() && at_last_step => {
+            condition(true).because("Complete", format!("Release {name} is complete"))
+        }
+        Some(ready) if ready.is_true() => condition(false)
+            .because("WaitingForCommand", format!("raise spec.targetStep of Release {name} to go on")),
         // The details change often and stay on the Release, so that clients seldom meet a conflict here.
-        _ => condition(false).because("Progressing", format!("Release {name} has not met its step; its status says why")),
+        _ => condition(false)
+            .because("Progressing", format!("Release {name} has not met its step; its status says why")),
     }
 }
 
@@ -82,7 +109,9 @@ fn rolling_out(lineage: &Lineage, contender: Option<usize>) -> Condition {
     let member = &lineage.members[index];
     let message = match (member.complete, lineage.incumbent_of(index)) {
         (true, _) => format!("Release {:?} is live", member.name),
-        (false, Some(incumbent)) => format!("Release {:?} is replacing {:?}", member.name, lineage.members[incumbent].name),
+        (false, Some(incumbent)) => {
+            format!("Release {:?} is replacing {:?}", member.name, lineage.members[incumbent].name)
+        }
         (false, None) => format!("Release {:?} is the first to roll out", member.name),
     };
     Condition::new(kind::ROLLING_OUT, !member.complete).because("", message)
@@ -91,13 +120,22 @@ fn rolling_out(lineage: &Lineage, contender: Option<usize>) -> Condition {
 fn valid_history(lineage: &Lineage) -> Condition {
     let application = lineage.application;
     let broken = |reason, object: &str, key| {
-        Condition::new(kind::VALID_HISTORY, false).because(reason, format!("the annotation {key} of {object} is not a whole number; correct it"))
+        Condition::new(kind::VALID_HISTORY, false)
+            .because(reason, format!("the annotation {key} of {object} is not a whole number; correct it"))
     };
     if let Some((member, _)) = lineage.releases().find(|(_, release)| release.generation().is_none()) {
-        return broken("BrokenReleaseGeneration", &format!("Release {}", member.name), annotation::GENERATION);
+        return broken(
+            "BrokenReleaseGeneration",
+            &format!("Release {}", member.name),
+            annotation::GENERATION,
+        );
     }
     if has_broken_generation(application) {
-        return broken("BrokenApplicationObservedGeneration", "the Application", annotation::HIGHEST_GENERATION);
+        return broken(
+            "BrokenApplicationObservedGeneration",
+            "the Application",
+            annotation::HIGHEST_GENERATION,
+        );
     }
     Condition::new(kind::VALID_HISTORY, true)
 }

@@ -16,34 +16,47 @@ impl Rollout<'_> {
 
     /// Going forward, the growth must be met in every cluster that the lead covers.
     fn may_shrink_going_forward(&self) -> bool {
-        self.stages.iter().all(|stage| if stage.is_up() { self.has_grown(stage, None) } else { stage.seat_of(self.lead).is_none() })
+        self.stages.iter().all(|stage| {
+            if stage.is_up() { self.has_grown(stage, None) } else { stage.seat_of(self.lead).is_none() }
+        })
     }
 
     /// Going back, each cluster moves on its own, so that a dead one holds up no other.
     pub fn may_shrink_going_back(&self, stage: &Stage, seat: &Seat) -> bool {
-        let has_successor = |stage: &Stage| stage.seats.iter().any(|other| other.index != seat.index && other.goal.weight > 0);
+        let has_successor = |stage: &Stage| {
+            stage.seats.iter().any(|other| other.index != seat.index && other.goal.weight > 0)
+        };
         if has_successor(stage) {
             return self.has_grown(stage, Some(seat.index));
         }
         // Its traffic goes to other clusters. Those that answer must be ready, and one must answer.
         let mut elsewhere = self.stages.iter().filter(|stage| has_successor(stage)).peekable();
         self.has_grown(stage, Some(seat.index))
-            && elsewhere.clone().filter(|stage| stage.is_up()).all(|stage| self.has_grown(stage, Some(seat.index)))
+            && elsewhere
+                .clone()
+                .filter(|stage| stage.is_up())
+                .all(|stage| self.has_grown(stage, Some(seat.index)))
             && (elsewhere.peek().is_none() || elsewhere.any(Stage::is_up))
     }
 
     /// Whether this plan has stamped the cluster's targets, and everyone but `except` has what it is due.
     fn has_grown(&self, stage: &Stage, except: Option<usize>) -> bool {
-        stage.seats.iter().all(|seat| seat.fenced && (Some(seat.index) == except || self.seat_has_grown(stage, seat)))
+        stage
+            .seats
+            .iter()
+            .all(|seat| seat.fenced && (Some(seat.index) == except || self.seat_has_grown(stage, seat)))
     }
 
     pub fn seat_has_grown(&self, stage: &Stage, seat: &Seat) -> bool {
-        let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else { return seat.leaving };
+        let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else {
+            return seat.leaving;
+        };
         if capacity.spec.percent < seat.goal.percent || traffic.spec.weight < seat.goal.weight {
             return false;
         }
         if self.gains(stage, seat) {
-            let serves = seat.goal.weight == 0 || (traffic.is_ready() && saw_the_same_pods(capacity, traffic));
+            let serves =
+                seat.goal.weight == 0 || (traffic.is_ready() && saw_the_same_pods(capacity, traffic));
             self.has_capacity(stage, seat) && serves
         } else {
             seat.goal.percent == 0 || was_once_available(capacity)
@@ -61,7 +74,9 @@ impl Rollout<'_> {
 
     /// Whether the lead, or a Release after it, has something to give up here.
     pub fn goes_back(&self, stage: &Stage) -> bool {
-        let gives_up = |seat: &Seat| seat.targets.percent() > seat.goal.percent || stage.share_trend(seat) == Ordering::Less;
+        let gives_up = |seat: &Seat| {
+            seat.targets.percent() > seat.goal.percent || stage.share_trend(seat) == Ordering::Less
+        };
         self.steps_back() || stage.seats.iter().any(|seat| Some(seat.index) >= self.lead && gives_up(seat))
     }
 
@@ -74,14 +89,17 @@ impl Rollout<'_> {
 
     pub fn has_capacity(&self, stage: &Stage, seat: &Seat) -> bool {
         let capacity = seat.targets.capacity.as_ref();
-        self.is_installed(stage, seat) && capacity.is_some_and(|target| target.spec.percent >= seat.goal.percent && target.is_ready())
+        self.is_installed(stage, seat)
+            && capacity.is_some_and(|target| target.spec.percent >= seat.goal.percent && target.is_ready())
     }
 }
 
 impl Stage<'_> {
     /// Whether the seat's share of the traffic is to rise or fall. Weights are relative, so its own says little.
     pub fn share_trend(&self, seat: &Seat) -> Ordering {
-        let total = |weight: fn(&Seat) -> i32| self.seats.iter().map(|seat| i128::from(weight(seat))).sum::<i128>().max(1);
+        let total = |weight: fn(&Seat) -> i32| {
+            self.seats.iter().map(|seat| i128::from(weight(seat))).sum::<i128>().max(1)
+        };
         let due = i128::from(seat.goal.weight) * total(|seat| seat.targets.weight());
         due.cmp(&(i128::from(seat.targets.weight()) * total(|seat| seat.goal.weight)))
     }
@@ -89,18 +107,23 @@ impl Stage<'_> {
 
 /// The two statuses arrive apart, and traffic that was right for fewer pods says nothing about more.
 pub(super) fn saw_the_same_pods(capacity: &CapacityTarget, traffic: &TrafficTarget) -> bool {
-    traffic.status.as_ref().and_then(|status| status.pods) == capacity.status.as_ref().and_then(|status| status.desired_replicas)
+    traffic.status.as_ref().and_then(|status| status.pods)
+        == capacity.status.as_ref().and_then(|status| status.desired_replicas)
 }
 
 /// Whether it has finished growing, even if pods have failed since.
 fn was_once_available(target: &CapacityTarget) -> bool {
-    let is_proven = target.status.as_ref().is_some_and(|s| s.desired_replicas.is_some() && s.proven_replicas >= s.desired_replicas);
+    let is_proven = target
+        .status
+        .as_ref()
+        .is_some_and(|s| s.desired_replicas.is_some() && s.proven_replicas >= s.desired_replicas);
     target.is_ready() || (target.is_observed() && is_proven)
 }
 
 /// Whether it runs no more pods than are due.
 pub(super) fn capacity_is_within(target: &CapacityTarget) -> bool {
-    let is_within = target.status.as_ref().is_some_and(|s| s.replicas.is_some() && s.replicas <= s.desired_replicas);
+    let is_within =
+        target.status.as_ref().is_some_and(|s| s.replicas.is_some() && s.replicas <= s.desired_replicas);
     target.is_ready() || (target.is_observed() && is_within)
 }
 

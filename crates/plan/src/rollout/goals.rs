@@ -82,7 +82,9 @@ impl Position {
 
     /// A member on its own, with everything that it would ever hold.
     fn whole(member: &Member) -> Self {
-        let last = member.release.and_then(|release| Self::at(release, release.spec.environment.strategy.last_index()));
+        let last = member
+            .release
+            .and_then(|release| Self::at(release, release.spec.environment.strategy.last_index()));
         let contender = last.map_or(Share { percent: 100, weight: 100 }, |last| last.contender);
         Self { contender, incumbent: Share::default(), is_last: true }
     }
@@ -91,7 +93,8 @@ impl Position {
 impl<'a> Rollout<'a> {
     pub fn new(snapshot: &'a Snapshot, lineage: &'a Lineage<'a>) -> Self {
         let members = &lineage.members;
-        let placed_release = members.iter().rposition(|m| m.release.is_some() && !m.deleted && !m.chosen.is_empty());
+        let placed_release =
+            members.iter().rposition(|m| m.release.is_some() && !m.deleted && !m.chosen.is_empty());
         // When the only Release is deleted, what it took from a remnant goes back there.
         let remnant = || {
             let deleted = members.iter().rposition(|member| member.deleted)?;
@@ -99,10 +102,19 @@ impl<'a> Rollout<'a> {
         };
         let lead = placed_release.or_else(remnant);
         let incumbent = lead.and_then(|lead| lineage.incumbent_of(lead));
-        let mut rollout = Self { snapshot, lineage, lead, incumbent, freeze: None, plan_id: String::new(), stages: Vec::new() };
+        let mut rollout = Self {
+            snapshot,
+            lineage,
+            lead,
+            incumbent,
+            freeze: None,
+            plan_id: String::new(),
+            stages: Vec::new(),
+        };
         rollout.freeze = rollout.find_freeze();
         rollout.plan_id = rollout.name_plan();
-        let clusters: BTreeSet<&str> = members.iter().flat_map(|m| m.placed.iter().chain(m.targets.keys())).copied().collect();
+        let clusters: BTreeSet<&str> =
+            members.iter().flat_map(|m| m.placed.iter().chain(m.targets.keys())).copied().collect();
         rollout.stages = clusters.into_iter().map(|cluster| rollout.stage(cluster)).collect();
         rollout
     }
@@ -131,21 +143,28 @@ impl<'a> Rollout<'a> {
             return Some(Freeze::StepOutOfRange);
         }
         // An abort is an act of the deleted contender, so that Release's overrides let it through.
-        let aborted = members[lead..].iter().filter(|member| member.deleted).filter_map(|member| member.release);
+        let aborted =
+            members[lead..].iter().filter(|member| member.deleted).filter_map(|member| member.release);
         let cover = |release: &Release| Cover::of(release, &self.snapshot.blocks);
         let own = cover(release);
-        (own.is_blocked() && aborted.into_iter().all(|release| cover(release).is_blocked())).then(|| Freeze::Blocked(join(&own.holding)))
+        (own.is_blocked() && aborted.into_iter().all(|release| cover(release).is_blocked()))
+            .then(|| Freeze::Blocked(join(&own.holding)))
     }
 
     fn name_plan(&self) -> String {
-        let sides = [self.lead, self.incumbent].into_iter().flatten().map(|index| &self.lineage.members[index]);
+        let sides =
+            [self.lead, self.incumbent].into_iter().flatten().map(|index| &self.lineage.members[index]);
         let identity: Vec<_> = sides
             .map(|member| match member.release {
                 Some(release) => format!("{}:{}", release.uid(), join(&member.chosen)),
                 None => member.name.to_owned(),
             })
             .collect();
-        format!("{}-{:x}", self.lead_release().map_or(0, Release::revision), xxh64(identity.join(" ").as_bytes(), 0))
+        format!(
+            "{}-{:x}",
+            self.lead_release().map_or(0, Release::revision),
+            xxh64(identity.join(" ").as_bytes(), 0)
+        )
     }
 
     fn target(&self) -> Option<Position> {
@@ -163,9 +182,12 @@ impl<'a> Rollout<'a> {
 
     fn stage(&self, cluster: &'a str) -> Stage<'a> {
         let members = self.lineage.members.iter().enumerate();
-        let present = members.filter(|(_, member)| member.placed.contains(cluster) || member.targets.contains_key(cluster));
+        let present = members
+            .filter(|(_, member)| member.placed.contains(cluster) || member.targets.contains_key(cluster));
         let stand_in = self.stand_in(cluster);
-        let seats = present.map(|(index, member)| self.seat(cluster, index, member, stand_in == Some(index))).collect();
+        let seats = present
+            .map(|(index, member)| self.seat(cluster, index, member, stand_in == Some(index)))
+            .collect();
         Stage { cluster, site: self.snapshot.sites.get(cluster), seats }
     }
 
@@ -176,14 +198,16 @@ impl<'a> Rollout<'a> {
         if self.incumbent.is_some_and(|incumbent| members[incumbent].chosen.contains(cluster)) {
             return None;
         }
-        let serves = |member: &Member| member.targets.get(cluster).is_some_and(|targets| targets.weight() > 0);
+        let serves =
+            |member: &Member| member.targets.get(cluster).is_some_and(|targets| targets.weight() > 0);
         members[..self.lead?].iter().rposition(|member| member.chosen.contains(cluster) && serves(member))
     }
 
     fn seat(&self, cluster: &str, index: usize, member: &'a Member<'a>, stands_in: bool) -> Seat<'a> {
         let targets = member.targets.get(cluster).copied().unwrap_or(Targets::NONE);
         let held = Share { percent: targets.percent(), weight: targets.weight() };
-        let is_discarded = member.release.is_none() && self.lead.is_some_and(|lead| self.lineage.is_surplus(index, lead));
+        let is_discarded =
+            member.release.is_none() && self.lead.is_some_and(|lead| self.lineage.is_surplus(index, lead));
         let is_ahead = matches!(self.freeze, Some(Freeze::RemnantAhead(_))) && Some(index) > self.lead;
         let stays = member.chosen.contains(cluster) && !member.deleted && (!is_discarded || is_ahead);
         let is_covered = self.lead.is_some_and(|lead| self.lineage.members[lead].chosen.contains(cluster));
@@ -191,7 +215,11 @@ impl<'a> Rollout<'a> {
         let share_at = |position: Position| {
             let gives_way = is_covered || position.is_last;
             if stands_in {
-                if gives_way { Share { percent: held.percent.min(position.incumbent.percent), ..position.incumbent } } else { held }
+                if gives_way {
+                    Share { percent: held.percent.min(position.incumbent.percent), ..position.incumbent }
+                } else {
+                    held
+                }
             } else if stays && self.lead == Some(index) {
                 position.contender
             } else if stays && self.incumbent == Some(index) {
@@ -211,7 +239,15 @@ impl<'a> Rollout<'a> {
             Share { weight: before.weight.max(goal.weight), ..before }
         };
 
-        let mut seat = Seat { index, member, targets, goal, estimate, leaving: !stays && goal == Share::default(), fenced: true };
+        let mut seat = Seat {
+            index,
+            member,
+            targets,
+            goal,
+            estimate,
+            leaving: !stays && goal == Share::default(),
+            fenced: true,
+        };
         seat.fenced = !self.needs_fence(&seat) || super::targets::carry_plan(targets, &self.plan_id);
         seat
     }

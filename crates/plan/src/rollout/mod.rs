@@ -42,14 +42,18 @@ pub enum TargetWrite {
 pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan {
     let mut plan = Plan::default();
     let is_ours = |release: &Release| ownership(release, snapshot.application.as_deref()) == Ownership::Ours;
-    let application = snapshot.application.as_ref().filter(|application| !is_orphaning(snapshot, application));
-    let Some(application) = application.filter(|_| snapshot.releases.iter().all(|release| is_ours(release))) else {
+    let application =
+        snapshot.application.as_ref().filter(|application| !is_orphaning(snapshot, application));
+    let Some(application) = application.filter(|_| snapshot.releases.iter().all(|release| is_ours(release)))
+    else {
         // These deletions are no order to remove anything, so the Releases are only let go.
-        let let_go = snapshot.releases.iter().filter(|r| r.is_terminating() && (application.is_none() || !is_ours(r)));
+        let let_go =
+            snapshot.releases.iter().filter(|r| r.is_terminating() && (application.is_none() || !is_ours(r)));
         plan.releases.extend(let_go.filter_map(|release| Write::update(release, MetaMut::remove_finalizer)));
         return plan;
     };
-    let teardown_has_not_begun = application.is_terminating() && snapshot.releases.iter().any(|release| !release.is_terminating());
+    let teardown_has_not_begun =
+        application.is_terminating() && snapshot.releases.iter().any(|release| !release.is_terminating());
     if teardown_has_not_begun || snapshot.sites.values().any(|site| site.link == Link::Connecting) {
         return plan;
     }

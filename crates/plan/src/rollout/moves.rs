@@ -9,13 +9,15 @@ use super::targets::{Level, Writer};
 
 pub(super) fn next(rollout: &Rollout, stage: &Stage) -> Vec<TargetWrite> {
     let moves = Moves { rollout, stage };
-    let (finished, seats): (Vec<_>, Vec<_>) = stage.seats.iter().partition(|seat| seat.leaving && seat.targets.is_uninstalled());
+    let (finished, seats): (Vec<_>, Vec<_>) =
+        stage.seats.iter().partition(|seat| seat.leaving && seat.targets.is_uninstalled());
     let writer = |seat| Writer { rollout, seat };
     let mut writes = Vec::new();
 
     // The old holder gives up `canOverride` before the new one gets it.
     let holder = moves.form_holder();
-    let (holding, others): (Vec<&Seat>, Vec<&Seat>) = seats.iter().partition(|seat| Some(seat.index) == holder);
+    let (holding, others): (Vec<&Seat>, Vec<&Seat>) =
+        seats.iter().partition(|seat| Some(seat.index) == holder);
     for seat in others.into_iter().chain(holding) {
         writes.extend(writer(seat).installation(Some(seat.index) == holder, seat.leaving && is_empty(seat)));
     }
@@ -34,9 +36,13 @@ pub(super) fn next(rollout: &Rollout, stage: &Stage) -> Vec<TargetWrite> {
 
 /// Whether the agent has said that no pod of this seat runs or is selected.
 fn is_empty(seat: &Seat) -> bool {
-    let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else { return false };
-    let has_no_pods = if capacity.spec.provisional { runs_nothing(capacity) } else { capacity_is_within(capacity) };
-    let has_no_traffic = if traffic.spec.provisional { selects_nothing(traffic) } else { traffic_is_settled(traffic) };
+    let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else {
+        return false;
+    };
+    let has_no_pods =
+        if capacity.spec.provisional { runs_nothing(capacity) } else { capacity_is_within(capacity) };
+    let has_no_traffic =
+        if traffic.spec.provisional { selects_nothing(traffic) } else { traffic_is_settled(traffic) };
     !seat.targets.hold_something() && has_no_pods && has_no_traffic
 }
 
@@ -49,13 +55,18 @@ impl<'a> Moves<'a> {
     /// The one Release whose form the shared objects have here.
     fn form_holder(&self) -> Option<usize> {
         let Self { rollout, stage } = self;
-        let overrides = |seat: &&Seat| seat.targets.installation.as_ref().is_some_and(|target| target.spec.can_override);
+        let overrides =
+            |seat: &&Seat| seat.targets.installation.as_ref().is_some_and(|target| target.spec.can_override);
         let present = stage.seats.iter().rfind(overrides);
         if (rollout.freeze.is_some() || rollout.lead.is_none()) && present.is_some() {
             return present.map(|seat| seat.index);
         }
         let newest = || stage.seats.iter().rfind(|seat| !seat.leaving);
-        stage.seat_of(rollout.lead).or(stage.seat_of(rollout.incumbent)).or_else(newest).map(|seat| seat.index)
+        stage
+            .seat_of(rollout.lead)
+            .or(stage.seat_of(rollout.incumbent))
+            .or_else(newest)
+            .map(|seat| seat.index)
     }
 
     fn capacity(&self, seat: &Seat) -> Option<Level> {
@@ -73,7 +84,8 @@ impl<'a> Moves<'a> {
         let traffic_has_moved = traffic.spec.weight == seat.goal.weight
             && stage.share_trend(seat) != Ordering::Less
             && (held == due || (!traffic.spec.provisional && traffic_is_settled(traffic)));
-        (traffic_has_moved && rollout.may_shrink(stage, seat)).then_some(Level { value: due, provisional: false })
+        (traffic_has_moved && rollout.may_shrink(stage, seat))
+            .then_some(Level { value: due, provisional: false })
     }
 
     /// Weights rise oldest first and then fall newest first. In that order a newer Release never
@@ -91,18 +103,26 @@ impl<'a> Moves<'a> {
             let is_due = trending(Ordering::Greater).all(|seat| rollout.has_capacity(stage, seat));
             return if is_due { batch(rising) } else { Vec::new() };
         }
-        let mut falling: Vec<_> = seats().rev().filter(|seat| seat.targets.weight() > seat.goal.weight).collect();
+        let mut falling: Vec<_> =
+            seats().rev().filter(|seat| seat.targets.weight() > seat.goal.weight).collect();
         if !falling.is_empty() {
             // A weight that falls while its share does not is only rescaled, and moves with the others.
             let may_fall = |seat: &Seat| match stage.share_trend(seat) {
                 Ordering::Less => rollout.may_shrink(stage, seat),
-                _ => seats().all(|seat| seat.fenced) && trending(Ordering::Less).all(|loser| rollout.may_shrink(stage, loser)),
+                _ => {
+                    seats().all(|seat| seat.fenced)
+                        && trending(Ordering::Less).all(|loser| rollout.may_shrink(stage, loser))
+                }
             };
             falling.truncate(falling.iter().take_while(|seat| may_fall(seat)).count());
             return batch(falling);
         }
-        let provisional = seats().filter(|seat| seat.targets.traffic.as_ref().is_some_and(|target| target.spec.provisional));
-        provisional.filter(|seat| self.may_confirm(seat)).map(|seat| (seat, Level { value: seat.goal.weight, provisional: false })).collect()
+        let provisional = seats()
+            .filter(|seat| seat.targets.traffic.as_ref().is_some_and(|target| target.spec.provisional));
+        provisional
+            .filter(|seat| self.may_confirm(seat))
+            .map(|seat| (seat, Level { value: seat.goal.weight, provisional: false }))
+            .collect()
     }
 
     /// Confirming a provisional weight lets the agent take pods out, so it counts as shrinking.
@@ -120,8 +140,14 @@ impl<'a> Moves<'a> {
 fn batch<'a>(seats: Vec<&'a Seat<'a>>) -> Vec<(&'a Seat<'a>, Level)> {
     let has_gap = seats.len() > 1;
     let level = |position, seat: &Seat| {
-        let is_unknown = |target: &slipway_api::TrafficTarget| target.spec.provisional && !(target.spec.weight == 0 && selects_nothing(target));
-        Level { value: seat.goal.weight, provisional: (has_gap && position == 0) || seat.targets.traffic.as_deref().is_some_and(is_unknown) }
+        let is_unknown = |target: &slipway_api::TrafficTarget| {
+            target.spec.provisional && !(target.spec.weight == 0 && selects_nothing(target))
+        };
+        Level {
+            value: seat.goal.weight,
+            provisional: (has_gap && position == 0)
+                || seat.targets.traffic.as_deref().is_some_and(is_unknown),
+        }
     };
     seats.into_iter().enumerate().map(|(position, seat)| (seat, level(position, seat))).collect()
 }

@@ -43,7 +43,13 @@ pub(super) fn prepare(
         place(snapshot, lineage, member, digests, next, &mut placed)
     };
 
-    placed.extend(member.targets.iter().filter(|(_, targets)| !targets.is_uninstalled()).map(|(cluster, _)| cluster.to_string()));
+    placed.extend(
+        member
+            .targets
+            .iter()
+            .filter(|(_, targets)| !targets.is_uninstalled())
+            .map(|(cluster, _)| cluster.to_string()),
+    );
     let chosen = next.chosen_clusters();
     let stays_in = |cluster: &str| !member.deleted && (chosen.is_empty() || chosen.contains(cluster));
     placed.retain(|cluster| stays_in(cluster) || !has_left(snapshot, member, cluster));
@@ -79,7 +85,8 @@ fn resume(lineage: &Lineage, member: &Member, next: &mut Release) {
         let is_inherited = record.uid != next.uid();
         let is_ahead = i64::from(record.revision) + i64::from(is_inherited) > next.revision();
         if is_ahead {
-            next.spec.target_step = i32::from(record.step).min(next.spec.environment.strategy.last_index()).max(0);
+            next.spec.target_step =
+                i32::from(record.step).min(next.spec.environment.strategy.last_index()).max(0);
             next.annotate(annotation::RESUMED, record.revision);
             if next.generation() < Some(record.generation.into()) {
                 next.annotate(annotation::GENERATION, record.generation);
@@ -99,7 +106,9 @@ fn resume(lineage: &Lineage, member: &Member, next: &mut Release) {
 /// Shipper's targets have no record. They stand at the first step that asks for all that they hold.
 fn guess_record(member: &Member, targets: &Targets, release: &Release) -> Record {
     let steps = &release.spec.environment.strategy.steps;
-    let fits = steps.iter().position(|step| step.capacity.contender >= targets.percent() && step.traffic.contender >= targets.weight());
+    let fits = steps.iter().position(|step| {
+        step.capacity.contender >= targets.percent() && step.traffic.contender >= targets.weight()
+    });
     Record {
         revision: 1,
         step: fits.and_then(|step| step.try_into().ok()).unwrap_or(u16::MAX),
@@ -123,7 +132,11 @@ fn place(
         return Ok(());
     }
     if !has_run && placed.is_empty() {
-        if lineage.releases().rfind(|(other, _)| !other.deleted).is_some_and(|(newest, _)| newest.name != member.name) {
+        if lineage
+            .releases()
+            .rfind(|(other, _)| !other.deleted)
+            .is_some_and(|(newest, _)| newest.name != member.name)
+        {
             return Err(Obstacle::Superseded);
         }
         if snapshot.connecting {
@@ -135,7 +148,8 @@ fn place(
     }
     if chosen.is_empty() {
         let requirements = &next.spec.environment.cluster_requirements;
-        let choice = placement::choose(lineage.application.name(), requirements, &snapshot.clusters).map_err(Obstacle::Shortfall)?;
+        let choice = placement::choose(lineage.application.name(), requirements, &snapshot.clusters)
+            .map_err(Obstacle::Shortfall)?;
         next.annotate(annotation::CLUSTERS, join(choice));
     }
     if !has_run && next.annotation(annotation::CHART_DIGEST).is_none() {

@@ -19,10 +19,20 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub const FORWARD: [Self; 5] =
-        [Self::Installation, Self::ContenderCapacity, Self::ContenderTraffic, Self::IncumbentTraffic, Self::IncumbentCapacity];
-    pub const BACKWARD: [Self; 5] =
-        [Self::Installation, Self::IncumbentCapacity, Self::IncumbentTraffic, Self::ContenderTraffic, Self::ContenderCapacity];
+    pub const FORWARD: [Self; 5] = [
+        Self::Installation,
+        Self::ContenderCapacity,
+        Self::ContenderTraffic,
+        Self::IncumbentTraffic,
+        Self::IncumbentCapacity,
+    ];
+    pub const BACKWARD: [Self; 5] = [
+        Self::Installation,
+        Self::IncumbentCapacity,
+        Self::IncumbentTraffic,
+        Self::ContenderTraffic,
+        Self::ContenderCapacity,
+    ];
 
     pub fn condition_type(self) -> &'static str {
         match self {
@@ -64,10 +74,16 @@ impl Rollout<'_> {
         let is_lead = self.lead == Some(index);
         let mut checks = Vec::new();
         for stage in &self.stages {
-            let concerns = |seat: &&Seat| if is_lead { self.concerns_lead(stage, seat) } else { seat.index == index };
-            let (own, others): (Vec<_>, Vec<_>) = stage.seats.iter().filter(concerns).partition(|seat| seat.index == index);
+            let concerns =
+                |seat: &&Seat| if is_lead { self.concerns_lead(stage, seat) } else { seat.index == index };
+            let (own, others): (Vec<_>, Vec<_>) =
+                stage.seats.iter().filter(concerns).partition(|seat| seat.index == index);
             for phase in Phase::FORWARD {
-                let seats = if matches!(phase, Phase::IncumbentCapacity | Phase::IncumbentTraffic) { &others } else { &own };
+                let seats = if matches!(phase, Phase::IncumbentCapacity | Phase::IncumbentTraffic) {
+                    &others
+                } else {
+                    &own
+                };
                 if !seats.is_empty() {
                     checks.push(self.check(stage, phase, seats, index));
                 }
@@ -97,10 +113,21 @@ impl Rollout<'_> {
                 Phase::ContenderCapacity | Phase::IncumbentCapacity => capacity(seat, strict),
                 Phase::ContenderTraffic | Phase::IncumbentTraffic => traffic(seat, strict),
             };
-            let named = |message: String| if seat.index == subject { message } else { format!("Release {}: {message}", seat.member.name) };
+            let named = |message: String| {
+                if seat.index == subject {
+                    message
+                } else {
+                    format!("Release {}: {message}", seat.member.name)
+                }
+            };
             match outcome {
                 Ok(remark) => check.remark = remark.map(named).or(check.remark),
-                Err(wait) => check.wait = Some(stage.explain(self.lineage.application.ns(), Wait { message: named(wait.message), ..wait })),
+                Err(wait) => {
+                    check.wait = Some(stage.explain(
+                        self.lineage.application.ns(),
+                        Wait { message: named(wait.message), ..wait },
+                    ))
+                }
             }
         }
         check
@@ -108,12 +135,18 @@ impl Rollout<'_> {
 
     /// Whether the evidence is fit to declare a new step: seen after this plan's stamp, from a living agent.
     pub fn evidence_is_current(&self) -> Result<(), &str> {
-        let concerned = |stage: &&Stage| stage.is_up() && stage.seats.iter().any(|seat| self.concerns_lead(stage, seat));
+        let concerned =
+            |stage: &&Stage| stage.is_up() && stage.seats.iter().any(|seat| self.concerns_lead(stage, seat));
         let is_current = |stage: &Stage| {
             let is_final = |seat: &Seat| seat.fenced && (!seat.is_provisional() || is_idle(seat));
-            stage.seats.iter().all(is_final) && stage.site.is_some_and(|site| site.link != Link::Up(Agent::Stopped))
+            stage.seats.iter().all(is_final)
+                && stage.site.is_some_and(|site| site.link != Link::Up(Agent::Stopped))
         };
-        self.stages.iter().filter(concerned).find(|stage| !is_current(stage)).map_or(Ok(()), |stage| Err(stage.cluster))
+        self.stages
+            .iter()
+            .filter(concerned)
+            .find(|stage| !is_current(stage))
+            .map_or(Ok(()), |stage| Err(stage.cluster))
     }
 }
 
@@ -124,7 +157,9 @@ impl Stage<'_> {
             Some(Link::Up(_)) => return None,
             Some(Link::Down(cause)) => format!("the cluster is unreachable: {cause}"),
             Some(Link::Connecting) => "connecting to the cluster".into(),
-            None => "no Cluster of this name is joined; join it, or edit the annotation release.clusters".into(),
+            None => {
+                "no Cluster of this name is joined; join it, or edit the annotation release.clusters".into()
+            }
         };
         Some(Wait { reason: UNREACHABLE, ..Wait::on(message) })
     }
@@ -156,9 +191,12 @@ impl Stage<'_> {
 
 /// Whether it has nothing, gets nothing, and the agent has nothing left to do for it.
 fn is_idle(seat: &Seat) -> bool {
-    let is_gone = seat.leaving && seat.targets.installation.as_ref().is_none_or(|target| target.spec.uninstall) && !seat.is_provisional();
+    let is_gone = seat.leaving
+        && seat.targets.installation.as_ref().is_none_or(|target| target.spec.uninstall)
+        && !seat.is_provisional();
     let is_absent = seat.targets.capacity.is_none() && seat.targets.traffic.is_none();
-    seat.goal == Share::default() && ((is_gone && is_absent) || (capacity(seat, false).is_ok() && traffic(seat, false).is_ok()))
+    seat.goal == Share::default()
+        && ((is_gone && is_absent) || (capacity(seat, false).is_ok() && traffic(seat, false).is_ok()))
 }
 
 /// `Ok` holds a remark, if there is one.
@@ -168,14 +206,21 @@ fn installation(seat: &Seat) -> Outcome {
     if seat.leaving {
         return Ok(None);
     }
-    let target = seat.targets.installation.as_deref().ok_or_else(|| Wait::on("the InstallationTarget is being created"))?;
+    let target = seat
+        .targets
+        .installation
+        .as_deref()
+        .ok_or_else(|| Wait::on("the InstallationTarget is being created"))?;
     judge(target, target.is_ready())
 }
 
 fn capacity(seat: &Seat, strict: bool) -> Outcome {
     let Some(target) = seat.targets.capacity.as_deref() else { return missing(seat, "CapacityTarget") };
     if target.spec.percent != seat.goal.percent {
-        return Err(Wait::on(format!("capacity is at {}% and has yet to move to {}%", target.spec.percent, seat.goal.percent)));
+        return Err(Wait::on(format!(
+            "capacity is at {}% and has yet to move to {}%",
+            target.spec.percent, seat.goal.percent
+        )));
     }
     if target.spec.provisional && seat.goal.percent == 0 && !super::gates::runs_nothing(target) {
         return Err(Wait::on("pods that were found running have yet to go"));
@@ -186,24 +231,38 @@ fn capacity(seat: &Seat, strict: bool) -> Outcome {
 fn traffic(seat: &Seat, strict: bool) -> Outcome {
     let Some(target) = seat.targets.traffic.as_deref() else { return missing(seat, "TrafficTarget") };
     if target.spec.weight != seat.goal.weight {
-        return Err(Wait::on(format!("the weight is {} and has yet to move to {}", target.spec.weight, seat.goal.weight)));
+        return Err(Wait::on(format!(
+            "the weight is {} and has yet to move to {}",
+            target.spec.weight, seat.goal.weight
+        )));
     }
-    let is_current = seat.targets.capacity.as_ref().is_some_and(|capacity| !capacity.is_ready() || saw_the_same_pods(capacity, target));
+    let is_current = seat
+        .targets
+        .capacity
+        .as_ref()
+        .is_some_and(|capacity| !capacity.is_ready() || saw_the_same_pods(capacity, target));
     judge(target, is_current && if strict { target.is_ready() } else { traffic_is_settled(target) })
 }
 
 fn missing(seat: &Seat, kind: &str) -> Outcome {
-    if seat.leaving && seat.targets.is_uninstalled() { Ok(None) } else { Err(Wait::on(format!("the {kind} is being created"))) }
+    if seat.leaving && seat.targets.is_uninstalled() {
+        Ok(None)
+    } else {
+        Err(Wait::on(format!("the {kind} is being created")))
+    }
 }
 
 fn judge<T: Target>(target: &T, is_met: bool) -> Outcome {
     let complaint = target.complaint();
     if is_met {
-        return Ok(complaint.filter(|condition| condition.reason != reason::IN_PROGRESS).map(|condition| condition.message.clone()));
+        return Ok(complaint
+            .filter(|condition| condition.reason != reason::IN_PROGRESS)
+            .map(|condition| condition.message.clone()));
     }
     Err(match complaint {
         Some(condition) => {
-            let needs_a_person = [reason::CHART_ERROR, reason::DEPLOYMENT_STUCK].contains(&condition.reason.as_str());
+            let needs_a_person =
+                [reason::CHART_ERROR, reason::DEPLOYMENT_STUCK].contains(&condition.reason.as_str());
             Wait { stalled: needs_a_person.then(|| condition.reason.clone()), ..Wait::on(&condition.message) }
         }
         None => Wait::on(format!("the agent has yet to report on the {}", T::kind(&()))),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use slipway_api::condition::{kind, merge};
 use slipway_api::meta::join;
 use slipway_api::{
-    AchievedStep, ClusterStrategyStatus, Condition, Conditions, Meta, MetaMut, Release, ReleaseStatus, StrategyState, StrategyStatus, Write,
-    annotation,
+    AchievedStep, ClusterStrategyStatus, Condition, Conditions, Meta, MetaMut, Release, ReleaseStatus,
+    StrategyState, StrategyStatus, Write, annotation,
 };
 
 use super::goals::{Freeze, Rollout, Stage};
@@ -21,7 +21,12 @@ const EXECUTION_FAILED: &str = "StrategyExecutionFailed";
 /// A reason and a message.
 type Cause = (String, String);
 
-pub(super) fn write(rollout: &Rollout, index: usize, obstacle: Option<&Obstacle>, now: Timestamp) -> Option<Write<Release>> {
+pub(super) fn write(
+    rollout: &Rollout,
+    index: usize,
+    obstacle: Option<&Obstacle>,
+    now: Timestamp,
+) -> Option<Write<Release>> {
     let member = &rollout.lineage.members[index];
     let release = member.release?;
     let mut report = Report { rollout, index, member, release, obstacle, checks: rollout.checks(index), now };
@@ -42,8 +47,10 @@ pub(super) fn write(rollout: &Rollout, index: usize, obstacle: Option<&Obstacle>
     }
 
     let is_complete = release.conditions().holds(kind::COMPLETE) || (member.complete && (is_met || !is_lead));
-    let achieved = if is_met { Some(target) } else { (is_complete && !is_lead).then(|| strategy.last_index()) };
-    let achieved = achieved.and_then(|step| Some(AchievedStep { step, name: strategy.step(step)?.name.clone() }));
+    let achieved =
+        if is_met { Some(target) } else { (is_complete && !is_lead).then(|| strategy.last_index()) };
+    let achieved =
+        achieved.and_then(|step| Some(AchievedStep { step, name: strategy.step(step)?.name.clone() }));
     let mut conditions = report.conditions(is_met);
     conditions.extend(is_complete.then(|| Condition::new(kind::COMPLETE, true)));
     let status = ReleaseStatus {
@@ -83,7 +90,9 @@ impl Report<'_> {
         let message = match stage.refusal(self.release.ns()) {
             Some(refusal) => refusal,
             None if stage.agent_is_missing() => "the agent is not running there".into(),
-            None if self.rollout.freeze.is_some() => "targets that were made again are confirmed once the block is lifted".into(),
+            None if self.rollout.freeze.is_some() => {
+                "targets that were made again are confirmed once the block is lifted".into()
+            }
             None => return None,
         };
         let check = self.checks.iter_mut().find(|check| check.cluster == cluster)?;
@@ -94,14 +103,23 @@ impl Report<'_> {
     /// The first phase that is unmet anywhere.
     fn current_phase(&self) -> Option<Phase> {
         let lead_gives_way = |stage: &Stage| {
-            stage.is_up() && self.rollout.goes_back(stage) && stage.seats.iter().all(|seat| seat.index <= self.index)
+            stage.is_up()
+                && self.rollout.goes_back(stage)
+                && stage.seats.iter().all(|seat| seat.index <= self.index)
         };
-        let order = if self.is_lead() && self.stages().any(lead_gives_way) { Phase::BACKWARD } else { Phase::FORWARD };
+        let order = if self.is_lead() && self.stages().any(lead_gives_way) {
+            Phase::BACKWARD
+        } else {
+            Phase::FORWARD
+        };
         order.into_iter().find(|phase| self.waits(*phase).next().is_some())
     }
 
     fn waits(&self, phase: Phase) -> impl Iterator<Item = (&str, &Wait)> {
-        self.checks.iter().filter(move |check| check.phase == phase).filter_map(|check| Some((check.cluster, check.wait.as_ref()?)))
+        self.checks
+            .iter()
+            .filter(move |check| check.phase == phase)
+            .filter_map(|check| Some((check.cluster, check.wait.as_ref()?)))
     }
 
     fn describe_waits(&self, phase: Phase) -> String {
@@ -111,7 +129,8 @@ impl Report<'_> {
     fn strategy(&self, is_met: bool) -> StrategyStatus {
         let old = self.release.strategy_status();
         let step = Some(self.release.spec.target_step);
-        let condition = |phase: Phase, holds: bool| Condition { step, ..Condition::new(phase.condition_type(), holds) };
+        let condition =
+            |phase: Phase, holds: bool| Condition { step, ..Condition::new(phase.condition_type(), holds) };
 
         let clusters = self.checks.chunk_by(|a, b| a.cluster == b.cluster).map(|checks| {
             let name = checks[0].cluster;
@@ -121,14 +140,17 @@ impl Report<'_> {
                 (None, None) => condition(check.phase, true),
             });
             let before = old.and_then(|old| old.clusters.iter().find(|cluster| cluster.name == name));
-            let conditions = merge(before.map_or(&[], |cluster| &cluster.conditions), conditions.collect(), self.now);
+            let conditions =
+                merge(before.map_or(&[], |cluster| &cluster.conditions), conditions.collect(), self.now);
             ClusterStrategyStatus { name: name.into(), conditions }
         });
 
-        let present = Phase::FORWARD.into_iter().filter(|phase| self.checks.iter().any(|check| check.phase == *phase));
+        let present =
+            Phase::FORWARD.into_iter().filter(|phase| self.checks.iter().any(|check| check.phase == *phase));
         let overall = present.map(|phase| {
             let remarks = self.checks.iter().filter(|check| check.phase == phase);
-            let remarks = by_cluster(remarks.filter_map(|check| Some((check.cluster, check.remark.as_deref()?))));
+            let remarks =
+                by_cluster(remarks.filter_map(|check| Some((check.cluster, check.remark.as_deref()?))));
             match self.describe_waits(phase) {
                 waits if !waits.is_empty() => condition(phase, false).because("ClustersNotReady", waits),
                 _ if !remarks.is_empty() => condition(phase, true).because("Unwell", remarks),
@@ -137,11 +159,14 @@ impl Report<'_> {
         });
 
         let phase = self.current_phase();
-        let at_last_step = self.release.spec.target_step == self.release.spec.environment.strategy.last_index();
+        let at_last_step =
+            self.release.spec.target_step == self.release.spec.environment.strategy.last_index();
         let state = StrategyState {
             waiting_for_installation: (phase == Some(Phase::Installation)).into(),
-            waiting_for_capacity: matches!(phase, Some(Phase::ContenderCapacity | Phase::IncumbentCapacity)).into(),
-            waiting_for_traffic: matches!(phase, Some(Phase::ContenderTraffic | Phase::IncumbentTraffic)).into(),
+            waiting_for_capacity: matches!(phase, Some(Phase::ContenderCapacity | Phase::IncumbentCapacity))
+                .into(),
+            waiting_for_traffic: matches!(phase, Some(Phase::ContenderTraffic | Phase::IncumbentTraffic))
+                .into(),
             waiting_for_command: (is_met && !at_last_step).into(),
         };
         let conditions = merge(old.map_or(&[], |old| &old.conditions), overall.collect(), self.now);
@@ -163,9 +188,11 @@ impl Report<'_> {
         let scheduled = unless(kind::SCHEDULED, &unplaced.clone().or_else(|| self.missing_targets()));
         let executed = unless(kind::STRATEGY_EXECUTED, &misuse.clone().or_else(|| self.failing_clusters()));
 
-        let placement_needs_a_person = matches!(self.obstacle, Some(Obstacle::Shortfall(_) | Obstacle::Chart(_)));
+        let placement_needs_a_person =
+            matches!(self.obstacle, Some(Obstacle::Shortfall(_) | Obstacle::Chart(_)));
         let stall = misuse.clone().or(unplaced.clone().filter(|_| placement_needs_a_person)).or_else(|| {
-            let (cluster, wait) = self.waits(self.current_phase()?).find(|(_, wait)| wait.stalled.is_some())?;
+            let (cluster, wait) =
+                self.waits(self.current_phase()?).find(|(_, wait)| wait.stalled.is_some())?;
             Some((wait.stalled.clone()?, format!("{cluster}: {}", wait.message)))
         });
         let stalled = match &stall {
@@ -173,7 +200,14 @@ impl Report<'_> {
             None => Condition::new(kind::STALLED, false),
         };
         let unready = self.termination().or(misuse).or(unplaced).or_else(|| (!is_met).then(|| self.wait()));
-        vec![Cover::of(&**self.release, &self.rollout.snapshot.blocks).condition(), chosen, scheduled, executed, stalled, unless(kind::READY, &unready)]
+        vec![
+            Cover::of(&**self.release, &self.rollout.snapshot.blocks).condition(),
+            chosen,
+            scheduled,
+            executed,
+            stalled,
+            unless(kind::READY, &unready),
+        ]
     }
 
     fn unplaced(&self) -> Option<Cause> {
@@ -182,7 +216,9 @@ impl Report<'_> {
             Obstacle::Chart(failure) => (failure.reason, failure.message.as_str()),
             Obstacle::Blocked => (BLOCKED_REASON, "a blocked Release is not placed"),
             Obstacle::Superseded => ("Superseded", "a newer Release was made before this one was placed"),
-            Obstacle::Connecting | Obstacle::NeedsDigest => ("Waiting", "waiting for every cluster to show what already runs there"),
+            Obstacle::Connecting | Obstacle::NeedsDigest => {
+                ("Waiting", "waiting for every cluster to show what already runs there")
+            }
         };
         Some((reason.into(), message.into()))
     }
@@ -190,7 +226,8 @@ impl Report<'_> {
     fn missing_targets(&self) -> Option<Cause> {
         let was_scheduled = self.release.conditions().holds(kind::SCHEDULED);
         let lacks_targets = |stage: &&Stage| {
-            let is_short = stage.seat_of(Some(self.index)).is_some_and(|seat| seat.targets.metadata().count() < 3);
+            let is_short =
+                stage.seat_of(Some(self.index)).is_some_and(|seat| seat.targets.metadata().count() < 3);
             is_short && (!was_scheduled || stage.refusal(self.release.ns()).is_some())
         };
         let stage = self.stages().find(lacks_targets)?;
@@ -205,17 +242,26 @@ impl Report<'_> {
     }
 
     fn failing_clusters(&self) -> Option<Cause> {
-        let faults: Vec<_> = self.stages().filter_map(|stage| Some((stage.cluster, self.fault_of(stage)?))).collect();
-        (!faults.is_empty()).then(|| (EXECUTION_FAILED.into(), by_cluster(faults.iter().map(|(cluster, fault)| (*cluster, fault.as_str())))))
+        let faults: Vec<_> =
+            self.stages().filter_map(|stage| Some((stage.cluster, self.fault_of(stage)?))).collect();
+        (!faults.is_empty()).then(|| {
+            (
+                EXECUTION_FAILED.into(),
+                by_cluster(faults.iter().map(|(cluster, fault)| (*cluster, fault.as_str()))),
+            )
+        })
     }
 
     /// A `targetStep` that cannot be obeyed.
     fn misuse(&self) -> Option<Cause> {
-        let (target, last) = (self.release.spec.target_step, self.release.spec.environment.strategy.last_index());
+        let (target, last) =
+            (self.release.spec.target_step, self.release.spec.environment.strategy.last_index());
         let message = if target > last {
             format!("spec.targetStep is {target}, but the last step is {last}; set it to a step that exists")
         } else if target < last && self.member.complete && Some(self.index) < self.rollout.lead {
-            format!("this Release is superseded, so spec.targetStep moves nothing; set it back to {last}, and to roll back, put its environment in the Application's template")
+            format!(
+                "this Release is superseded, so spec.targetStep moves nothing; set it back to {last}, and to roll back, put its environment in the Application's template"
+            )
         } else {
             return None;
         };
@@ -225,19 +271,36 @@ impl Report<'_> {
     fn termination(&self) -> Option<Cause> {
         self.release.metadata.deletion_timestamp.as_ref()?;
         let progress = |stage: &Stage| match stage.obstacle() {
-            Some(wait) => format!("{}; deleting the Cluster ends this wait and leaves its workloads running", wait.message),
-            None if stage.seat_of(Some(self.index)).is_some() => "it serves until a newer Release has taken over".into(),
+            Some(wait) => format!(
+                "{}; deleting the Cluster ends this wait and leaves its workloads running",
+                wait.message
+            ),
+            None if stage.seat_of(Some(self.index)).is_some() => {
+                "it serves until a newer Release has taken over".into()
+            }
             None => {
-                let wait = self.checks.iter().filter(|check| check.cluster == stage.cluster).find_map(|check| check.wait.clone());
-                let janitor = self.member.targets.get(stage.cluster).and_then(|targets| targets.installation.as_deref());
-                let janitor = janitor.filter(|target| target.spec.uninstall).and_then(slipway_api::Target::complaint);
-                wait.map(|wait| wait.message).or(janitor.map(|condition| condition.message.clone())).unwrap_or("uninstalling".into())
+                let wait = self
+                    .checks
+                    .iter()
+                    .filter(|check| check.cluster == stage.cluster)
+                    .find_map(|check| check.wait.clone());
+                let janitor = self
+                    .member
+                    .targets
+                    .get(stage.cluster)
+                    .and_then(|targets| targets.installation.as_deref());
+                let janitor =
+                    janitor.filter(|target| target.spec.uninstall).and_then(slipway_api::Target::complaint);
+                wait.map(|wait| wait.message)
+                    .or(janitor.map(|condition| condition.message.clone()))
+                    .unwrap_or("uninstalling".into())
             }
         };
         let waits: Vec<_> = self.stages().map(|stage| (stage.cluster, progress(stage))).collect();
         let message = match self.member.deleted {
             true => by_cluster(waits.iter().map(|(cluster, message)| (*cluster, message.as_str()))),
-            false => "waiting for the Application to accept the deletion, which it does unless it is blocked".into(),
+            false => "waiting for the Application to accept the deletion, which it does unless it is blocked"
+                .into(),
         };
         Some(("Terminating".into(), message))
     }
@@ -245,8 +308,12 @@ impl Report<'_> {
     fn wait(&self) -> Cause {
         let (reason, message) = match (&self.rollout.freeze, self.current_phase()) {
             _ if !self.is_lead() => ("Superseded", "a newer Release leads the rollout".into()),
-            (Some(Freeze::Blocked(blocks)), _) => (BLOCKED_REASON, format!("no step moves while rollouts are blocked by {blocks}")),
-            (Some(Freeze::RemnantAhead(name)), _) => ("Waiting", format!("the clusters run {name}, which is newer and has no Release yet")),
+            (Some(Freeze::Blocked(blocks)), _) => {
+                (BLOCKED_REASON, format!("no step moves while rollouts are blocked by {blocks}"))
+            }
+            (Some(Freeze::RemnantAhead(name)), _) => {
+                ("Waiting", format!("the clusters run {name}, which is newer and has no Release yet"))
+            }
             (_, Some(phase)) => ("ClustersNotReady", self.describe_waits(phase)),
             (_, None) => ("InProgress", String::new()),
         };
@@ -263,5 +330,9 @@ fn by_cluster<'a>(messages: impl Iterator<Item = (&'a str, &'a str)>) -> String 
             None => groups.push((vec![cluster], message)),
         }
     }
-    groups.iter().map(|(clusters, message)| format!("{}: {message}", clusters.join(","))).collect::<Vec<_>>().join("; ")
+    groups
+        .iter()
+        .map(|(clusters, message)| format!("{}: {message}", clusters.join(",")))
+        .collect::<Vec<_>>()
+        .join("; ")
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::meta::join;
 use slipway_api::{
-    CapacityTarget, CapacityTargetSpec, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Record, Target, TrafficTarget,
-    TrafficTargetSpec, Write, annotation, label,
+    CapacityTarget, CapacityTargetSpec, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Record,
+    Target, TrafficTarget, TrafficTargetSpec, Write, annotation, label,
 };
 
 use super::TargetWrite;
@@ -21,7 +21,8 @@ pub(super) struct Level {
 }
 
 pub(super) fn carry_plan(targets: &Targets, plan_id: &str) -> bool {
-    let records = [targets.capacity.as_deref().and_then(Record::of), targets.traffic.as_deref().and_then(Record::of)];
+    let records =
+        [targets.capacity.as_deref().and_then(Record::of), targets.traffic.as_deref().and_then(Record::of)];
     records.iter().all(|record| record.as_ref().is_some_and(|record| record.plan == plan_id))
 }
 
@@ -39,7 +40,9 @@ impl Writer<'_> {
                 if (target.spec.can_override, target.spec.uninstall) == (can_override, uninstall) {
                     return None;
                 }
-                Write::update(target, |target| (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall))?
+                Write::update(target, |target| {
+                    (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall)
+                })?
             }
             // Nothing is installed only to be removed, and a remnant's chart is not known.
             None if !is_empty && (*leaving || member.release.is_none()) => return None,
@@ -47,7 +50,10 @@ impl Writer<'_> {
                 let environment = member.release.map(|release| &release.spec.environment);
                 let spec = InstallationTargetSpec {
                     chart: environment.map(|environment| environment.chart.clone()).unwrap_or_default(),
-                    chart_digest: member.release.and_then(|release| release.annotation(annotation::CHART_DIGEST)).map(Into::into),
+                    chart_digest: member
+                        .release
+                        .and_then(|release| release.annotation(annotation::CHART_DIGEST))
+                        .map(Into::into),
                     values: environment.and_then(|environment| environment.values.clone()),
                     can_override,
                     uninstall: is_empty,
@@ -63,9 +69,15 @@ impl Writer<'_> {
     pub fn capacity(&self, level: Option<Level>) -> Option<TargetWrite> {
         let Seat { member, targets, estimate, .. } = self.seat;
         let write = match &targets.capacity {
-            Some(target) => self.update(target, level, |target, level| (target.spec.percent, target.spec.provisional) = (level.value, level.provisional))?,
+            Some(target) => self.update(target, level, |target, level| {
+                (target.spec.percent, target.spec.provisional) = (level.value, level.provisional)
+            })?,
             None => {
-                let spec = CapacityTargetSpec { percent: estimate.percent, provisional: true, ..CapacityTargetSpec::default() };
+                let spec = CapacityTargetSpec {
+                    percent: estimate.percent,
+                    provisional: true,
+                    ..CapacityTargetSpec::default()
+                };
                 self.create(CapacityTarget::new(member.name, spec))
             }
         };
@@ -75,8 +87,13 @@ impl Writer<'_> {
     pub fn traffic(&self, level: Option<Level>) -> Option<TargetWrite> {
         let Seat { member, targets, estimate, .. } = self.seat;
         let write = match &targets.traffic {
-            Some(target) => self.update(target, level, |target, level| (target.spec.weight, target.spec.provisional) = (level.value, level.provisional))?,
-            None => self.create(TrafficTarget::new(member.name, TrafficTargetSpec { weight: estimate.weight, provisional: true, clusters: None })),
+            Some(target) => self.update(target, level, |target, level| {
+                (target.spec.weight, target.spec.provisional) = (level.value, level.provisional)
+            })?,
+            None => self.create(TrafficTarget::new(
+                member.name,
+                TrafficTargetSpec { weight: estimate.weight, provisional: true, clusters: None },
+            )),
         };
         Some(TargetWrite::Traffic(write))
     }
@@ -95,7 +112,8 @@ impl Writer<'_> {
 
     fn create<T: Target>(&self, mut target: T) -> Write<T> {
         let Seat { member, targets, .. } = self.seat;
-        let source: Option<&ObjectMeta> = member.release.map(|release| &release.metadata).or_else(|| targets.metadata().next());
+        let source: Option<&ObjectMeta> =
+            member.release.map(|release| &release.metadata).or_else(|| targets.metadata().next());
         target.meta_mut().labels = source.and_then(|meta| meta.labels.clone());
         target.meta_mut().namespace = self.rollout.lineage.application.metadata.namespace.clone();
         target.set_label(label::APP, self.rollout.lineage.application.name());
@@ -104,7 +122,12 @@ impl Writer<'_> {
         Write::Create(target)
     }
 
-    fn update<T: Target>(&self, target: &Arc<T>, level: Option<Level>, set: impl FnOnce(&mut T, Level)) -> Option<Write<T>> {
+    fn update<T: Target>(
+        &self,
+        target: &Arc<T>,
+        level: Option<Level>,
+        set: impl FnOnce(&mut T, Level),
+    ) -> Option<Write<T>> {
         let mut record = self.record();
         let found = Record::of(&**target);
         if let Some(found) = found.as_ref().filter(|_| !self.rollout.needs_fence(self.seat)) {

@@ -12,10 +12,20 @@ use crate::Timestamp;
 
 const MAX_SAD_PODS: usize = 5;
 
-pub(super) fn plan(workloads: &Workloads, clock: &DrainClock, drain: Duration, now: Timestamp, plan: &mut Plan) {
+pub(super) fn plan(
+    workloads: &Workloads,
+    clock: &DrainClock,
+    drain: Duration,
+    now: Timestamp,
+    plan: &mut Plan,
+) {
     for group in &workloads.groups {
         // Where some pods serve, the wait also lets the ReplicaSet controller see which are marked.
-        for pod in group.pods.iter().filter(|pod| (pod.marked || group.weight() == 0) && !workloads.is_in_service(pod)) {
+        for pod in group
+            .pods
+            .iter()
+            .filter(|pod| (pod.marked || group.weight() == 0) && !workloads.is_in_service(pod))
+        {
             plan.clock.insert(pod.uid.clone(), clock.get(&pod.uid).copied().unwrap_or(now));
         }
         let Some(target) = group.capacity else { continue };
@@ -47,7 +57,9 @@ pub(super) fn plan(workloads: &Workloads, clock: &DrainClock, drain: Duration, n
 
 /// When the last of the pods that are to go will have drained, if all are out of the Service.
 fn drained_at(workloads: &Workloads, group: &Group, drain: Duration, plan: &Plan) -> Option<Timestamp> {
-    let selects_it_whole = workloads.snapshot.services.iter().any(|service| !service.is_split() && service.rests_on().is_none_or(|release| release == group.release));
+    let selects_it_whole = workloads.snapshot.services.iter().any(|service| {
+        !service.is_split() && service.rests_on().is_none_or(|release| release == group.release)
+    });
     let is_relabelling = !plan.pods.is_empty() || !plan.services.is_empty();
     if selects_it_whole || is_relabelling || group.has_unseen_pods() || !workloads.selectors_are_fenced() {
         return None;
@@ -58,10 +70,16 @@ fn drained_at(workloads: &Workloads, group: &Group, drain: Duration, plan: &Plan
     })
 }
 
-fn status(group: &Group, is_scaling: bool, fault: Option<&String>, now: Timestamp) -> Option<Write<CapacityTarget>> {
+fn status(
+    group: &Group,
+    is_scaling: bool,
+    fault: Option<&String>,
+    now: Timestamp,
+) -> Option<Write<CapacityTarget>> {
     let target = group.capacity?;
     let deployment = group.deployment();
-    let (asked_for, available) = deployment.map_or((0, 0), |deployment| (deployment.replicas, deployment.available));
+    let (asked_for, available) =
+        deployment.map_or((0, 0), |deployment| (deployment.replicas, deployment.available));
     let present = asked_for.max(count(group.pods.len()));
     let ready_pods = count(group.pods.iter().filter(|pod| pod.is_ready()).count());
     let mut sad: Vec<&SadPod> = group.pods.iter().filter_map(|pod| pod.trouble.as_deref()).collect();
@@ -73,18 +91,28 @@ fn status(group: &Group, is_scaling: bool, fault: Option<&String>, now: Timestam
             let message = match group.deployments.len() {
                 0 => format!("no Deployment has the labels of Release {}", group.release),
                 1 => "the chart's replica count is not known yet; see the InstallationTarget".into(),
-                several => format!("{several} Deployments have the labels of Release {}; delete all but one", group.release),
+                several => format!(
+                    "{several} Deployments have the labels of Release {}; delete all but one",
+                    group.release
+                ),
             };
-            (Condition::new(kind::OPERATIONAL, false).because(reason::INTERNAL_ERROR, message), Condition::new(kind::READY, Truth::Unknown))
+            (
+                Condition::new(kind::OPERATIONAL, false).because(reason::INTERNAL_ERROR, message),
+                Condition::new(kind::READY, Truth::Unknown),
+            )
         }
         Some((deployment, desired)) => {
-            let is_met = !is_scaling && deployment.observed && [asked_for, available, present, ready_pods] == [desired; 4];
+            let is_met = !is_scaling
+                && deployment.observed
+                && [asked_for, available, present, ready_pods] == [desired; 4];
             let ready = match (fault, &deployment.stuck) {
                 _ if is_met => Condition::new(kind::READY, true),
                 (Some(fault), _) => unready(reason::INTERNAL_ERROR, fault),
                 (_, Some(cause)) => unready(reason::DEPLOYMENT_STUCK, cause),
                 _ if !sad.is_empty() => unready(reason::PODS_NOT_READY, &describe(&sad, desired)),
-                _ if present > desired => unready(reason::IN_PROGRESS, &format!("draining pods, to go down to {desired}")),
+                _ if present > desired => {
+                    unready(reason::IN_PROGRESS, &format!("draining pods, to go down to {desired}"))
+                }
                 _ => unready(reason::IN_PROGRESS, &format!("{available} of {desired} pods are available")),
             };
             (Condition::new(kind::OPERATIONAL, true), ready)
@@ -105,7 +133,11 @@ fn status(group: &Group, is_scaling: bool, fault: Option<&String>, now: Timestam
             Some(desired) => proven_before.max(available.min(ready_pods)).min(desired),
             None => proven_before,
         }),
-        sad_pods: if ready.is_true() { Vec::new() } else { sad.into_iter().take(MAX_SAD_PODS).cloned().collect() },
+        sad_pods: if ready.is_true() {
+            Vec::new()
+        } else {
+            sad.into_iter().take(MAX_SAD_PODS).cloned().collect()
+        },
         conditions: merge(target.conditions(), vec![operational, ready], now),
         clusters: None,
     };
@@ -120,7 +152,8 @@ fn describe(sad: &[&SadPod], desired: i32) -> String {
     let mut containers: BTreeMap<(&str, &str), (usize, BTreeSet<&str>)> = BTreeMap::new();
     let mut others = BTreeSet::new();
     for pod in sad {
-        let mut unready = pod.init_containers.iter().chain(&pod.containers).filter(|container| !container.ready).peekable();
+        let mut unready =
+            pod.init_containers.iter().chain(&pod.containers).filter(|container| !container.ready).peekable();
         if unready.peek().is_none() {
             others.extend(pod.condition.message.as_deref().or(pod.condition.reason.as_deref()));
         }
@@ -134,7 +167,8 @@ fn describe(sad: &[&SadPod], desired: i32) -> String {
         }
     }
     let containers = containers.into_iter().map(|((name, image), (pods, reasons))| {
-        let reasons = if reasons.is_empty() { "not ready".into() } else { Vec::from_iter(reasons).join(", ") };
+        let reasons =
+            if reasons.is_empty() { "not ready".into() } else { Vec::from_iter(reasons).join(", ") };
         format!("container {name:?} (image {image}) in {pods} pods: {reasons}")
     });
     let causes: Vec<_> = containers.chain(others.into_iter().map(String::from)).collect();

@@ -18,7 +18,11 @@ pub(super) fn plan(workloads: &Workloads, now: Timestamp, plan: &mut Plan) {
     let is_writing = !plan.pods.is_empty() || !plan.services.is_empty();
     // Each write brings on another plan, and the last of those reports.
     if !is_writing || workloads.snapshot.traffic_fault.is_some() {
-        let statuses = workloads.groups.iter().zip(&split.chosen).filter_map(|(group, chosen)| split.status(group, chosen, wait.as_deref(), now));
+        let statuses = workloads
+            .groups
+            .iter()
+            .zip(&split.chosen)
+            .filter_map(|(group, chosen)| split.status(group, chosen, wait.as_deref(), now));
         plan.traffic_statuses.extend(statuses);
     }
 }
@@ -40,7 +44,8 @@ impl<'a> Split<'a> {
         let total_weight = groups.iter().map(|group| i64::from(group.weight())).sum();
         let in_service = |group: &Group| group.pods.iter().filter(|pod| workloads.is_in_service(pod)).count();
         let is_final = |group: &Group| group.traffic.is_some_and(|target| !target.spec.provisional);
-        let lacks_a_weight = groups.iter().any(|group| !is_final(group) && group.weight() == 0 && in_service(group) > 0);
+        let lacks_a_weight =
+            groups.iter().any(|group| !is_final(group) && group.weight() == 0 && in_service(group) > 0);
 
         let choose = |group: &Group<'a>| {
             let mut wanted = usize::try_from(ceil_share(pods, group.weight(), total_weight)).unwrap_or(0);
@@ -65,7 +70,11 @@ impl<'a> Split<'a> {
     fn pods(&self) -> impl Iterator<Item = (&'a Arc<Pod>, bool, bool)> {
         self.workloads.groups.iter().zip(&self.chosen).flat_map(|(group, chosen)| {
             let is_chosen = |pod: &Arc<Pod>| chosen.iter().any(|chosen| Arc::ptr_eq(chosen, pod));
-            group.pods.iter().enumerate().map(move |(position, pod)| (*pod, is_chosen(pod), position < group.surplus))
+            group
+                .pods
+                .iter()
+                .enumerate()
+                .map(move |(position, pod)| (*pod, is_chosen(pod), position < group.surplus))
         })
     }
 
@@ -75,8 +84,14 @@ impl<'a> Split<'a> {
 
     /// Plans the next writes, or says what they wait for.
     fn relabel(&self, plan: &mut Plan) -> Result<(), String> {
-        let write = |pod: &Arc<Pod>, enabled, marked| PodWrite { pod: pod.clone(), enabled, marked, stamp: self.workloads.stamp.clone() };
-        let to_split: Vec<_> = self.services().iter().filter(|service| !service.is_split() && !self.may_rest(service)).collect();
+        let write = |pod: &Arc<Pod>, enabled, marked| PodWrite {
+            pod: pod.clone(),
+            enabled,
+            marked,
+            stamp: self.workloads.stamp.clone(),
+        };
+        let to_split: Vec<_> =
+            self.services().iter().filter(|service| !service.is_split() && !self.may_rest(service)).collect();
         let mut surplus = Vec::new();
         for (pod, is_chosen, is_leaving) in self.pods() {
             // A pod that serves by its Release's label must not drop out when the selector changes.
@@ -104,7 +119,10 @@ impl<'a> Split<'a> {
             return Ok(());
         }
         // Keys of the chart's that only some Releases' pods carry would keep the others out.
-        let mended = self.services().iter().filter(|service| service.is_split() && self.selector(service, None) != service.selector);
+        let mended = self
+            .services()
+            .iter()
+            .filter(|service| service.is_split() && self.selector(service, None) != service.selector);
         plan.services.extend(mended.filter_map(|service| self.select(service, None)));
         if !plan.services.is_empty() {
             return Ok(());
@@ -116,16 +134,24 @@ impl<'a> Split<'a> {
         let workloads = self.workloads;
         if !surplus.is_empty() {
             if !self.ready_chosen().all(|pod| workloads.is_listed_everywhere(pod)) {
-                return Err("waiting for the new pods to be listed as endpoints before others are taken out".into());
+                return Err(
+                    "waiting for the new pods to be listed as endpoints before others are taken out".into()
+                );
             }
-            let someone_should_serve = workloads.groups.iter().any(|group| group.weight() > 0 && group.desired != Some(0));
+            let someone_should_serve =
+                workloads.groups.iter().any(|group| group.weight() > 0 && group.desired != Some(0));
             if someone_should_serve && self.ready_chosen().next().is_none() {
                 return Err("the last serving pods stay until a pod that should serve is ready".into());
             }
         }
         let shrinks = workloads.groups.iter().any(Group::shrinks);
         if (shrinks || !surplus.is_empty()) && !workloads.selectors_are_fenced() {
-            plan.services.extend(self.services().iter().filter(|service| service.is_split()).filter_map(|service| self.select(service, None)));
+            plan.services.extend(
+                self.services()
+                    .iter()
+                    .filter(|service| service.is_split())
+                    .filter_map(|service| self.select(service, None)),
+            );
         }
         if !surplus.is_empty() && self.fence_one(self.ready_chosen(), plan) && plan.services.is_empty() {
             plan.pods = surplus;
@@ -136,7 +162,9 @@ impl<'a> Split<'a> {
         if self.pods().any(|(pod, is_chosen, _)| !is_chosen && workloads.is_in_service(pod)) {
             return Err("waiting for pods to leave the endpoints".into());
         }
-        if let Some(holder) = workloads.sole_holder().filter(|holder| !holder.shrinks() && holder.surplus == 0) {
+        if let Some(holder) =
+            workloads.sole_holder().filter(|holder| !holder.shrinks() && holder.surplus == 0)
+        {
             let to_rest = self.services().iter().filter(|service| service.is_split());
             plan.services.extend(to_rest.filter_map(|service| self.select(service, Some(holder.release))));
         }
@@ -145,7 +173,9 @@ impl<'a> Split<'a> {
 
     /// A hold by a provisional weight is no wait: `mgmt` lifts it once the gaining side is ready.
     fn explain_hold(&self) -> Result<(), String> {
-        let is_unaccounted = |group: &&Group| group.traffic.is_none() && group.pods.iter().any(|pod| self.workloads.is_in_service(pod));
+        let is_unaccounted = |group: &&Group| {
+            group.traffic.is_none() && group.pods.iter().any(|pod| self.workloads.is_in_service(pod))
+        };
         self.workloads.groups.iter().find(is_unaccounted).map_or(Ok(()), |group| {
             Err(format!("pods of {} serve, and it has no TrafficTarget; if it is no Release any more, delete its Deployment", group.release))
         })
@@ -156,47 +186,75 @@ impl<'a> Split<'a> {
         let stamp = &self.workloads.stamp;
         let best = serving.max_by_key(|pod| pod.stamp.as_ref() == Some(stamp));
         let Some(pod) = best.filter(|pod| pod.stamp.as_ref() != Some(stamp)) else { return true };
-        plan.pods.push(PodWrite { pod: pod.clone(), enabled: true, marked: pod.marked, stamp: stamp.clone() });
+        plan.pods.push(PodWrite {
+            pod: pod.clone(),
+            enabled: true,
+            marked: pod.marked,
+            stamp: stamp.clone(),
+        });
         false
     }
 
     /// Whether a Service that selects one Release whole may go on doing so.
     fn may_rest(&self, service: &Service) -> bool {
         let Some(release) = service.rests_on() else { return false };
-        let has_all_traffic = self.workloads.groups.iter().all(|group| group.release == release || group.weight() == 0);
-        let keeps_its_pods = |group: &Group| group.release == release && group.weight() > 0 && !group.shrinks() && group.surplus == 0;
+        let has_all_traffic =
+            self.workloads.groups.iter().all(|group| group.release == release || group.weight() == 0);
+        let keeps_its_pods = |group: &Group| {
+            group.release == release && group.weight() > 0 && !group.shrinks() && group.surplus == 0
+        };
         has_all_traffic && (self.on_hold || self.workloads.groups.iter().any(keeps_its_pods))
     }
 
     fn selector(&self, service: &Service, resting_on: Option<&str>) -> Labels {
         let mut selector = service.selector.clone();
         selector.retain(|key, value| {
-            key != label::TRAFFIC && key != label::RELEASE && self.pods().all(|(pod, ..)| pod.labels.get(key) == Some(value))
+            key != label::TRAFFIC
+                && key != label::RELEASE
+                && self.pods().all(|(pod, ..)| pod.labels.get(key) == Some(value))
         });
         let application = self.pods().find_map(|(pod, ..)| pod.labels.get(label::APP));
         selector.extend(application.map(|name| (label::APP.into(), name.clone())));
-        let (key, value) = resting_on.map_or((label::TRAFFIC, label::ENABLED), |release| (label::RELEASE, release));
+        let (key, value) =
+            resting_on.map_or((label::TRAFFIC, label::ENABLED), |release| (label::RELEASE, release));
         selector.insert(key.into(), value.into());
         selector
     }
 
     fn select(&self, service: &Arc<Service>, resting_on: Option<&str>) -> Option<ServiceWrite> {
         let (selector, stamp) = (self.selector(service, resting_on), self.workloads.stamp.clone());
-        (selector != service.selector || service.stamp.as_ref() != Some(&stamp)).then(|| ServiceWrite { service: service.clone(), selector, stamp })
+        (selector != service.selector || service.stamp.as_ref() != Some(&stamp)).then(|| ServiceWrite {
+            service: service.clone(),
+            selector,
+            stamp,
+        })
     }
 
-    fn status(&self, group: &Group, chosen: &[&Arc<Pod>], wait: Option<&str>, now: Timestamp) -> Option<Write<slipway_api::TrafficTarget>> {
+    fn status(
+        &self,
+        group: &Group,
+        chosen: &[&Arc<Pod>],
+        wait: Option<&str>,
+        now: Timestamp,
+    ) -> Option<Write<slipway_api::TrafficTarget>> {
         let target = group.traffic?;
         let workloads = self.workloads;
         let selected = group.pods.iter().filter(|pod| workloads.is_in_service(pod)).count();
         let ready = chosen.iter().filter(|pod| pod.is_ready()).count();
-        let listed = |pods: &[&Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready() && workloads.is_listed_everywhere(pod)).count();
+        let listed = |pods: &[&Arc<Pod>]| {
+            pods.iter().filter(|pod| pod.is_ready() && workloads.is_listed_everywhere(pod)).count()
+        };
         let unready = |reason, message: &str| Condition::new(kind::READY, false).because(reason, message);
 
         let mut operational = Condition::new(kind::OPERATIONAL, true);
         let mut serving = listed(&group.pods);
         let readiness = if self.services().is_empty() {
-            let message = format!("no Service has the labels {}={} and {}", label::LB, label::LB_PRODUCTION, label::APP);
+            let message = format!(
+                "no Service has the labels {}={} and {}",
+                label::LB,
+                label::LB_PRODUCTION,
+                label::APP
+            );
             operational = Condition::new(kind::OPERATIONAL, false).because(reason::INTERNAL_ERROR, message);
             serving = 0;
             Condition::new(kind::READY, Truth::Unknown)
@@ -207,15 +265,22 @@ impl<'a> Split<'a> {
         } else if group.weight() == 0 && selected > 0 {
             unready(reason::IN_PROGRESS, "its pods serve until the Application's weights are final")
         } else if ready < chosen.len() {
-            unready(reason::PODS_NOT_READY, &format!("{ready} of the {} pods that should serve are ready", chosen.len()))
+            unready(
+                reason::PODS_NOT_READY,
+                &format!("{ready} of the {} pods that should serve are ready", chosen.len()),
+            )
         } else if listed(chosen) < chosen.len() {
-            unready(reason::PODS_NOT_IN_ENDPOINTS, &format!("{} of {} ready pods are listed as endpoints", listed(chosen), chosen.len()))
+            unready(
+                reason::PODS_NOT_IN_ENDPOINTS,
+                &format!("{} of {} ready pods are listed as endpoints", listed(chosen), chosen.len()),
+            )
         } else {
             Condition::new(kind::READY, true)
         };
 
         let pods = i128::from(self.pods);
-        let rounded = (2 * i128::from(self.total_weight) * i128::from(count(serving)) + pods).checked_div(2 * pods);
+        let rounded =
+            (2 * i128::from(self.total_weight) * i128::from(count(serving)) + pods).checked_div(2 * pods);
         let status = TrafficTargetStatus {
             observed_generation: target.metadata.generation,
             achieved_traffic: rounded.unwrap_or(0).try_into().unwrap_or(i32::MAX),

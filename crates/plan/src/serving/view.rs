@@ -86,7 +86,8 @@ impl Pod {
 
 impl Service {
     pub fn selects(&self, pod: &Pod) -> bool {
-        !self.selector.is_empty() && self.selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
+        !self.selector.is_empty()
+            && self.selector.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
     }
 
     /// Whether the traffic label alone decides which of the Application's pods serve.
@@ -96,7 +97,10 @@ impl Service {
 
     /// The Release that it selects whole, if it is at rest.
     pub fn rests_on(&self) -> Option<&str> {
-        self.selector.get(label::RELEASE).filter(|_| !self.selector.contains_key(label::TRAFFIC)).map(String::as_str)
+        self.selector
+            .get(label::RELEASE)
+            .filter(|_| !self.selector.contains_key(label::TRAFFIC))
+            .map(String::as_str)
     }
 }
 
@@ -112,12 +116,13 @@ impl From<core::Pod> for Pod {
             Some("Running") => PodStage::Unready,
             _ => PodStage::Pending,
         };
-        let trouble = conditions.into_iter().find(|condition| condition.status == "False").map(|condition| SadPod {
-            name: pod.name().into(),
-            condition,
-            containers: status.container_statuses.unwrap_or_default(),
-            init_containers: status.init_container_statuses.unwrap_or_default(),
-        });
+        let trouble =
+            conditions.into_iter().find(|condition| condition.status == "False").map(|condition| SadPod {
+                name: pod.name().into(),
+                condition,
+                containers: status.container_statuses.unwrap_or_default(),
+                init_containers: status.init_container_statuses.unwrap_or_default(),
+            });
         Self {
             name: pod.name().into(),
             uid: pod.uid().into(),
@@ -134,16 +139,25 @@ impl From<core::Pod> for Pod {
 impl From<apps::Deployment> for Deployment {
     fn from(deployment: apps::Deployment) -> Self {
         let status = deployment.status.clone().unwrap_or_default();
-        let is_stuck = |c: &apps::DeploymentCondition| matches!((&*c.type_, &*c.status), ("ReplicaFailure", "True") | ("Progressing", "False"));
+        let is_stuck = |c: &apps::DeploymentCondition| {
+            matches!((&*c.type_, &*c.status), ("ReplicaFailure", "True") | ("Progressing", "False"))
+        };
         Self {
             name: deployment.name().into(),
             release: deployment.label(label::RELEASE).unwrap_or_default().into(),
             replicas: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
             available: status.available_replicas.unwrap_or(0),
             observed: status.observed_generation >= deployment.metadata.generation,
-            chart_replicas: deployment.annotation_count(annotation::CHART_REPLICAS).and_then(|count| count.try_into().ok()),
+            chart_replicas: deployment
+                .annotation_count(annotation::CHART_REPLICAS)
+                .and_then(|count| count.try_into().ok()),
             stamp: deployment.annotation(annotation::SCALED_FOR).map(Into::into),
-            stuck: status.conditions.into_iter().flatten().find(is_stuck).map(|condition| condition.message.unwrap_or_default()),
+            stuck: status
+                .conditions
+                .into_iter()
+                .flatten()
+                .find(is_stuck)
+                .map(|condition| condition.message.unwrap_or_default()),
             resource_version: deployment.metadata.resource_version.unwrap_or_default(),
         }
     }
@@ -163,7 +177,10 @@ impl From<core::Service> for Service {
 impl From<EndpointSlice> for Endpoints {
     fn from(slice: EndpointSlice) -> Self {
         let service = slice.label("kubernetes.io/service-name").unwrap_or_default().into();
-        let ready = slice.endpoints.into_iter().filter(|endpoint| endpoint.conditions.as_ref().and_then(|c| c.ready) != Some(false));
+        let ready = slice
+            .endpoints
+            .into_iter()
+            .filter(|endpoint| endpoint.conditions.as_ref().and_then(|c| c.ready) != Some(false));
         Self { service, ready: ready.filter_map(|endpoint| endpoint.target_ref?.uid).collect() }
     }
 }

@@ -33,21 +33,36 @@ impl<'a> Workloads<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let mut groups: BTreeMap<&str, Group> = BTreeMap::new();
         for target in &snapshot.capacity_targets {
-            groups.entry(target.label(label::RELEASE).unwrap_or(target.name())).or_default().capacity = Some(target);
+            groups.entry(target.label(label::RELEASE).unwrap_or(target.name())).or_default().capacity =
+                Some(target);
         }
         for target in &snapshot.traffic_targets {
-            groups.entry(target.label(label::RELEASE).unwrap_or(target.name())).or_default().traffic = Some(target);
+            groups.entry(target.label(label::RELEASE).unwrap_or(target.name())).or_default().traffic =
+                Some(target);
         }
         for deployment in &snapshot.deployments {
             groups.entry(&deployment.release).or_default().deployments.push(deployment);
         }
-        for (release, pod) in snapshot.pods.iter().filter(|pod| pod.stage != PodStage::Gone).filter_map(|pod| Some((pod.release()?, pod))) {
+        for (release, pod) in snapshot
+            .pods
+            .iter()
+            .filter(|pod| pod.stage != PodStage::Gone)
+            .filter_map(|pod| Some((pod.release()?, pod)))
+        {
             groups.entry(release).or_default().pods.push(pod);
         }
-        let groups = groups.into_iter().map(|(release, group)| Group { release, ..group }.with_surplus()).collect();
+        let groups =
+            groups.into_iter().map(|(release, group)| Group { release, ..group }.with_surplus()).collect();
         let mut workloads = Self { snapshot, groups, stamp: String::new() };
-        let mut versions: Vec<_> = workloads.groups.iter().filter_map(|group| group.traffic).map(|target| version(&**target)).collect();
-        versions.extend(workloads.sole_holder().and_then(|group| group.capacity).map(|target| version(&**target)));
+        let mut versions: Vec<_> = workloads
+            .groups
+            .iter()
+            .filter_map(|group| group.traffic)
+            .map(|target| version(&**target))
+            .collect();
+        versions.extend(
+            workloads.sole_holder().and_then(|group| group.capacity).map(|target| version(&**target)),
+        );
         workloads.stamp = format!("{:x}", xxh64(versions.join(" ").as_bytes(), 0));
         workloads
     }
@@ -59,7 +74,10 @@ impl<'a> Workloads<'a> {
     }
 
     pub fn lists(&self, service: &Service, pod: &Pod) -> bool {
-        self.snapshot.endpoints.iter().any(|slice| slice.service == service.name && slice.ready.contains(&pod.uid))
+        self.snapshot
+            .endpoints
+            .iter()
+            .any(|slice| slice.service == service.name && slice.ready.contains(&pod.uid))
     }
 
     pub fn is_listed_everywhere(&self, pod: &Pod) -> bool {
@@ -68,12 +86,16 @@ impl<'a> Workloads<'a> {
 
     /// Whether traffic may reach the pod, now or after the next change of selector.
     pub fn is_in_service(&self, pod: &Pod) -> bool {
-        pod.is_enabled() || self.snapshot.services.iter().any(|service| service.selects(pod) || self.lists(service, pod))
+        pod.is_enabled()
+            || self.snapshot.services.iter().any(|service| service.selects(pod) || self.lists(service, pod))
     }
 
     /// Whether no late write can make a Service select a whole Release again.
     pub fn selectors_are_fenced(&self) -> bool {
-        self.snapshot.services.iter().all(|service| !service.is_split() || service.stamp.as_ref() == Some(&self.stamp))
+        self.snapshot
+            .services
+            .iter()
+            .all(|service| !service.is_split() || service.stamp.as_ref() == Some(&self.stamp))
     }
 }
 
@@ -81,12 +103,17 @@ impl<'a> Group<'a> {
     fn with_surplus(mut self) -> Self {
         self.desired = self.capacity.and_then(|target| {
             let due = if target.spec.percent == 0 { 0 } else { replicas(self.total()?, target.spec.percent) };
-            Some(if target.spec.provisional { due.max(self.deployment().map_or(0, |deployment| deployment.replicas)) } else { due })
+            Some(if target.spec.provisional {
+                due.max(self.deployment().map_or(0, |deployment| deployment.replicas))
+            } else {
+                due
+            })
         });
         self.pods.sort_by_key(|pod| (pod.stage, !pod.marked, pod.is_enabled(), &pod.name));
         // Extra pods with no shrink behind them come from a rolling restart, which removes its own.
         let marked = self.pods.iter().filter(|pod| pod.marked).count();
-        let extra = self.desired.map_or(0, |desired| self.pods.len().saturating_sub(desired.try_into().unwrap_or(0)));
+        let extra =
+            self.desired.map_or(0, |desired| self.pods.len().saturating_sub(desired.try_into().unwrap_or(0)));
         self.surplus = if self.shrinks() { extra } else { extra.min(marked) };
         self
     }
@@ -97,7 +124,10 @@ impl<'a> Group<'a> {
 
     /// What 100% means.
     pub fn total(&self) -> Option<i32> {
-        self.capacity?.spec.total_replica_count.or(self.deployment().and_then(|deployment| deployment.chart_replicas))
+        self.capacity?
+            .spec
+            .total_replica_count
+            .or(self.deployment().and_then(|deployment| deployment.chart_replicas))
     }
 
     pub fn weight(&self) -> i32 {
@@ -124,7 +154,9 @@ impl<'a> Group<'a> {
     /// Whether the Deployment was scaled for a newer CapacityTarget than the cache shows.
     pub fn is_read_too_early(&self) -> bool {
         let stamped = self.deployment().and_then(|deployment| deployment.stamp.as_ref()?.split_once('/'));
-        self.capacity.zip(stamped).is_some_and(|(target, (uid, generation))| uid == target.uid() && generation.parse().ok() > target.metadata.generation)
+        self.capacity.zip(stamped).is_some_and(|(target, (uid, generation))| {
+            uid == target.uid() && generation.parse().ok() > target.metadata.generation
+        })
     }
 }
 

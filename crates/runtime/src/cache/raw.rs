@@ -47,8 +47,17 @@ impl<'de> Deserialize<'de> for Raw {
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let envelope: Envelope = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        let Flat { name, namespace, resource_version, labels, annotations, owner_references } = envelope.metadata;
-        let meta = ObjectMeta { name, namespace, resource_version, labels, annotations, owner_references, ..ObjectMeta::default() };
+        let Flat { name, namespace, resource_version, labels, annotations, owner_references } =
+            envelope.metadata;
+        let meta = ObjectMeta {
+            name,
+            namespace,
+            resource_version,
+            labels,
+            annotations,
+            owner_references,
+            ..ObjectMeta::default()
+        };
         Ok(Self { head: Head(meta), json })
     }
 }

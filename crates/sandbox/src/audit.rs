@@ -1,0 +1,58 @@
+//! What Slipway asked of an API server, by that server's own audit log.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::control_plane::{AGENT_USER, MGMT_USER};
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub verb: String,
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    /// The user, or the one that it impersonated.
+    pub acting_as: String,
+}
+
+impl Call {
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str()) && self.resource != "selfsubjectreviews"
+    }
+}
+
+/// Logs each of Slipway's calls once, as it ends or, for a watch, begins.
+pub fn policy() -> Value {
+    let ours = |who: Value| {
+        let mut rule = who;
+        rule["level"] = "Metadata".into();
+        rule
+    };
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [ours(json!({"users": [MGMT_USER, AGENT_USER]})), ours(json!({"userGroups": ["system:serviceaccounts:shipper-system"]}))],
+    })
+}
+
+pub fn read(log: &Path) -> Result<Vec<Call>> {
+    let text = std::fs::read_to_string(log)?;
+    // The last line may be half written.
+    let events = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let calls = events
+        .filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"))
+        .map(|event| {
+            let text = |pointer| event.pointer(pointer).and_then(Value::as_str).map(String::from);
+            Call {
+                verb: text("/verb").unwrap_or_default(),
+                resource: text("/objectRef/resource").unwrap_or_default(),
+                namespace: text("/objectRef/namespace").unwrap_or_default(),
+                name: text("/objectRef/name").unwrap_or_default(),
+                acting_as: text("/impersonatedUser/username").or(text("/user/username")).unwrap_or_default(),
+            }
+        });
+    Ok(calls.collect())
+}

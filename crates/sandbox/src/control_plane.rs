@@ -1,0 +1,250 @@
+//! One cluster's real control plane.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, Config};
+use parking_lot::Mutex;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::audit::{self, Call};
+use crate::kubelet::SimulatedKubelet;
+use crate::process::{Group, Port, Process};
+use crate::tools::Tools;
+
+pub(crate) const ADMIN: &str = "admin";
+pub(crate) const MGMT_USER: &str = "slipway-mgmt";
+pub(crate) const AGENT_USER: &str = "slipway-app";
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+const SCHEDULER: &str = "system:kube-scheduler";
+
+/// What all clusters of a sandbox stand on.
+pub(crate) struct Ground {
+    pub group: Arc<Group>,
+    pub tools: Tools,
+    pub etcd: Port,
+}
+
+pub struct ControlPlane {
+    pub name: String,
+    /// Acts as an administrator.
+    pub client: Client,
+    pub api_server: Process,
+    pub kubelet: Arc<SimulatedKubelet>,
+    identity: Identity,
+    port: Port,
+    ground: Arc<Ground>,
+    controllers: Mutex<Vec<Process>>,
+    _kubelet: AbortOnDropHandle<()>,
+}
+
+/// The keys and tokens of one cluster.
+struct Identity {
+    folder: PathBuf,
+    authority: CertifiedIssuer<'static, KeyPair>,
+}
+
+impl Identity {
+    fn create(folder: PathBuf) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "Slipway sandbox");
+        let identity =
+            Self { folder, authority: CertifiedIssuer::self_signed(params, KeyPair::generate()?)? };
+        let (certificate, key) = identity.sign(CertificateParams::new(["127.0.0.1".into()])?)?;
+        let accounts = KeyPair::generate()?;
+        let users = [ADMIN, MGMT_USER, AGENT_USER, CONTROLLER_MANAGER, SCHEDULER];
+        std::fs::create_dir_all(&identity.folder)?;
+        for (file, text) in [
+            ("ca.crt", identity.authority.pem()),
+            ("tls.crt", certificate),
+            ("tls.key", key),
+            ("accounts.key", accounts.serialize_pem()),
+            ("accounts.pub", accounts.public_key_pem()),
+            (
+                "tokens.csv",
+                users.map(|user| format!("{},{user},{user},system:masters\n", identity.token(user))).concat(),
+            ),
+            ("audit-policy.json", audit::policy().to_string()),
+        ] {
+            std::fs::write(identity.folder.join(file), text)?;
+        }
+        Ok(identity)
+    }
+
+    fn sign(&self, params: CertificateParams) -> Result<(String, String)> {
+        let key = KeyPair::generate()?;
+        Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))
+    }
+
+    /// Derived from a private key, so that no other user of this machine can guess it.
+    fn token(&self, user: &str) -> String {
+        hex::encode(Sha256::digest([self.authority.key().serialized_der(), user.as_bytes()].concat()))
+    }
+
+    fn kubeconfig(&self, name: &str, port: &Port, user: &str) -> Value {
+        let server = json!({"server": format!("https://{port}"), "certificate-authority-data": STANDARD.encode(self.authority.pem())});
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "clusters": [{"name": name, "cluster": server}],
+            "users": [{"name": name, "user": {"token": self.token(user)}}],
+        })
+    }
+
+    /// Starts an API server on the cluster's part of etcd, and waits for it.
+    async fn serve(&self, ground: &Ground, name: &str, log: &str, port: &Port) -> Result<(Process, Client)> {
+        let file = |name| self.folder.join(name).display().to_string();
+        let prefix = self.folder.file_name().unwrap_or_default().display();
+        let arguments = [
+            format!("--etcd-servers=http://{}", ground.etcd),
+            format!("--etcd-prefix=/{prefix}"),
+            // The clusters share one etcd, and would compact each other's history.
+            "--etcd-compaction-interval=0".into(),
+            format!("--secure-port={}", port.number()),
+            "--bind-address=127.0.0.1".into(),
+            "--advertise-address=127.0.0.1".into(),
+            "--endpoint-reconciler-type=none".into(),
+            "--service-cluster-ip-range=10.96.0.0/16".into(),
+            "--authorization-mode=RBAC".into(),
+            "--disable-admission-plugins=TaintNodesByCondition".into(),
+            "--service-account-issuer=https://kubernetes.default.svc".into(),
+            format!("--service-account-signing-key-file={}", file("accounts.key")),
+            format!("--service-account-key-file={}", file("accounts.pub")),
+            format!("--client-ca-file={}", file("ca.crt")),
+            format!("--tls-cert-file={}", file("tls.crt")),
+            format!("--tls-private-key-file={}", file("tls.key")),
+            format!("--token-auth-file={}", file("tokens.csv")),
+            format!("--audit-policy-file={}", file("audit-policy.json")),
+            format!("--audit-log-path={}", file("audit.log")),
+            "--audit-log-maxsize=10000".into(),
+        ];
+        let server =
+            ground.group.start(&format!("{name}-{log}"), &ground.tools.path("kube-apiserver"), arguments)?;
+        let kubeconfig = serde_json::from_value(self.kubeconfig(name, port, ADMIN))?;
+        let client = slipway_runtime::client::connect(
+            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?,
+            Duration::from_secs(30),
+        )?;
+        server.until(&format!("the API server of {name} is ready"), || is_ready(&client)).await?;
+        Ok((server, client))
+    }
+}
+
+async fn is_ready(client: &Client) -> Result<()> {
+    client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+    Ok(())
+}
+
+impl ControlPlane {
+    /// Starts the API server alone.
+    pub(crate) async fn start(ground: &Arc<Ground>, name: &str) -> Result<Self> {
+        let port = Port::reserve()?;
+        let folder =
+            tempfile::Builder::new().prefix(&format!("{name}-")).tempdir_in(&ground.group.folder)?.keep();
+        let identity = Identity::create(folder)?;
+        let (api_server, client) = identity.serve(ground, name, "kube-apiserver", &port).await?;
+        let kubelet = SimulatedKubelet::new(client.clone());
+        kubelet.register_nodes().await?;
+        let task = AbortOnDropHandle::new(tokio::spawn(kubelet.clone().run()));
+        Ok(Self {
+            name: name.into(),
+            client,
+            api_server,
+            kubelet,
+            identity,
+            port,
+            ground: ground.clone(),
+            controllers: Mutex::default(),
+            _kubelet: task,
+        })
+    }
+
+    /// Starts the controller manager and the scheduler, or starts them afresh. The garbage collector
+    /// learns of CRDs at once if they are there before it, and within 30 s if not.
+    pub async fn start_controllers(&self) -> Result<()> {
+        let file = |name| self.identity.folder.join(name).display().to_string();
+        let manager = vec![
+            "--controllers=*,-nodelifecycle".to_owned(),
+            "--use-service-account-credentials".into(),
+            format!("--service-account-private-key-file={}", file("accounts.key")),
+            format!("--root-ca-file={}", file("ca.crt")),
+            format!("--flex-volume-plugin-dir={}", file("plugins")),
+        ];
+        self.controllers.lock().clear();
+        for (program, user, mut arguments) in [
+            ("kube-controller-manager", CONTROLLER_MANAGER, manager),
+            ("kube-scheduler", SCHEDULER, Vec::new()),
+        ] {
+            arguments.push(format!("--kubeconfig={}", self.kubeconfig_file(user)?.display()));
+            arguments.extend(
+                ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000"]
+                    .map(Into::into),
+            );
+            let process = self.ground.group.start(
+                &format!("{}-{program}", self.name),
+                &self.ground.tools.path(program),
+                arguments,
+            )?;
+            self.controllers.lock().push(process);
+        }
+        let works = || async {
+            self.controllers.lock().iter().try_for_each(Process::check)?;
+            Api::<ServiceAccount>::namespaced(self.client.clone(), "default").get("default").await?;
+            let aggregated = Api::<ClusterRole>::all(self.client.clone()).get("view").await?.rules;
+            ensure!(aggregated.is_some_and(|rules| !rules.is_empty()), "ClusterRoles are not aggregated yet");
+            Ok(())
+        };
+        crate::until(&format!("the controllers of {} work", self.name), works).await
+    }
+
+    /// Another API server over the same objects, for an observer that faults must not blind.
+    pub async fn second_api_server(&self) -> Result<(Client, impl Send + Sync + use<>)> {
+        let port = Port::reserve()?;
+        let (server, client) =
+            self.identity.serve(&self.ground, &self.name, "second-kube-apiserver", &port).await?;
+        Ok((client, (server, port)))
+    }
+
+    pub async fn until_ready(&self) -> Result<()> {
+        self.api_server
+            .until(&format!("the API server of {} is ready", self.name), || is_ready(&self.client))
+            .await
+    }
+
+    pub(crate) fn kubeconfig(&self, user: &str) -> Value {
+        self.identity.kubeconfig(&self.name, &self.port, user)
+    }
+
+    pub(crate) fn kubeconfig_file(&self, user: &str) -> Result<PathBuf> {
+        let path = self.identity.folder.join(format!("{}.kubeconfig", user.replace(':', "-")));
+        std::fs::write(&path, self.kubeconfig(user).to_string())?;
+        Ok(path)
+    }
+
+    /// An administrator's client certificate, its key and the cluster's CA, as PEM.
+    pub fn client_certificate(&self) -> Result<[String; 3]> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "by-certificate");
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let (certificate, key) = self.identity.sign(params)?;
+        Ok([certificate, key, self.identity.authority.pem()])
+    }
+
+    /// Every call that Slipway has made here, oldest first.
+    pub fn calls(&self) -> Result<Vec<Call>> {
+        audit::read(&self.identity.folder.join("audit.log"))
+    }
+}

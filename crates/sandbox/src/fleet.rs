@@ -1,0 +1,217 @@
+//! Slipway on a sandbox, set up with the same commands that a user would run.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::Api;
+use kube::api::PostParams;
+use serde_json::Value;
+use slipway_api::Cluster;
+
+use crate::charts::{self, Repository};
+use crate::control_plane::{AGENT_USER, ControlPlane, MGMT_USER};
+use crate::process::{Port, Process};
+use crate::{Sandbox, until};
+
+/// The built binaries.
+#[derive(Clone)]
+pub struct Programs {
+    pub mgmt: PathBuf,
+    pub app: PathBuf,
+}
+
+impl Programs {
+    /// Builds the whole workspace's binaries, so that they share its dependencies' features and artefacts.
+    pub fn build() -> Result<Self> {
+        let mut cargo = crate::cargo();
+        cargo.args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
+        let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+        ensure!(output.status.success(), "the build failed");
+        let messages: Vec<Value> =
+            serde_json::Deserializer::from_slice(&output.stdout).into_iter().collect::<Result<_, _>>()?;
+        let built = |name: &str| {
+            messages
+                .iter()
+                .filter(|message| message["target"]["name"] == name)
+                .find_map(|message| message["executable"].as_str())
+        };
+        Ok(Self {
+            mgmt: built("mgmt").context("cargo built no mgmt")?.into(),
+            app: built("app").context("cargo built no app")?.into(),
+        })
+    }
+}
+
+/// A running `mgmt` or `app`.
+pub struct Program {
+    pub process: Process,
+    pub cache: PathBuf,
+    probes: Port,
+    _webhook: Option<Port>,
+}
+
+impl Program {
+    /// `/metrics`, `/healthz` or `/readyz`.
+    pub async fn page(&self, path: &str) -> Result<String> {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(http.get(format!("http://{}{path}", self.probes)).send().await?.error_for_status()?.text().await?)
+    }
+
+    pub async fn until_ready(&self) -> Result<()> {
+        self.process
+            .until(&format!("the program that logs to {} is ready", self.process.log.display()), || async {
+                self.page("/readyz").await.map(drop)
+            })
+            .await
+    }
+
+    /// Kills it and starts it again, with these flags after its usual ones.
+    pub async fn restart(&self, flags: &[&str]) -> Result<()> {
+        self.process.restart_with(flags)?;
+        self.until_ready().await
+    }
+}
+
+pub struct Fleet {
+    pub mgmt: Program,
+    /// In the order of the sandbox's clusters.
+    pub agents: Vec<Program>,
+    /// Holds the chart `hello` 0.1.0.
+    pub charts: Repository,
+    pub programs: Programs,
+    pub sandbox: Sandbox,
+}
+
+impl Fleet {
+    /// Each cluster's region is its name up to the first dash.
+    pub async fn start(
+        programs: Programs,
+        clusters: &[&str],
+        agent_flags: &[&str],
+        logs: &Path,
+    ) -> Result<Self> {
+        let sandbox = Sandbox::start(clusters, logs).await?;
+        let charts = Repository::start().await?;
+        charts.publish("hello", "0.1.0", &charts::hello())?;
+        tokio::try_join!(
+            prepare_management(&sandbox, &programs),
+            try_join_all(sandbox.clusters.iter().map(ControlPlane::start_controllers))
+        )?;
+        join_all(&sandbox, &programs).await?;
+        let helm = format!("--helm={}", sandbox.tools().path("helm").display());
+        let flags = [&[helm.as_str()], agent_flags].concat();
+        let agents = sandbox
+            .clusters
+            .iter()
+            .map(|cluster| launch(&sandbox, cluster, "app", &programs.app, &flags, None))
+            .collect::<Result<_>>()?;
+        let fleet = Self { mgmt: launch_mgmt(&sandbox, &programs)?, agents, charts, programs, sandbox };
+        fleet.until_in_service().await?;
+        Ok(fleet)
+    }
+
+    /// Replaces the management cluster with an empty one that has the CRDs. `mgmt` is left stopped.
+    pub async fn rebuild_management(&mut self) -> Result<()> {
+        self.mgmt.process.kill();
+        self.sandbox.replace_management().await?;
+        prepare_management(&self.sandbox, &self.programs).await?;
+        self.mgmt = launch_mgmt(&self.sandbox, &self.programs)?;
+        self.mgmt.process.kill();
+        Ok(())
+    }
+
+    pub async fn join_all(&self) -> Result<()> {
+        join_all(&self.sandbox, &self.programs).await
+    }
+
+    pub async fn until_in_service(&self) -> Result<()> {
+        try_join_all([&self.mgmt].into_iter().chain(&self.agents).map(Program::until_ready)).await?;
+        let clusters = Api::<Cluster>::all(self.sandbox.management.client.clone());
+        let all_serve = || async {
+            for plane in &self.sandbox.clusters {
+                let status = clusters.get(&plane.name).await?.status.unwrap_or_default();
+                ensure!(status.in_service, "{}: {:?}", plane.name, status.conditions);
+            }
+            Ok(())
+        };
+        until("every Cluster is in service", all_serve).await
+    }
+
+    /// In every cluster.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        try_join_all(self.sandbox.planes().map(|plane| plane.create_namespace(name))).await.map(drop)
+    }
+}
+
+impl ControlPlane {
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let mut namespace = Namespace::default();
+        namespace.metadata.name = Some(name.into());
+        Api::all(self.client.clone()).create(&PostParams::default(), &namespace).await?;
+        Ok(())
+    }
+}
+
+async fn prepare_management(sandbox: &Sandbox, programs: &Programs) -> Result<()> {
+    let crds = sandbox.output(&programs.mgmt, &["crds"], "").await?;
+    sandbox.kubectl(&["apply", "--filename=-"], &crds).await?;
+    sandbox
+        .kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "--filename=-"], &crds)
+        .await?;
+    sandbox.management.start_controllers().await
+}
+
+async fn join_all(sandbox: &Sandbox, programs: &Programs) -> Result<()> {
+    for ControlPlane { name, .. } in &sandbox.clusters {
+        let region = name.split('-').next().unwrap_or(name);
+        sandbox
+            .output(
+                &programs.mgmt,
+                &["clusters", "join", "--app-context", name, "--name", name, "--region", region],
+                "",
+            )
+            .await?;
+    }
+    Ok(())
+}
+
+fn launch_mgmt(sandbox: &Sandbox, programs: &Programs) -> Result<Program> {
+    let port = Port::reserve()?;
+    let flags = [format!("--webhook-addr={port}"), format!("--webhook-url=https://{port}")];
+    launch(
+        sandbox,
+        &sandbox.management,
+        "mgmt",
+        &programs.mgmt,
+        &flags.each_ref().map(String::as_str),
+        Some(port),
+    )
+}
+
+fn launch(
+    sandbox: &Sandbox,
+    plane: &ControlPlane,
+    name: &str,
+    program: &Path,
+    flags: &[&str],
+    webhook: Option<Port>,
+) -> Result<Program> {
+    let (group, probes) = (&sandbox.ground.group, Port::reserve()?);
+    let label = format!("{}-{name}", plane.name);
+    let cache = group.folder.join(format!("{label}-charts"));
+    let kubeconfig = plane.kubeconfig_file(if webhook.is_some() { MGMT_USER } else { AGENT_USER })?;
+    let own = [
+        format!("--kubeconfig={}", kubeconfig.display()),
+        format!("--metrics-addr={probes}"),
+        format!("--cachedir={}", cache.display()),
+    ];
+    let process = group.start(
+        &label,
+        program,
+        ["run"].into_iter().chain(own.iter().map(String::as_str)).chain(flags.iter().copied()),
+    )?;
+    Ok(Program { process, cache, probes, _webhook: webhook })
+}
