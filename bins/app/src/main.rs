@@ -8,7 +8,7 @@ use slipway_runtime::process::{exit_code, init_logs};
 
 /// Slipway's agent: installs, scales and shifts traffic in one application cluster.
 #[derive(Parser)]
-#[command(name = "app", version)]
+#[command(name = "app", version, args_override_self = true)]
 struct Program {
     #[command(flatten)]
     connection: Connection,

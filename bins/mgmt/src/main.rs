@@ -8,7 +8,7 @@ use slipway_runtime::process::{exit_code, init_logs};
 
 /// Slipway: rolls a Helm chart out to a fleet of Kubernetes clusters in steps, and back.
 #[derive(Parser)]
-#[command(name = "mgmt", version)]
+#[command(name = "mgmt", version, args_override_self = true)]
 struct Program {
     #[command(flatten)]
     connection: Connection,

@@ -66,6 +66,7 @@ async fn run(task: Task) -> Result<()> {
 async fn test(arguments: &[String]) -> Result<()> {
     // Fetched here, where the progress can be seen.
     Tools::get().await?;
+    Tools::promtool().await?;
     let mut cargo = tokio::process::Command::from(slipway_sandbox::cargo());
     let status = cargo
         .args(["test", "--workspace", "--no-fail-fast"])

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 
-use super::{HELM, KUBERNETES, PROGRAMS};
+use super::{HELM, KUBERNETES, PROMETHEUS};
 
 const ETCD: &str = "3.6.4";
 
@@ -31,12 +31,19 @@ fn source(program: &str) -> Source {
                 checksums: format!("{release}/SHA256SUMS"),
             }
         }
+        "promtool" => {
+            let release = format!("github.com/prometheus/prometheus/releases/download/v{PROMETHEUS}");
+            Source {
+                file: format!("{release}/prometheus-{PROMETHEUS}.linux-{arch}.tar.gz"),
+                checksums: format!("{release}/sha256sums.txt"),
+            }
+        }
         "helm" => beside(format!("get.helm.sh/helm-v{HELM}-linux-{arch}.tar.gz"), "sha256sum"),
         _ => beside(format!("dl.k8s.io/release/v{KUBERNETES}/bin/linux/{arch}/{program}"), "sha256"),
     }
 }
 
-pub async fn download(mirror: Option<&str>, folder: &Path) -> Result<()> {
+pub async fn download(mirror: Option<&str>, programs: &[&str], folder: &Path) -> Result<()> {
     ensure!(
         cfg!(target_os = "linux"),
         "Kubernetes releases its servers only for Linux; put micromamba on the PATH, or set SLIPWAY_TOOLS"
@@ -47,7 +54,7 @@ pub async fn download(mirror: Option<&str>, folder: &Path) -> Result<()> {
         .connect_timeout(Duration::from_secs(15))
         .read_timeout(Duration::from_secs(60))
         .build()?;
-    for program in PROGRAMS {
+    for program in programs {
         let Source { file, checksums } = source(program);
         let (url, checksums) = (format!("{base}/{file}"), format!("{base}/{checksums}"));
         let fetched = fetch(&http, &url, &checksums, program).await;
@@ -113,6 +120,7 @@ mod tests {
     use axum::http::{StatusCode, Uri};
 
     use super::*;
+    use crate::tools::PROGRAMS;
 
     /// Serves stand-ins for the programs, with checksum files in each maker's own form.
     async fn mirror(corrupt: Option<&str>) -> String {
@@ -148,7 +156,7 @@ mod tests {
     #[tokio::test]
     async fn every_program_comes_from_a_mirror() {
         let folder = tempfile::tempdir().unwrap();
-        download(Some(&mirror(None).await), folder.path()).await.unwrap();
+        download(Some(&mirror(None).await), &PROGRAMS, folder.path()).await.unwrap();
         for program in PROGRAMS {
             let path = folder.path().join(program);
             assert_eq!(std::fs::read_to_string(&path).unwrap(), program);
@@ -159,7 +167,9 @@ mod tests {
     #[tokio::test]
     async fn a_wrong_checksum_installs_nothing_of_that_program() {
         let folder = tempfile::tempdir().unwrap();
-        let error = download(Some(&mirror(Some("kube-apiserver")).await), folder.path()).await.unwrap_err();
+        let error = download(Some(&mirror(Some("kube-apiserver")).await), &PROGRAMS, folder.path())
+            .await
+            .unwrap_err();
         assert!(format!("{error:#}").contains("kube-apiserver has the checksum"), "{error:#}");
         assert!(!folder.path().join("kube-apiserver").exists());
     }

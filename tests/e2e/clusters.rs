@@ -1,0 +1,148 @@
+//! Joining clusters, their credentials, and where the agent may install.
+
+use k8s_openapi::ByteString;
+
+use crate::harness::*;
+
+async fn cluster_says(s: &Scenario<'_>, name: &str, parts: &[&str]) -> Result<()> {
+    let clusters = Api::<Cluster>::all(s.fleet.sandbox.management.client.clone());
+    until("the Cluster says so", || async { says(clusters.get(name).await?.conditions(), parts) }).await
+}
+
+fn secrets(s: &Scenario) -> Api<Secret> {
+    Api::namespaced(s.fleet.sandbox.management.client.clone(), SYSTEM_NAMESPACE)
+}
+
+async fn token(s: &Scenario<'_>) -> Result<String> {
+    Ok(String::from_utf8(
+        secrets(s).get("eu-1").await?.data.and_then(|mut data| data.remove("token")).context("no token")?.0,
+    )?)
+}
+
+async fn join(s: &Scenario<'_>, arguments: &str, input: &str) -> Result<String> {
+    let arguments: Vec<_> = ["clusters", "join"].into_iter().chain(arguments.split(' ')).collect();
+    s.fleet.sandbox.output(&s.fleet.programs.mgmt, &arguments, input).await
+}
+
+#[test]
+fn the_joined_credential_reaches_only_targets_and_the_lease() -> Result<()> {
+    shared("least-rights", async |s| {
+        let token = token(s).await?;
+        for (action, is_allowed) in [
+            ("create capacitytargets", true),
+            ("get leases/slipway-app -n shipper-system", true),
+            ("update capacitytargets --subresource=status", false),
+            ("update leases/slipway-app -n shipper-system", false),
+            ("list pods", false),
+            ("get secrets -n shipper-system", false),
+            ("create deployments", false),
+            ("create namespaces", false),
+        ] {
+            assert_eq!(
+                s.kubectl("eu-1", &format!("--token={token} auth can-i {action}"), &Value::Null)
+                    .await
+                    .is_ok(),
+                is_allowed,
+                "{action}"
+            );
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_join_that_cannot_work_says_why_and_writes_nothing() -> Result<()> {
+    shared("bad-join", async |s| {
+        let file = "applicationClusters: [{name: good, region: eu, context: eu-1}, {name: no-such-context, region: eu}]";
+        let error = join(s, "-f /dev/stdin", file).await.unwrap_err().to_string();
+        assert!(error.contains("cannot use the context \"no-such-context\""), "{error}");
+        let error = join(s, "--context us-1 --name eu-1 --region eu", "").await.unwrap_err().to_string();
+        assert!(error.contains("run `mgmt crds | kubectl apply -f -` first"), "{error}");
+        assert!(secrets(s).get_opt("good").await?.is_none());
+        Ok(())
+    })
+}
+
+#[test]
+fn credentials_of_both_forms_change_without_a_restart() -> Result<()> {
+    alone("credentials", async |s| {
+        let (v1, v2) = s.at_half().await?;
+        let first = token(s).await?;
+        join(
+            s,
+            "-f /dev/stdin",
+            "applicationClusters: [{name: eu-1, region: eu, capabilities: [gpu], labels: {env: test}}]",
+        )
+        .await?;
+        assert_eq!(token(s).await?, first);
+
+        let set = async |entries: Value| merge(&secrets(s), "eu-1", json!({"data": entries})).await;
+        set(json!({"token": ByteString("wrong".into())})).await?;
+        cluster_says(s, "eu-1", &["Reachable False", "Unauthorized"]).await?;
+        let [certificate, key, authority] =
+            s.plane(EU).client_certificate()?.map(|pem| ByteString(pem.into()));
+        set(json!({"token": null, "ca.crt": null, "tls.crt": certificate, "tls.key": key, "tls.ca": authority})).await?;
+        cluster_says(s, "eu-1", &["Reachable True"]).await?;
+        s.go_to(&v2, 0).await?;
+        set(json!({"tls.ca": null})).await?;
+        cluster_says(s, "eu-1", &["Reachable False"]).await?;
+        merge(&secrets(s), "eu-1", json!({"metadata": {"annotations": {annotation::INSECURE_TLS: "true"}}}))
+            .await?;
+        cluster_says(s, "eu-1", &["Reachable True"]).await?;
+
+        join(s, "--name eu-1 --region eu --rotate", "").await?;
+        assert_ne!(token(s).await?, first);
+        let is_revoked = || async {
+            s.kubectl("eu-1", &format!("--token={first} get ct"), &Value::Null)
+                .await
+                .err()
+                .context("it still works")
+        };
+        assert!(
+            until("the old token is revoked", is_revoked).await?.to_string().contains("must be logged in")
+        );
+        let cluster = Api::<Cluster>::all(s.fleet.sandbox.management.client.clone()).get("eu-1").await?;
+        assert_eq!(
+            (cluster.label("env"), cluster.spec.capabilities.clone()),
+            (Some("test"), Some(vec!["gpu".into()]))
+        );
+        s.go_to(&v2, 1).await?;
+        s.stands(&[(&v1, 2, 2), (&v2, 2, 2)]).await
+    })
+}
+
+#[test]
+fn the_agent_creates_namespaces_and_keeps_to_its_own_if_told() -> Result<()> {
+    alone("unlisted", async |s| {
+        s.fleet.agents[EU].restart(&["--create-namespaces", "--namespaces=team-*,shop"]).await?;
+        let team = s.neighbour("team-a", "hello");
+        s.fleet.sandbox.management.create_namespace("team-a").await?;
+        let made = team.roll_out(&s.template_in("eu", "v1"), 2).await?;
+        team.stands_in(EU, &[(&made, 4, 4)]).await?;
+        let refused = s.release(&s.template_in("eu", "v1")).await?;
+        s.release_says(&refused, &["Stalled True", "add it to the agent's --namespaces"]).await?;
+        s.gone(&s.neighbour(SYSTEM_NAMESPACE, "").api::<InstallationTarget>(EU), "team-a").await
+    })
+}
+
+#[test]
+fn a_release_waits_for_a_lost_cluster_until_that_is_deleted() -> Result<()> {
+    alone("lost", async |s| {
+        let v1 = s.with_v1().await?;
+        delete(&secrets(s), "us-1").await?;
+        let without_it = async {
+            cluster_says(s, "us-1", &["Reachable False", "the Secret shipper-system/us-1 does not exist"])
+                .await?;
+            delete(&s.applications, "hello").await?;
+            s.settles_in(EU, &[]).await?;
+            s.release_says(&v1, &["Ready False Terminating", "us-1", "deleting the Cluster ends this wait"])
+                .await?;
+            delete(&Api::<Cluster>::all(s.fleet.sandbox.management.client.clone()), "us-1").await?;
+            s.gone(&s.applications, "hello").await
+        };
+        let outcome = without_it.await;
+        s.fleet.join_all().await?;
+        s.fleet.until_in_service().await?;
+        s.stands_in(US, &[(&v1, 4, 4)]).await.and(outcome)
+    })
+}

@@ -1,0 +1,116 @@
+//! One fleet for all tests. A test gets a namespace of its own, and the whole fleet if it harms it.
+
+mod scenario;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, LazyLock};
+
+use futures::FutureExt;
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use slipway_sandbox::observer::{Observer, follow};
+use slipway_sandbox::{Fleet, Programs, workspace};
+use tokio::runtime::Runtime;
+use tokio::sync::{OnceCell, RwLock};
+
+pub use self::prelude::*;
+pub use self::scenario::{Scenario, delete, merge, refusal, says, waits_for};
+
+mod prelude {
+    pub use anyhow::{Context, Result, ensure};
+    pub use k8s_openapi::api::apps::v1::Deployment;
+    pub use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret, Service};
+    pub use kube::Api;
+    pub use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+    pub use serde_json::{Value, json};
+    pub use slipway_api::*;
+    pub use slipway_sandbox::until;
+}
+
+pub const CLUSTERS: [&str; 2] = ["eu-1", "us-1"];
+pub const EU: usize = 0;
+pub const US: usize = 1;
+
+pub struct World {
+    pub fleet: Fleet,
+    observers: Vec<Observer>,
+    /// Every version of every Release.
+    releases: Arc<Mutex<Vec<Release>>>,
+}
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+/// Never dropped: the sandbox's watchdog cleans up when this process ends.
+static WORLD: OnceCell<Result<RwLock<World>, String>> = OnceCell::const_new();
+
+async fn world() -> Result<&'static RwLock<World>> {
+    let start = async {
+        let fleet = Fleet::start(
+            Programs::build()?,
+            &CLUSTERS,
+            &["--drain=300ms"],
+            &workspace().join("target/sandbox/e2e"),
+        )
+        .await?;
+        let observers =
+            try_join_all(fleet.sandbox.clusters.iter().map(|cluster| Observer::start(&cluster.client)))
+                .await?;
+        let world = World { fleet, observers, releases: Arc::default() };
+        world.record_releases().await?;
+        anyhow::Ok(RwLock::new(world))
+    };
+    let started =
+        WORLD.get_or_init(|| start.map(|outcome| outcome.map_err(|error| format!("{error:#}")))).await;
+    started.as_ref().map_err(|cause| anyhow::anyhow!("the sandbox did not start: {cause}"))
+}
+
+/// Runs beside other tests, so it may touch only its namespace.
+pub fn shared(namespace: &str, test: impl AsyncFnOnce(&Scenario) -> Result<()>) -> Result<()> {
+    RUNTIME.block_on(async {
+        let world = world().await?.read().await;
+        test(&world.scenario(namespace).await?).await
+    })
+}
+
+/// Runs alone, and may kill, freeze and break. The fleet is mended afterwards.
+pub fn alone(namespace: &str, test: impl AsyncFnOnce(&Scenario) -> Result<()>) -> Result<()> {
+    whole_world(async |world| test(&world.scenario(namespace).await?).await)
+}
+
+/// Like [`alone`], and may replace the management cluster.
+pub fn whole_world(test: impl AsyncFnOnce(&mut World) -> Result<()>) -> Result<()> {
+    RUNTIME.block_on(async {
+        let mut world = world().await?.write().await;
+        let outcome = AssertUnwindSafe(test(&mut world)).catch_unwind().await;
+        let mended = world.mend().await;
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(mended)
+    })
+}
+
+impl World {
+    pub async fn scenario(&self, namespace: &str) -> Result<Scenario<'_>> {
+        self.fleet.create_namespace(namespace).await?;
+        Ok(Scenario::new(self, namespace, "hello"))
+    }
+
+    pub async fn rebuild_management(&mut self) -> Result<()> {
+        self.fleet.rebuild_management().await?;
+        self.record_releases().await
+    }
+
+    async fn record_releases(&self) -> Result<()> {
+        let journal = self.releases.clone();
+        let client = &self.fleet.sandbox.management.client;
+        tokio::spawn(follow(client, move |release: &Release, _| journal.lock().push(release.clone())).await?);
+        Ok(())
+    }
+
+    async fn mend(&self) -> Result<()> {
+        let fleet = &self.fleet;
+        fleet.charts.set_failing(false);
+        fleet.sandbox.planes().try_for_each(|plane| plane.api_server.thaw())?;
+        let programs = || [&fleet.mgmt].into_iter().chain(&fleet.agents);
+        let crashes = programs().try_for_each(|program| program.process.check());
+        try_join_all(programs().map(|program| program.restart(&[]))).await?;
+        fleet.until_in_service().await.and(crashes)
+    }
+}
