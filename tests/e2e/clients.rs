@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{WatchEvent, WatchParams};
-use slipway_sandbox::tools::Tools;
+use slipway_sandbox::Prometheus;
 
 use crate::harness::*;
 
@@ -151,48 +151,31 @@ fn prometheus_accepts_both_metrics_pages() -> Result<()> {
         s.with_v1().await?;
         let stuck = s.release(&s.template("missing")).await?;
         s.release_says(&stuck, &["ImagePullBackOff"]).await?;
-        let of_mgmt = [
-            r#"objects_applications{namespace="metrics"} 1"#,
-            r#"objects_rolloutblocks{namespace="metrics"} 0"#,
-            r#"objects_releases{cond_reason="NoReason",cond_status="False",cond_type="Complete",namespace="metrics",shipper_app="hello"} 1"#,
-            r#"objects_releases_per_cluster{cluster="eu-1"}"#,
-            r#"objects_release_durations_bucket{cond_type="ContenderAchievedCapacity",le="120"}"#,
-            r#"objects_clusters{has_secret="true",name="us-1",schedulable="true"} 1"#,
-            "webhook_health_heartbeat{host=",
-            "webhook_health_expire_time_epoch{host=",
-            "metrics_controller_time_to_installation_count",
-            "release_controller_releases_workqueue_adds",
-        ];
-        let of_both = [
-            "rest_client_requests_total{code=",
-            "rest_client_latency_seconds_bucket{gvr=",
-            "instrumented_client_requests_total{code=",
-        ];
-        let promtool = Tools::promtool().await?;
-        for (program, own) in [
-            (&s.fleet.mgmt, &of_mgmt[..]),
-            (&s.fleet.agents[EU], &["capacity_controller_capacitytargets_workqueue_depth"]),
+        let (mgmt, app) = (s.fleet.mgmt.url("/metrics"), s.fleet.agents[EU].url("/metrics"));
+        let jobs =
+            [("mgmt", &*mgmt), ("app", &app), ("not-metrics", &format!("{}/index.yaml", s.fleet.charts.url))];
+        let prometheus = Prometheus::start(&s.fleet.sandbox, &jobs).await?;
+        for query in [
+            r#"up{job="not-metrics"} == 0"#,
+            r#"sum(up{job=~"mgmt|app"}) == 2"#,
+            r#"shipper_objects_applications{namespace="metrics"} == 1"#,
+            r#"shipper_objects_rolloutblocks{namespace="metrics"} == 0"#,
+            r#"absent(shipper_objects_applications{namespace="kube-system"})"#,
+            r#"absent(shipper_objects_applications{job="app"})"#,
+            r#"shipper_objects_releases{namespace="metrics",shipper_app="hello",cond_type="Complete",cond_status="False",cond_reason="NoReason"} == 1"#,
+            r#"shipper_objects_releases_per_cluster{cluster="eu-1"} >= 2"#,
+            r#"shipper_objects_release_durations_bucket{cond_type="ContenderAchievedCapacity",le="45"}"#,
+            r#"shipper_objects_clusters{name="us-1",schedulable="true",has_secret="true"} == 1"#,
+            r#"time() - shipper_webhook_health_heartbeat{host!=""} < 60"#,
+            r#"shipper_webhook_health_expire_time_epoch{host!=""} > time()"#,
+            "shipper_metrics_controller_time_to_installation_count >= 2",
+            "shipper_release_controller_releases_workqueue_adds > 0",
+            "shipper_capacity_controller_capacitytargets_workqueue_duration_seconds_count > 0",
+            r#"count(sum by (job) (shipper_rest_client_requests_total{code="200",method="GET",host!=""})) == 2"#,
+            r#"count(sum by (job) (shipper_rest_client_latency_seconds_count{gvr!="",watch="true"})) == 2"#,
+            r#"shipper_instrumented_client_requests_total{job="mgmt",code="200"}"#,
         ] {
-            let has_series = || async {
-                let page = program.page("/metrics").await?;
-                let missing =
-                    own.iter().chain(&of_both).find(|series| !page.contains(&format!("\nshipper_{series}")));
-                missing.map_or(Ok(page), |series| Err(anyhow::anyhow!("no {series}")))
-            };
-            let page = until("the page has every series", has_series).await?;
-            assert!(!page.contains(r#"namespace="kube-system"} "#));
-            // Shipper's names break Prometheus' advice on suffixes. That is lint, and not a parse error.
-            let check = async |page: &str| {
-                anyhow::Ok(String::from_utf8(
-                    s.fleet.sandbox.run(&promtool, &["check", "metrics"], page).await?.stderr,
-                )?)
-            };
-            let remarks = check(&page).await?;
-            assert!(
-                remarks.lines().all(|line| line.is_empty() || line.contains("should have \"_total\" suffix")),
-                "{remarks}"
-            );
-            assert!(check(&format!("{page}broken{{\n")).await?.contains("parsing error"));
+            until("the query has an answer", || prometheus.query(query)).await?;
         }
         Ok(())
     })

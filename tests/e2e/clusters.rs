@@ -84,6 +84,7 @@ fn credentials_of_both_forms_change_without_a_restart() -> Result<()> {
         set(json!({"token": null, "ca.crt": null, "tls.crt": certificate, "tls.key": key, "tls.ca": authority})).await?;
         cluster_says(s, "eu-1", &["Reachable True"]).await?;
         s.go_to(&v2, 0).await?;
+        s.stands(&[(&v1, 4, 4), (&v2, 1, 0)]).await?;
         set(json!({"tls.ca": null})).await?;
         cluster_says(s, "eu-1", &["Reachable False"]).await?;
         merge(&secrets(s), "eu-1", json!({"metadata": {"annotations": {annotation::INSECURE_TLS: "true"}}}))

@@ -112,8 +112,7 @@ fn a_frozen_cluster_holds_up_only_itself() -> Result<()> {
         s.fleet.create_namespace(&elsewhere.ns).await?;
         // With no deadline, a call to the frozen cluster never ends. Nothing else may wait for it.
         s.fleet.mgmt.restart(&["--rest-timeout=0", "--workers=1"]).await?;
-        s.go_to(&v2, 0).await?;
-        s.go_to(&v2, 1).await?;
+        s.neighbour(&elsewhere.ns, "proves-both-links").roll_out(&s.template_with("1.0.0", &[])?, 0).await?;
         s.plane(US).api_server.freeze()?;
         s.set_step(&v2, 2).await?;
         s.release_says(&v2, &["ContenderAchievedCapacity False", "us-1"]).await?;

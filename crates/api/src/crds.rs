@@ -50,6 +50,11 @@ fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
 fn plain(schema: &mut JSONSchemaProps) {
     schema.default = None;
     schema.nullable = None;
+    // The API server takes the format as a hint, and would store a number that we cannot read.
+    if schema.format.as_deref() == Some("int32") {
+        schema.minimum.get_or_insert(i32::MIN.into());
+        schema.maximum.get_or_insert(i32::MAX.into());
+    }
     if let Some(choices) = &mut schema.enum_ {
         choices.retain(|choice| !choice.0.is_null());
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::{
-    Application, CapacityTarget, Chart, Cluster, InstallationTarget, Record, Release, RolloutBlock,
+    Application, CapacityTarget, Chart, Cluster, InstallationTarget, Meta, Record, Release, RolloutBlock,
     TrafficTarget, label,
 };
 
@@ -77,6 +77,19 @@ pub struct ChartFailure {
     pub message: String,
 }
 
+impl Snapshot {
+    /// Adds what a joined cluster shows, if it concerns the Application. The Releases must be in place.
+    pub fn add_site(&mut self, cluster: &str, site: Site) {
+        self.connecting |= site.link == Link::Connecting;
+        let names_it = |release: &Arc<Release>| {
+            release.placed_clusters().contains(cluster) || release.chosen_clusters().contains(cluster)
+        };
+        if !site.targets.is_empty() || self.releases.iter().any(names_it) {
+            self.sites.insert(cluster.into(), site);
+        }
+    }
+}
+
 impl Site {
     pub fn is_up(&self) -> bool {
         matches!(self.link, Link::Up(_))
@@ -85,6 +98,24 @@ impl Site {
 
 impl Targets {
     pub(crate) const NONE: &Self = &Self { installation: None, capacity: None, traffic: None };
+
+    pub fn by_release(
+        installations: Vec<Arc<InstallationTarget>>,
+        capacities: Vec<Arc<CapacityTarget>>,
+        traffic: Vec<Arc<TrafficTarget>>,
+    ) -> BTreeMap<String, Self> {
+        let mut found = BTreeMap::<String, Self>::new();
+        for target in installations {
+            found.entry(target.name().into()).or_default().installation = Some(target.clone());
+        }
+        for target in capacities {
+            found.entry(target.name().into()).or_default().capacity = Some(target.clone());
+        }
+        for target in traffic {
+            found.entry(target.name().into()).or_default().traffic = Some(target.clone());
+        }
+        found
+    }
 
     pub fn percent(&self) -> i32 {
         self.capacity.as_ref().map_or(0, |target| target.spec.percent)

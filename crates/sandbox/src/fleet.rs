@@ -27,7 +27,13 @@ impl Programs {
     /// Builds the whole workspace's binaries, so that they share its dependencies' features and artefacts.
     pub fn build() -> Result<Self> {
         let mut cargo = crate::cargo();
-        cargo.args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
+        cargo.args([
+            "build",
+            "--workspace",
+            "--bin=mgmt",
+            "--bin=app",
+            "--message-format=json-render-diagnostics",
+        ]);
         let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
         ensure!(output.status.success(), "the build failed");
         let messages: Vec<Value> =
@@ -54,10 +60,13 @@ pub struct Program {
 }
 
 impl Program {
-    /// `/metrics`, `/healthz` or `/readyz`.
+    /// Of `/metrics`, `/healthz` or `/readyz`.
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.probes)
+    }
+
     pub async fn page(&self, path: &str) -> Result<String> {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(http.get(format!("http://{}{path}", self.probes)).send().await?.error_for_status()?.text().await?)
+        crate::get(&self.url(path)).await
     }
 
     pub async fn until_ready(&self) -> Result<()> {

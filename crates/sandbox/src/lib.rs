@@ -9,6 +9,7 @@ mod fleet;
 mod kubelet;
 pub mod observer;
 mod process;
+mod prometheus;
 mod sandbox;
 pub mod tools;
 
@@ -23,6 +24,7 @@ pub use self::control_plane::ControlPlane;
 pub use self::fleet::{Fleet, Program, Programs};
 pub use self::kubelet::SimulatedKubelet;
 pub use self::process::{Port, Process};
+pub use self::prometheus::Prometheus;
 pub use self::sandbox::{MANAGEMENT, Sandbox};
 
 /// Long enough for a busy machine. It is reached only when something is wrong.
@@ -42,6 +44,13 @@ pub fn cargo() -> Command {
     }
     cargo.current_dir(workspace());
     cargo
+}
+
+/// Fetches a page on loopback.
+async fn get(url: &str) -> Result<String> {
+    let http =
+        reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30)).build()?;
+    Ok(http.get(url).send().await?.error_for_status()?.text().await?)
 }
 
 /// Waits until `check` succeeds. If it never does, its last error says what was seen instead.

@@ -85,9 +85,13 @@ pub fn revision(object: &impl Meta) -> u64 {
     object.object_meta().resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
-/// Calls `seen` with every change of a kind from now on, and whether it was a deletion. Ends only if
+/// Calls `seen` with every change of the objects with a label from now on, and whether it was a deletion. Ends only if
 /// changes have been lost.
-pub async fn follow<K, F>(client: &Client, mut seen: F) -> Result<impl Future<Output = String> + use<K, F>>
+pub async fn follow<K, F>(
+    client: &Client,
+    label: &'static str,
+    mut seen: F,
+) -> Result<impl Future<Output = String> + use<K, F>>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     F: FnMut(&K, bool),
@@ -97,7 +101,7 @@ where
         api.list(&ListParams::default().limit(1)).await?.metadata.resource_version.unwrap_or_default();
     Ok(async move {
         loop {
-            let Ok(events) = api.watch(&WatchParams::default(), &version).await else {
+            let Ok(events) = api.watch(&WatchParams::default().labels(label), &version).await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
@@ -128,7 +132,7 @@ where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let (changes, gaps) = (journal.clone(), journal.clone());
-    let watch = follow(client, move |object: &K, is_deleted| {
+    let watch = follow(client, label::APP, move |object: &K, is_deleted| {
         if let Some(key) = slipway_runtime::cache::application_key(object) {
             changes
                 .lock()

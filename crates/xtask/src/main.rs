@@ -24,6 +24,12 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
+    /// Hunt for a broken guarantee in simulated histories
+    #[command(disable_help_flag = true)]
+    Simulate {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
     /// Start local clusters with Slipway in them, and leave them running
     Up(resident::Flags),
     /// Stop what `up` started
@@ -50,6 +56,7 @@ async fn run(task: Task) -> Result<()> {
         match task {
             Task::Demo => demo::run().await,
             Task::Test { arguments } => test(&arguments).await,
+            Task::Simulate { arguments } => simulate(&arguments).await,
             Task::Up(flags) => resident::up(&flags).await,
             Task::Down => resident::down().await,
             Task::Host(flags) => resident::host(&flags).await,
@@ -66,7 +73,7 @@ async fn run(task: Task) -> Result<()> {
 async fn test(arguments: &[String]) -> Result<()> {
     // Fetched here, where the progress can be seen.
     Tools::get().await?;
-    Tools::promtool().await?;
+    Tools::prometheus().await?;
     let mut cargo = tokio::process::Command::from(slipway_sandbox::cargo());
     let status = cargo
         .args(["test", "--workspace", "--no-fail-fast"])
@@ -75,6 +82,13 @@ async fn test(arguments: &[String]) -> Result<()> {
         .status()
         .await?;
     ensure!(status.success(), "some tests failed; the sandbox's logs are in {}", logs("e2e").display());
+    Ok(())
+}
+
+async fn simulate(arguments: &[String]) -> Result<()> {
+    let mut cargo = tokio::process::Command::from(slipway_sandbox::cargo());
+    cargo.args(["run", "--release", "--package=slipway-simulation", "--"]).args(arguments);
+    ensure!(cargo.kill_on_drop(true).status().await?.success(), "the simulation failed");
     Ok(())
 }
 

@@ -100,7 +100,12 @@ impl World {
     async fn record_releases(&self) -> Result<()> {
         let journal = self.releases.clone();
         let client = &self.fleet.sandbox.management.client;
-        tokio::spawn(follow(client, move |release: &Release, _| journal.lock().push(release.clone())).await?);
+        tokio::spawn(
+            follow(client, label::RELEASE_HASH, move |release: &Release, _| {
+                journal.lock().push(release.clone())
+            })
+            .await?,
+        );
         Ok(())
     }
 

@@ -32,17 +32,11 @@ pub struct Session {
 
 impl Session {
     pub fn targets(&self, key: &str) -> Result<BTreeMap<String, Targets>, Unusable> {
-        let mut found = BTreeMap::<String, Targets>::new();
-        for target in self.installations.get(key)? {
-            found.entry(target.name().into()).or_default().installation = Some(target.clone());
-        }
-        for target in self.capacities.get(key)? {
-            found.entry(target.name().into()).or_default().capacity = Some(target.clone());
-        }
-        for target in self.traffic.get(key)? {
-            found.entry(target.name().into()).or_default().traffic = Some(target.clone());
-        }
-        Ok(found)
+        Ok(Targets::by_release(
+            self.installations.get(key)?,
+            self.capacities.get(key)?,
+            self.traffic.get(key)?,
+        ))
     }
 
     async fn listed(&self) -> Result<(), String> {

@@ -4,7 +4,7 @@ mod access;
 mod delivery;
 mod link;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -62,11 +62,6 @@ impl Fleet {
         clusters: Vec<Arc<Cluster>>,
         snapshot: &mut Snapshot,
     ) -> Result<(), Unusable> {
-        let named: BTreeSet<_> = snapshot
-            .releases
-            .iter()
-            .flat_map(|release| &release.chosen_clusters() | &release.placed_clusters())
-            .collect();
         let members = self.members.read();
         for cluster in &clusters {
             let site = members
@@ -74,10 +69,7 @@ impl Fleet {
                 .map(|joined| joined.member.site(key))
                 .transpose()?
                 .unwrap_or_default();
-            snapshot.connecting |= site.link == Link::Connecting;
-            if named.contains(cluster.name()) || !site.targets.is_empty() {
-                snapshot.sites.insert(cluster.name().into(), site);
-            }
+            snapshot.add_site(cluster.name(), site);
         }
         snapshot.clusters = clusters.into();
         Ok(())

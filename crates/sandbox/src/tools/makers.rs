@@ -31,7 +31,7 @@ fn source(program: &str) -> Source {
                 checksums: format!("{release}/SHA256SUMS"),
             }
         }
-        "promtool" => {
+        "prometheus" => {
             let release = format!("github.com/prometheus/prometheus/releases/download/v{PROMETHEUS}");
             Source {
                 file: format!("{release}/prometheus-{PROMETHEUS}.linux-{arch}.tar.gz"),

@@ -38,15 +38,15 @@ impl Tools {
     }
 
     /// Only tests need it, so it is fetched apart.
-    pub async fn promtool() -> Result<PathBuf> {
+    pub async fn prometheus() -> Result<PathBuf> {
         if let Some(given) =
-            variable("SLIPWAY_TOOLS").map(|folder| folder.join("promtool")).filter(|path| path.is_file())
+            variable("SLIPWAY_TOOLS").map(|folder| folder.join("prometheus")).filter(|path| path.is_file())
         {
             return Ok(std::path::absolute(given)?);
         }
-        Ok(Self::cached(&format!("prometheus-{PROMETHEUS}"), &["promtool"], &[("prometheus", PROMETHEUS)])
+        Ok(Self::cached(&format!("prometheus-{PROMETHEUS}"), &["prometheus"], &[("prometheus", PROMETHEUS)])
             .await?
-            .path("promtool"))
+            .path("prometheus"))
     }
 
     /// The cache is filled from conda-forge if there is a program for that, and else by the makers.

@@ -1,0 +1,157 @@
+//! `app` as far as it is more than its plans: caches and passes. The chart is one Deployment and one Service.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slipway_api::{InstallationTarget, Meta};
+use slipway_plan::Timestamp;
+use slipway_plan::install::{self, ObjectId, Outcome};
+use slipway_plan::rollout::TargetWrite;
+use slipway_plan::serving::{self, Deployment, DrainClock, Endpoints, Pod, Service, Snapshot};
+
+use crate::call::Call;
+use crate::cluster::Cluster;
+use crate::event::{APPLICATION, rendering};
+use crate::mgmt::TargetViews;
+use crate::store::{View, Watch};
+
+pub const DRAIN: Duration = Duration::from_secs(3);
+
+pub struct Agent {
+    pub targets: TargetViews,
+    pub deployments: View<Deployment>,
+    pub pods: View<Pod>,
+    pub services: View<Service>,
+    endpoints: View<Endpoints>,
+    clock: DrainClock,
+    pub wake_at: Option<Timestamp>,
+    pub scaling_faults: BTreeMap<String, String>,
+    pub traffic_fault: Option<String>,
+}
+
+impl Agent {
+    pub fn start(cluster: &Cluster) -> Self {
+        let agent = Self {
+            targets: TargetViews::of(cluster),
+            deployments: View::of(&cluster.deployments),
+            pods: View::of(&cluster.pods),
+            services: View::of(&cluster.services),
+            endpoints: View::of(&cluster.endpoints),
+            clock: DrainClock::new(),
+            wake_at: None,
+            scaling_faults: BTreeMap::new(),
+            traffic_fault: None,
+        };
+        agent.watches().iter().for_each(|watch| watch.relist());
+        agent
+    }
+
+    pub fn watches(&self) -> [&dyn Watch; 7] {
+        let [installations, capacities, traffic] = self.targets.watches();
+        [installations, capacities, traffic, &self.deployments, &self.pods, &self.services, &self.endpoints]
+    }
+
+    fn snapshot(&self) -> Option<Snapshot> {
+        (!self.watches()[1..].iter().any(|watch| watch.is_awaiting())).then(|| Snapshot {
+            capacity_targets: self.targets.capacities.get(),
+            traffic_targets: self.targets.traffic.get(),
+            deployments: self.deployments.get(),
+            pods: self.pods.get(),
+            services: self.services.get(),
+            endpoints: self.endpoints.get(),
+            ..Snapshot::default()
+        })
+    }
+
+    pub fn plan_serving(&mut self, now: Timestamp) -> Vec<Call> {
+        let Some(mut snapshot) = self.snapshot() else { return Vec::new() };
+        (snapshot.scaling_faults, snapshot.traffic_fault) =
+            (std::mem::take(&mut self.scaling_faults), self.traffic_fault.take());
+        let plan = serving::plan(&snapshot, &self.clock, DRAIN, now);
+        (self.clock, self.wake_at) = (plan.clock, plan.wake_at);
+        let traffic =
+            plan.pods.into_iter().map(Call::Pod).chain(plan.services.into_iter().map(Call::Selector));
+        let traffic =
+            traffic.chain(plan.traffic_statuses.into_iter().map(TargetWrite::Traffic).map(Call::Target));
+        let capacity = plan.capacity_statuses.into_iter().map(TargetWrite::Capacity).map(Call::Target);
+        traffic.chain(plan.scales.into_iter().map(Call::Scale)).chain(capacity).collect()
+    }
+
+    /// The calls for the first target that needs any.
+    pub fn plan_installation(&self, cluster: &Cluster, now: Timestamp) -> Vec<Call> {
+        if self.targets.installations.is_awaiting() {
+            return Vec::new();
+        }
+        let targets = self.targets.installations.get();
+        let calls_for = |target: &Arc<InstallationTarget>| {
+            let (mut calls, outcome) = if target.spec.uninstall {
+                self.uninstall(cluster, target, &targets)?
+            } else {
+                self.install(cluster, target)
+            };
+            calls.extend(
+                install::status(target, &outcome, now).map(TargetWrite::Installation).map(Call::Target),
+            );
+            Some(calls).filter(|calls| !calls.is_empty())
+        };
+        targets.iter().filter(|target| !target.is_uninstalled()).find_map(calls_for).unwrap_or_default()
+    }
+
+    /// An object that the cache lacks is looked for on the server before it is made.
+    fn install(&self, cluster: &Cluster, target: &InstallationTarget) -> (Vec<Call>, Outcome) {
+        let (release, (chart_replicas, can_start)) = (target.name(), rendering(target.spec.values.as_ref()));
+        let mut calls = Vec::new();
+        if !cluster.rendered.contains_key(release) {
+            calls.push(Call::Render { release: release.into(), can_start });
+        }
+        if cluster.services.all().is_empty() && self.services.get().is_empty() {
+            calls.push(Call::CreateService);
+        }
+        if cluster.deployment(release).is_none()
+            && !self.deployments.get().iter().any(|deployment| deployment.release == release)
+        {
+            calls.push(Call::CreateDeployment { release: release.into(), chart_replicas });
+        }
+        (calls, Outcome::Installed)
+    }
+
+    fn uninstall(
+        &self,
+        cluster: &Cluster,
+        target: &InstallationTarget,
+        all: &[Arc<InstallationTarget>],
+    ) -> Option<(Vec<Call>, Outcome)> {
+        let (release, snapshot) = (target.name(), self.snapshot()?);
+        if let Err(wait) = install::may_uninstall(release, &snapshot) {
+            return Some((Vec::new(), Outcome::Waiting(wait)));
+        }
+        let objects_of = |release: &str| {
+            let id = |kind: &str, name: &str| ObjectId {
+                group: String::new(),
+                kind: kind.into(),
+                namespace: String::new(),
+                name: name.into(),
+            };
+            let is_known = cluster.rendered.contains_key(release)
+                || snapshot.deployments.iter().any(|deployment| deployment.release == release);
+            if is_known { vec![id("Service", APPLICATION), id("Deployment", release)] } else { Vec::new() }
+        };
+        let needed: Vec<_> =
+            install::survivors(release, all, &snapshot).into_iter().flat_map(objects_of).collect();
+        let remove = |object: &ObjectId| match object.kind.as_str() {
+            "Service" => cluster.services.find(|_| true).map(Call::DeleteService),
+            _ => {
+                let live = cluster.deployment(release)?;
+                Some(Call::DeleteDeployment(
+                    snapshot.deployments.iter().find(|idle| idle.release == release).cloned().unwrap_or(live),
+                ))
+            }
+        };
+        let calls = install::removable(release, &objects_of(release), Some(&needed))
+            .into_iter()
+            .filter_map(remove)
+            .collect::<Vec<_>>();
+        Some(([calls, vec![Call::DeleteRender(release.into())]].concat(), Outcome::Uninstalled))
+    }
+}

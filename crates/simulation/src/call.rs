@@ -1,0 +1,174 @@
+//! The writes that a pass has decided on and not yet made.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use slipway_api::{Application, Meta, Release, Target, Write, annotation};
+use slipway_plan::rollout::TargetWrite;
+use slipway_plan::serving::{Deployment, PodWrite, Scale, Service, ServiceWrite};
+
+#[derive(Clone)]
+pub enum Call {
+    Application(Write<Application>),
+    Release(Write<Release>),
+    Target(TargetWrite),
+    Pod(PodWrite),
+    Selector(ServiceWrite),
+    Scale(Scale),
+    Render { release: String, can_start: bool },
+    CreateDeployment { release: String, chart_replicas: i32 },
+    CreateService,
+    DeleteDeployment(Arc<Deployment>),
+    DeleteService(Arc<Service>),
+    DeleteRender(String),
+}
+
+/// Who makes a batch of calls. The number is the cluster's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Worker {
+    Applications,
+    Releases,
+    Targets(usize),
+    Installation(usize),
+    Serving(usize),
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub worker: Worker,
+    pub calls: VecDeque<Call>,
+    /// What the pass knew, for judging it.
+    pub saw_a_block: bool,
+    pub saw_pods_up_to: u64,
+}
+
+impl Worker {
+    pub fn cluster(self) -> Option<usize> {
+        match self {
+            Self::Applications | Self::Releases => None,
+            Self::Targets(cluster) | Self::Installation(cluster) | Self::Serving(cluster) => Some(cluster),
+        }
+    }
+
+    /// 0 for `mgmt`, and else one more than the agent's cluster.
+    pub fn program(self) -> usize {
+        match self {
+            Self::Applications | Self::Releases | Self::Targets(_) => 0,
+            Self::Installation(cluster) | Self::Serving(cluster) => cluster + 1,
+        }
+    }
+}
+
+impl Call {
+    /// Whether an installation's call is for this Release, or for all.
+    pub fn concerns(&self, name: &str) -> bool {
+        !matches!(self, Self::Render { release, .. } | Self::CreateDeployment { release, .. } if release != name)
+    }
+
+    pub fn creates(&self) -> bool {
+        use TargetWrite::{Capacity, Installation, Traffic};
+        matches!(
+            self,
+            Self::Release(Write::Create(_))
+                | Self::Target(
+                    Installation(Write::Create(_)) | Capacity(Write::Create(_)) | Traffic(Write::Create(_))
+                )
+                | Self::Render { .. }
+                | Self::CreateDeployment { .. }
+                | Self::CreateService
+        )
+    }
+}
+
+fn show<K: kube::Resource<DynamicType = ()>>(write: &Write<K>, spec: String, status: String) -> String {
+    let (verb, detail) = match write {
+        Write::Create(_) => ("create", spec),
+        Write::Update { .. } => ("update", spec),
+        Write::Status { .. } => ("report", status),
+        Write::Delete(_) => ("delete", String::new()),
+    };
+    format!("{verb} {} {} {detail}", K::kind(&()), write.object().name())
+}
+
+fn show_target<T: Target>(write: &Write<T>, spec: String) -> String {
+    show(write, spec, write.object().complaint().map_or("ready".into(), ToString::to_string))
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flag = |name: &'static str, is_set| if is_set { name } else { "" };
+        let ready = |conditions: &[slipway_api::Condition]| {
+            slipway_api::Conditions::find(conditions, "Ready").map(ToString::to_string).unwrap_or_default()
+        };
+        f.write_str(&match self {
+            Self::Application(write) => show(
+                write,
+                format!("template {}", write.object().spec.template.hash()),
+                ready(write.object().conditions()),
+            ),
+            Self::Release(write) => {
+                let release = write.object();
+                let [chosen, placed] = [annotation::CLUSTERS, annotation::PLACED]
+                    .map(|key| release.annotation(key).unwrap_or_default());
+                let spec = format!(
+                    "generation {:?} step {} in [{chosen}] placed [{placed}]{}",
+                    release.generation(),
+                    release.spec.target_step,
+                    flag(" complete", release.is_complete())
+                );
+                show(
+                    write,
+                    spec,
+                    format!("achieved {:?}, {}", release.achieved_step(), ready(release.conditions())),
+                )
+            }
+            Self::Target(TargetWrite::Installation(write)) => {
+                let spec = &write.object().spec;
+                show_target(
+                    write,
+                    format!(
+                        "{}{}",
+                        flag("canOverride ", spec.can_override),
+                        flag("uninstall", spec.uninstall)
+                    ),
+                )
+            }
+            Self::Target(TargetWrite::Capacity(write)) => show_target(
+                write,
+                format!(
+                    "{}%{}",
+                    write.object().spec.percent,
+                    flag(" provisional", write.object().spec.provisional)
+                ),
+            ),
+            Self::Target(TargetWrite::Traffic(write)) => show_target(
+                write,
+                format!(
+                    "weight {}{}",
+                    write.object().spec.weight,
+                    flag(" provisional", write.object().spec.provisional)
+                ),
+            ),
+            Self::Pod(PodWrite { pod, enabled, marked, .. }) => {
+                format!(
+                    "{} {} of {}{}",
+                    if *enabled { "enable" } else { "disable" },
+                    pod.name,
+                    pod.release().unwrap_or_default(),
+                    flag(", marked", *marked)
+                )
+            }
+            Self::Selector(write) => format!("select {:?}", Vec::from_iter(write.selector.values())),
+            Self::Scale(Scale { deployment, replicas, .. }) => {
+                format!("scale {} from {} to {replicas}", deployment.release, deployment.replicas)
+            }
+            Self::Render { release, .. } => format!("render {release}"),
+            Self::CreateDeployment { release, .. } => format!("create Deployment {release}"),
+            Self::CreateService => "create the Service".into(),
+            Self::DeleteDeployment(deployment) => format!("delete Deployment {}", deployment.release),
+            Self::DeleteService(_) => "delete the Service".into(),
+            Self::DeleteRender(release) => format!("delete the render of {release}"),
+        })
+    }
+}

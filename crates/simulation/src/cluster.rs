@@ -1,0 +1,193 @@
+//! A simulated application cluster: its objects, and Kubernetes' own controllers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use slipway_api::{CapacityTarget, InstallationTarget, SadPod, TrafficTarget, label};
+use slipway_plan::rollout::TargetWrite;
+use slipway_plan::serving::{Deployment, Endpoints, Pod, PodStage, Service};
+
+use crate::event::{APPLICATION, Dice};
+use crate::store::{Store, Written};
+
+pub struct Cluster {
+    pub name: &'static str,
+    pub installations: Rc<Store<InstallationTarget>>,
+    pub capacities: Rc<Store<CapacityTarget>>,
+    pub traffic: Rc<Store<TrafficTarget>>,
+    pub deployments: Rc<Store<Deployment>>,
+    pub pods: Rc<Store<Pod>>,
+    pub services: Rc<Store<Service>>,
+    pub endpoints: Rc<Store<Endpoints>>,
+    /// The Releases whose render Secret exists, with whether their pods can start.
+    pub rendered: BTreeMap<String, bool>,
+    /// Pods that have failed and not recovered, by UID.
+    pub failing: BTreeSet<String>,
+    /// The version of `pods` just after a pod last failed or was taken away from outside.
+    pub last_pod_fault: u64,
+    pub is_partitioned: bool,
+    /// For each of Kubernetes' controllers: the version at which it last found nothing to do.
+    idle_at: [u64; 4],
+}
+
+/// Kubernetes' own controllers.
+#[derive(Clone, Copy, Debug)]
+pub enum Builtin {
+    ReplicaSets,
+    Kubelet,
+    Endpoints,
+    DeploymentStatus,
+}
+
+impl Cluster {
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            installations: Store::new(),
+            capacities: Store::new(),
+            traffic: Store::new(),
+            deployments: Store::new(),
+            pods: Store::new(),
+            services: Store::new(),
+            endpoints: Store::new(),
+            rendered: BTreeMap::new(),
+            failing: BTreeSet::new(),
+            last_pod_fault: 0,
+            is_partitioned: false,
+            idle_at: [0; 4],
+        }
+    }
+
+    pub fn write_target(&self, write: TargetWrite) -> Written {
+        match write {
+            TargetWrite::Installation(write) => self.installations.apply(write),
+            TargetWrite::Capacity(write) => self.capacities.apply(write),
+            TargetWrite::Traffic(write) => self.traffic.apply(write),
+        }
+    }
+
+    /// Grows with every change of a workload.
+    pub fn version(&self) -> u64 {
+        self.deployments.version() + self.pods.version() + self.services.version()
+    }
+
+    pub fn deployment(&self, release: &str) -> Option<Arc<Deployment>> {
+        self.deployments.find(|deployment| deployment.release == release)
+    }
+
+    pub fn pods_of(&self, release: &str) -> Vec<Arc<Pod>> {
+        self.pods.all().iter().filter(|pod| pod.release() == Some(release)).cloned().collect()
+    }
+
+    /// The ready pods that the Service selects. The endpoints follow these.
+    pub fn serving(&self) -> Vec<Arc<Pod>> {
+        let Some(service) = self.services.find(|_| true) else { return Vec::new() };
+        self.pods.all().iter().filter(|pod| pod.is_ready() && service.selects(pod)).cloned().collect()
+    }
+
+    pub fn wake_kubelet(&mut self) {
+        self.idle_at[Builtin::Kubelet as usize] = 0;
+    }
+
+    /// Lets one controller do one thing. Returns `None` if it had nothing to do, and else the pods that it removed.
+    pub fn step(&mut self, controller: Builtin, dice: &mut Dice) -> Option<Vec<Arc<Pod>>> {
+        if self.idle_at[controller as usize] == self.version() {
+            return None;
+        }
+        let outcome = match controller {
+            Builtin::ReplicaSets => self.match_replicas(dice),
+            Builtin::Kubelet => self.start_a_pod(dice).map(|_| Vec::new()),
+            Builtin::Endpoints => self.list_endpoints().map(|_| Vec::new()),
+            Builtin::DeploymentStatus => self.report_deployment().map(|_| Vec::new()),
+        };
+        if outcome.is_none() {
+            self.idle_at[controller as usize] = self.version();
+        }
+        outcome
+    }
+
+    fn match_replicas(&self, dice: &mut Dice) -> Option<Vec<Arc<Pod>>> {
+        for deployment in self.deployments.all().iter() {
+            let (mut pods, due) =
+                (self.pods_of(&deployment.release), usize::try_from(deployment.replicas).unwrap_or(0));
+            if pods.len() == due {
+                continue;
+            }
+            for _ in pods.len()..due {
+                let name = format!("pod{}", self.pods.version());
+                let labels = [
+                    (label::APP.into(), APPLICATION.into()),
+                    (label::RELEASE.into(), deployment.release.clone()),
+                ]
+                .into();
+                self.pods.insert(Pod {
+                    uid: name.clone(),
+                    name,
+                    labels,
+                    stage: PodStage::Pending,
+                    trouble: trouble(),
+                    ..Pod::default()
+                });
+            }
+            pods.sort_by_cached_key(|pod| (pod.stage, !pod.marked, dice.below(1000)));
+            pods.truncate(pods.len().saturating_sub(due));
+            pods.iter().for_each(|pod| _ = self.pods.swap(pod, None));
+            return Some(pods);
+        }
+        None
+    }
+
+    fn start_a_pod(&self, dice: &mut Dice) -> Option<Written> {
+        let can_start = |pod: &&Arc<Pod>| {
+            !pod.is_ready()
+                && !self.failing.contains(&pod.uid)
+                && pod.release().and_then(|release| self.rendered.get(release)) == Some(&true)
+        };
+        let pods = self.pods.all();
+        let pod = *dice.pick(&Vec::from_iter(pods.iter().filter(can_start)))?;
+        Some(self.pods.edit(pod, |pod| (pod.stage, pod.trouble) = (PodStage::Ready, None)))
+    }
+
+    fn list_endpoints(&self) -> Option<Written> {
+        let due = Endpoints {
+            service: APPLICATION.into(),
+            ready: self.serving().iter().map(|pod| pod.uid.clone()).collect(),
+        };
+        match self.endpoints.find(|_| true) {
+            Some(listed) => (*listed != due).then(|| self.endpoints.swap(&listed, Some(due))),
+            None => Some(self.endpoints.insert(due)),
+        }
+    }
+
+    fn report_deployment(&self) -> Option<Written> {
+        self.deployments.all().iter().find_map(|deployment| {
+            let available = self
+                .pods_of(&deployment.release)
+                .iter()
+                .filter(|pod| pod.is_ready())
+                .count()
+                .try_into()
+                .unwrap_or(0);
+            let is_outdated = !deployment.observed || deployment.available != available;
+            is_outdated.then(|| {
+                self.deployments.edit(deployment, |next| (next.observed, next.available) = (true, available))
+            })
+        })
+    }
+
+    pub fn fail_pod(&mut self, pod: &Arc<Pod>) {
+        self.failing.insert(pod.uid.clone());
+        self.pods.edit(pod, |pod| (pod.stage, pod.trouble) = (PodStage::Unready, trouble()));
+        self.last_pod_fault = self.pods.version();
+    }
+
+    pub fn evict(&mut self, pod: &Arc<Pod>) {
+        self.pods.swap(pod, None);
+        self.last_pod_fault = self.pods.version();
+    }
+}
+
+fn trouble() -> Option<Box<SadPod>> {
+    Some(Box::default())
+}

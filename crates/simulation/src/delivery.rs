@@ -1,0 +1,203 @@
+//! One call on its way to an API server, and what can befall it.
+
+use slipway_api::{Meta, Write, label};
+use slipway_plan::rollout::TargetWrite;
+use slipway_plan::serving::{self, Deployment, Service};
+
+use crate::call::{Batch, Call, Worker};
+use crate::cluster::Cluster;
+use crate::event::{APPLICATION, Fault};
+use crate::judge::Verdict;
+use crate::store::{Watch, Written};
+use crate::world::World;
+
+pub const WRITES: &str = "writes";
+
+impl World {
+    /// Makes the batch's next call. Returns whether it failed in a way that trying again cannot mend.
+    pub fn make_call(&mut self, batch: &mut Batch) -> Verdict<bool> {
+        let Some(call) = batch.calls.pop_front() else { return Ok(false) };
+        if self.is_cut_off(batch.worker) {
+            batch.calls.clear();
+            return Ok(true);
+        }
+        let fault = self.armed.take();
+        let written = match fault {
+            Some(Fault::Conflict) => {
+                self.log.count("fault: a write conflicts");
+                Some(Written::Conflict)
+            }
+            Some(Fault::ReplyLost) => {
+                self.log.count("fault: a reply is lost");
+                self.land(&call, batch, "reply lost").map(|_| None)?
+            }
+            Some(_) => {
+                self.log.count("fault: a write times out");
+                self.log.tell(|| format!("    {:?} times out on: {call}", batch.worker));
+                self.late.push(Batch { calls: [call.clone()].into(), ..batch.clone() });
+                None
+            }
+            None => Some(self.land(&call, batch, "")?),
+        };
+        match written {
+            Some(Written::Stored) => {
+                self.watch_of(batch.worker, &call).into_iter().for_each(Watch::await_newest)
+            }
+            Some(Written::Removed) => {}
+            Some(Written::Conflict) => skip_after_failure(batch, &call),
+            None => {
+                skip_after_failure(batch, &call);
+                self.remember_fault(batch.worker, &call);
+            }
+        }
+        Ok(fault.is_none() && written == Some(Written::Conflict))
+    }
+
+    /// Lands the next call of a batch whose maker no longer waits for it.
+    pub fn make_late_call(&mut self, position: usize) -> Verdict {
+        if self.is_cut_off(self.late[position].worker) {
+            return Ok(());
+        }
+        let mut batch = self.late.remove(position);
+        let Some(call) = batch.calls.pop_front() else { return Ok(()) };
+        // Nothing can fence a creation. What one leaves once the last target has gone is an orphan.
+        let has_keeper = match batch.worker {
+            Worker::Installation(index) => self.clusters[index]
+                .installations
+                .find(|target| call.concerns(target.name()) && !target.spec.uninstall)
+                .is_some(),
+            _ => self.management.application().is_some_and(|application| !application.is_terminating()),
+        };
+        if call.creates() && !has_keeper {
+            return Ok(());
+        }
+        if self.land(&call, &batch, "late")? == Written::Conflict {
+            self.log.count("fault: a late write is fenced off");
+            skip_after_failure(&mut batch, &call);
+        } else {
+            self.log.count("fault: a late write lands");
+            self.judge.note_late(&call);
+        }
+        self.late.extend((!batch.calls.is_empty()).then_some(batch));
+        Ok(())
+    }
+
+    fn is_cut_off(&self, worker: Worker) -> bool {
+        matches!(worker, Worker::Targets(index) if self.clusters[index].is_partitioned)
+    }
+
+    fn land(&mut self, call: &Call, batch: &Batch, remark: &str) -> Verdict<Written> {
+        let written = match (call.clone(), batch.worker.cluster()) {
+            (Call::Application(write), _) => self.management.applications.apply(write),
+            (Call::Release(write), _) => self.management.releases.apply(write),
+            (call, Some(index)) => land_in(&mut self.clusters[index], call),
+            (_, None) => Written::Conflict,
+        };
+        self.log.count(WRITES);
+        if written != Written::Conflict {
+            let place = batch.worker.cluster().map_or("", |index| self.clusters[index].name);
+            self.log.tell(|| {
+                format!(
+                    "    {} {place}: {call} {remark}",
+                    if batch.worker.program() == 0 { "mgmt" } else { "app" }
+                )
+            });
+            self.judge.after_call(call, batch, &self.management, &self.clusters, self.now)?;
+            if matches!(call, Call::Release(Write::Update { from, to }) if to.is_complete() && !from.is_complete())
+            {
+                self.log.count(crate::COMPLETED);
+            }
+        }
+        Ok(written)
+    }
+
+    fn watch_of(&self, worker: Worker, call: &Call) -> Option<&dyn Watch> {
+        match (worker, call) {
+            (_, Call::Application(_)) => Some(&self.mgmt.applications),
+            (_, Call::Release(_)) => Some(&self.mgmt.releases),
+            (Worker::Targets(index), _) => self.mgmt.targets[index].watch_of(call),
+            (Worker::Serving(index), Call::Pod(_)) => Some(&self.agents[index].pods),
+            (Worker::Serving(index), Call::Selector(_)) => Some(&self.agents[index].services),
+            (Worker::Serving(index), Call::Scale(_)) => Some(&self.agents[index].deployments),
+            _ => self.agents[worker.cluster()?].targets.watch_of(call),
+        }
+    }
+
+    fn remember_fault(&mut self, worker: Worker, call: &Call) {
+        let Worker::Serving(index) = worker else { return };
+        match call {
+            Call::Pod(_) | Call::Selector(_) => self.agents[index].traffic_fault = Some("no answer".into()),
+            Call::Scale(scale) => drop(
+                self.agents[index]
+                    .scaling_faults
+                    .insert(scale.deployment.release.clone(), "no answer".into()),
+            ),
+            _ => {}
+        }
+    }
+}
+
+/// Drops the calls that the real controller does not make after this one has failed.
+fn skip_after_failure(batch: &mut Batch, failed: &Call) {
+    match (batch.worker, failed) {
+        (Worker::Serving(_), Call::Scale(scale)) => batch.calls.retain(|call| {
+            !matches!(call, Call::Target(TargetWrite::Capacity(status)) if status.object().name() == scale.deployment.release && !serving::reports_a_fault(status))
+        }),
+        (Worker::Serving(_) | Worker::Releases, _) => {}
+        _ => batch.calls.clear(),
+    }
+}
+
+fn land_in(cluster: &mut Cluster, call: Call) -> Written {
+    match call {
+        Call::Target(write) => cluster.write_target(write),
+        Call::Pod(write) => cluster.pods.edit(&write.pod, |pod| {
+            pod.labels.insert(
+                label::TRAFFIC.into(),
+                if write.enabled { label::ENABLED } else { label::DISABLED }.into(),
+            );
+            (pod.marked, pod.stamp) = (write.marked, Some(write.stamp));
+        }),
+        Call::Selector(write) => cluster.services.edit(&write.service, |service| {
+            (service.selector, service.stamp) = (write.selector, Some(write.stamp))
+        }),
+        Call::Scale(scale) => cluster.deployments.edit(&scale.deployment, |deployment| {
+            (deployment.replicas, deployment.stamp, deployment.observed) =
+                (scale.replicas, Some(scale.stamp), false);
+        }),
+        Call::Render { release, can_start } => {
+            cluster.rendered.insert(release, can_start);
+            cluster.wake_kubelet();
+            Written::Stored
+        }
+        Call::CreateDeployment { release, chart_replicas } if cluster.deployment(&release).is_none() => {
+            cluster.deployments.insert(Deployment {
+                name: release.clone(),
+                release,
+                chart_replicas: Some(chart_replicas),
+                ..Deployment::default()
+            })
+        }
+        Call::CreateService if cluster.services.all().is_empty() => {
+            let selector =
+                [(label::APP.into(), APPLICATION.into()), (label::TRAFFIC.into(), label::ENABLED.into())]
+                    .into();
+            cluster.services.insert(Service { name: APPLICATION.into(), selector, ..Service::default() })
+        }
+        Call::DeleteDeployment(deployment) => {
+            let written = cluster.deployments.swap(&deployment, None);
+            if written == Written::Removed {
+                cluster.pods_of(&deployment.release).iter().for_each(|pod| _ = cluster.pods.swap(pod, None));
+            }
+            written
+        }
+        Call::DeleteService(service) => cluster.services.swap(&service, None),
+        Call::DeleteRender(release) => {
+            cluster.rendered.remove(&release);
+            Written::Removed
+        }
+        Call::CreateDeployment { .. } | Call::CreateService | Call::Application(_) | Call::Release(_) => {
+            Written::Conflict
+        }
+    }
+}

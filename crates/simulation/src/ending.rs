@@ -1,0 +1,135 @@
+//! Convergent and Quiet: what must hold once the faults stop.
+
+use std::collections::BTreeSet;
+
+use slipway_api::condition::kind;
+use slipway_api::{Conditions, Meta};
+
+use crate::event::{Dice, Event, Move, Template, rendering};
+use crate::intent::intents;
+use crate::judge::{Verdict, broken};
+use crate::world::World;
+
+impl World {
+    pub fn end(&mut self) -> Verdict {
+        self.log.tell(|| "the faults stop".into());
+        self.armed = None;
+        self.play(Event::Heal)?;
+        self.play(Event::User(Move::Unblock))?;
+        while !self.late.is_empty() {
+            self.make_late_call(0)?;
+        }
+        self.play(Event::Settle { seed: 0 })?;
+        if let Some(application) = self.management.application() {
+            if application.is_terminating() {
+                return broken("Convergent", "the Application stays terminating");
+            }
+            if !rendering(application.spec.template.values.as_ref()).1 {
+                self.play(Event::User(Move::Edit(Template {
+                    image: 9,
+                    replicas: 2,
+                    strategy: 1,
+                    clusters: 1,
+                    is_broken: false,
+                })))?;
+                self.play(Event::Settle { seed: 0 })?;
+            }
+            self.check_step()?;
+            let last = self
+                .management
+                .contender()
+                .map_or(0, |contender| contender.spec.environment.strategy.last_index());
+            self.play(Event::User(Move::StepTo(last.try_into().unwrap_or(0))))?;
+            self.play(Event::Settle { seed: 0 })?;
+            self.check_step()?;
+        }
+        self.check_leftovers()?;
+
+        let writes = self.call_count();
+        self.log.tell(|| "every program restarts".into());
+        (0..4).for_each(|program| drop(self.restart(program)));
+        self.settle(&mut Dice::new(0))?;
+        if self.call_count() == writes { Ok(()) } else { broken("Quiet", "a restart at rest brought writes") }
+    }
+
+    fn check_step(&self) -> Verdict {
+        let template = self.management.application().map(|application| application.spec.template.clone());
+        let Some(contender) = self
+            .management
+            .contender()
+            .filter(|contender| Some(&contender.spec.environment) == template.as_ref())
+        else {
+            return broken("Convergent", "the template has no Release");
+        };
+        if contender.achieved_step() != Some(contender.spec.target_step)
+            || !contender.conditions().holds(kind::READY)
+        {
+            return broken(
+                "Convergent",
+                format!("{} is stuck: {:?}", contender.name(), contender.conditions().find(kind::READY)),
+            );
+        }
+        for (cluster, intent) in
+            self.clusters.iter().zip(intents(&self.management, &self.clusters).unwrap_or_default())
+        {
+            if let Some(due) =
+                intent.contender.as_ref().filter(|due| cluster.pods_of(&due.release).len() != due.pods)
+            {
+                return broken("Convergent", format!("{} does not have {due:?}", cluster.name));
+            }
+        }
+        Ok(())
+    }
+
+    /// The contender is at its last step, or the Application has gone.
+    fn check_leftovers(&self) -> Verdict {
+        let (releases, contender) = (self.management.releases.all(), self.management.contender());
+        let is_surplus = |release: &&std::sync::Arc<slipway_api::Release>| {
+            release.is_terminating() || !release.is_complete() || contender.is_none()
+        };
+        if let Some(release) = releases.iter().find(is_surplus) {
+            return broken("Convergent", format!("the Release {} is left", release.name()));
+        }
+        for (cluster, intent) in
+            self.clusters.iter().zip(intents(&self.management, &self.clusters).unwrap_or_default())
+        {
+            let due = intent.contender.map_or(0, |due| due.pods);
+            if contender.is_some() && [cluster.pods.all().len(), cluster.serving().len()] != [due; 2] {
+                return broken(
+                    "Convergent",
+                    format!(
+                        "{} has {} pods and {} serve, not {due}",
+                        cluster.name,
+                        cluster.pods.all().len(),
+                        cluster.serving().len()
+                    ),
+                );
+            }
+            let mut found: BTreeSet<_> =
+                cluster.deployments.all().iter().map(|deployment| deployment.release.clone()).collect();
+            found.extend(cluster.rendered.keys().cloned());
+            found.extend(cluster.installations.all().iter().map(|target| target.name().into()));
+            found.extend(cluster.traffic.all().iter().map(|target| target.name().into()));
+            // A complete Release that was lost with a management cluster stays as history does.
+            let is_history = |name: &str| {
+                let remnant = cluster
+                    .capacities
+                    .find(|target| target.name() == name)
+                    .and_then(|target| slipway_api::Record::of(&*target));
+                releases.iter().any(|release| release.name() == name)
+                    || (contender.is_some() && remnant.is_some_and(|record| record.complete))
+            };
+            found.extend(cluster.capacities.all().iter().map(|target| target.name().into()));
+            let has_service = !cluster.services.all().is_empty();
+            let left = found
+                .iter()
+                .map(String::as_str)
+                .find(|name| !is_history(name))
+                .or((has_service && found.is_empty()).then_some("the Service"));
+            if let Some(left) = left.filter(|_| !self.judge.may_have_orphans) {
+                return broken("Convergent", format!("{left} is left in {}", cluster.name));
+            }
+        }
+        Ok(())
+    }
+}

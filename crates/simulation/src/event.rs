@@ -1,0 +1,203 @@
+//! What can happen in a history. Each number is taken modulo the choices that there are at the time.
+
+use proptest::prelude::*;
+use serde_json::json;
+use slipway_api::{Chart, ClusterRequirements, Environment, RegionRequirement, Step, Strategy as Steps};
+
+pub const APPLICATION: &str = "shop";
+pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+pub const FEWEST_EVENTS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event {
+    /// What a failing history is shrunk towards.
+    Nothing,
+    /// The programs, their watches and Kubernetes take this many small steps, in an order that the seed picks.
+    Run {
+        steps: u8,
+        seed: u16,
+    },
+    /// The same, until nothing is left to do.
+    Settle {
+        seed: u16,
+    },
+    User(Move),
+    Fault(Fault),
+    /// Ends every stall and partition, and lets failed pods recover.
+    Heal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Move {
+    Edit(Template),
+    /// One step on, if the present one is achieved.
+    Promote,
+    StepTo(u8),
+    Abort,
+    DeleteOlderRelease(u8),
+    DeleteApplication,
+    Block,
+    Unblock,
+    /// The bits choose the clusters. None means that they are chosen again.
+    EditClusters(u8),
+    Backup,
+    RebuildFromGit,
+    RebuildFromBackup,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    StallWatch(u8),
+    /// Someone else touches the object first.
+    Conflict,
+    ReplyLost,
+    /// The next write times out, and lands later.
+    DelayedWrite,
+    /// 0 is `mgmt`, and the others are agents.
+    Crash(u8),
+    /// A new leader takes over, and the old one's writes land later.
+    Depose(u8),
+    LateWrite(u8),
+    Partition(u8),
+    PodFails(u8),
+    PodEvicted(u8),
+    TargetDeleted(u8),
+    DeploymentDeleted(u8),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Template {
+    pub image: u8,
+    pub replicas: u8,
+    pub strategy: u8,
+    /// The bits choose the clusters, each a region of its own.
+    pub clusters: u8,
+    /// Its pods never turn ready.
+    pub is_broken: bool,
+}
+
+/// Capacity and traffic, as (incumbent, contender).
+type Split = ((i32, i32), (i32, i32));
+
+const STRATEGIES: [&[Split]; 4] = [
+    &[((100, 1), (100, 0)), ((50, 50), (50, 50)), ((0, 100), (0, 100))],
+    &[((0, 100), (0, 100))],
+    &[((90, 10), (9, 1)), ((50, 50), (50, 50)), ((0, 100), (0, 1))],
+    &[((100, 100), (100, 0)), ((0, 100), (0, 100))],
+];
+
+pub fn clusters_in(bits: u8) -> impl Iterator<Item = &'static str> {
+    CLUSTERS.into_iter().enumerate().filter(move |(index, _)| bits >> index & 1 == 1).map(|(_, name)| name)
+}
+
+impl Template {
+    pub fn environment(self) -> Environment {
+        let regions = clusters_in(self.clusters)
+            .map(|name| RegionRequirement { name: name.into(), replicas: None })
+            .collect();
+        let steps = STRATEGIES[usize::from(self.strategy)]
+            .iter()
+            .map(|(capacity, traffic)| Step::new("", *capacity, *traffic))
+            .collect();
+        Environment {
+            chart: Chart { name: APPLICATION.into(), version: "1.0.0".into(), repo_url: String::new() },
+            values: json!({"image": self.image, "replicas": self.replicas, "broken": self.is_broken})
+                .as_object()
+                .cloned(),
+            cluster_requirements: ClusterRequirements { regions, capabilities: None },
+            strategy: Steps { steps },
+        }
+    }
+}
+
+/// The replica count that the values render, and whether the pods can start.
+pub fn rendering(values: Option<&slipway_api::Values>) -> (i32, bool) {
+    let value = |key| values.and_then(|values| values.get(key));
+    let replicas = value("replicas").and_then(|count| count.as_i64()?.try_into().ok());
+    (replicas.unwrap_or(1), value("broken").is_none_or(|broken| broken == false))
+}
+
+#[derive(Clone, Debug)]
+pub struct History {
+    pub first: Template,
+    pub events: Vec<Event>,
+}
+
+fn template() -> impl Strategy<Value = Template> {
+    let clusters = prop_oneof![3 => Just(1), 6 => Just(3), 2 => 1..8_u8];
+    (0..3_u8, 1..5_u8, 0..4_u8, clusters, 0..10).prop_map(|(image, replicas, strategy, clusters, luck)| {
+        Template { image, replicas, strategy, clusters, is_broken: luck == 9 }
+    })
+}
+
+/// Mostly one at a time, so that rollouts also get somewhere.
+fn user_move() -> impl Strategy<Value = Move> {
+    (0..100, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
+        0..42 => Move::Promote,
+        42..56 => Move::Edit(template),
+        56..72 => Move::StepTo(n),
+        72..77 => Move::Abort,
+        77..79 => Move::DeleteOlderRelease(n),
+        79..82 => Move::Block,
+        82..90 => Move::Unblock,
+        90..93 => Move::EditClusters(n % 8),
+        93..95 => Move::Backup,
+        95..97 => Move::RebuildFromGit,
+        97..99 => Move::RebuildFromBackup,
+        _ => Move::DeleteApplication,
+    })
+}
+
+fn fault() -> impl Strategy<Value = Fault> {
+    (0..40, any::<u8>()).prop_map(|(kind, n)| match kind {
+        0..4 => Fault::Conflict,
+        4..8 => Fault::ReplyLost,
+        8..11 => Fault::DelayedWrite,
+        11..15 => Fault::Crash(n),
+        15..19 => Fault::Depose(n),
+        19..27 => Fault::LateWrite(n),
+        27..34 => Fault::StallWatch(n),
+        34..36 => Fault::Partition(n),
+        36 => Fault::PodFails(n),
+        37 => Fault::PodEvicted(n),
+        38 => Fault::TargetDeleted(n),
+        _ => Fault::DeploymentDeleted(n),
+    })
+}
+
+pub fn history() -> impl Strategy<Value = History> {
+    let event = prop_oneof![
+        1 => Just(Event::Nothing),
+        120 => (1..12_u8, any::<u16>()).prop_map(|(steps, seed)| Event::Run { steps, seed }),
+        4 => any::<u16>().prop_map(|seed| Event::Settle { seed }),
+        12 => Just(Event::Heal),
+        18 => user_move().prop_map(Event::User),
+        45 => fault().prop_map(Event::Fault),
+    ];
+    // A few are `Nothing`, and do not count.
+    (template(), prop::collection::vec(event, FEWEST_EVENTS + 15))
+        .prop_map(|(first, events)| History { first: Template { is_broken: false, ..first }, events })
+}
+
+/// The choices within one event.
+pub struct Dice(u64);
+
+impl Dice {
+    pub fn new(seed: u16) -> Self {
+        Self(seed.into())
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        // Knuth's linear congruential generator. Its high bits are the good ones.
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        usize::try_from(self.0 >> 33).unwrap_or(0) % limit.max(1)
+    }
+
+    pub fn pick<'a, T>(&mut self, choices: &'a [T]) -> Option<&'a T> {
+        choices.get(self.below(choices.len()))
+    }
+}
+
+pub fn nth<T>(choices: &[T], number: u8) -> Option<&T> {
+    choices.get(usize::from(number) % choices.len().max(1))
+}

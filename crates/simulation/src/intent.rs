@@ -1,0 +1,103 @@
+//! What the users' specs ask of each cluster, worked out from the contract and apart from the planner.
+
+use std::sync::Arc;
+
+use slipway_api::{Meta, Record, Release};
+
+use crate::cluster::Cluster;
+use crate::event::rendering;
+use crate::mgmt::Management;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Due {
+    pub release: String,
+    pub pods: usize,
+    pub weight: usize,
+}
+
+/// For one cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Intent {
+    pub contender: Option<Due>,
+    pub incumbent: Option<Due>,
+}
+
+impl Intent {
+    pub fn sides(&self) -> impl Iterator<Item = &Due> {
+        self.contender.iter().chain(&self.incumbent)
+    }
+
+    pub fn total_weight(&self) -> usize {
+        self.sides().map(|due| due.weight).sum()
+    }
+
+    pub fn serving(&self, due: &Due) -> usize {
+        let pods: usize = self.sides().map(|due| due.pods).sum();
+        (pods * due.weight).div_ceil(self.total_weight().max(1)).min(due.pods)
+    }
+}
+
+fn runs_in(release: &Release, cluster: &str) -> bool {
+    let chosen = release.chosen_clusters();
+    release.placed_clusters().contains(cluster) && (chosen.is_empty() || chosen.contains(cluster))
+}
+
+/// The newest Release that has been placed and not deleted.
+pub fn lead(management: &Management) -> Option<Arc<Release>> {
+    management.owned().into_iter().rfind(|release| {
+        !release.is_terminating() && crate::event::CLUSTERS.iter().any(|cluster| runs_in(release, cluster))
+    })
+}
+
+/// `None` while there is no Release to say, as just after a rebuild.
+pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Intent; 3]> {
+    let owned = management.owned();
+    let is_going = management.application().is_some_and(|application| application.is_terminating());
+    let Some(lead) = lead(management).filter(|_| !is_going) else {
+        return (is_going || owned.iter().any(|release| release.is_terminating())).then(Default::default);
+    };
+    let strategy = &lead.spec.environment.strategy;
+    let (step, is_last) =
+        (strategy.step(lead.spec.target_step)?, lead.spec.target_step == strategy.last_index());
+
+    let older = owned.iter().take_while(|release| !Arc::ptr_eq(release, &lead));
+    let mut complete: Vec<_> = older
+        .filter(|release| release.is_complete() && !release.is_terminating())
+        .map(|release| (release.generation(), release.name().to_owned()))
+        .collect();
+    for target in clusters.iter().flat_map(|cluster| cluster.capacities.all().to_vec()) {
+        let is_remnant = !owned.iter().any(|release| release.name() == target.name());
+        let record = is_remnant
+            .then(|| Record::of(&*target))
+            .flatten()
+            .filter(|record| record.complete && Some(record.generation.into()) <= lead.generation());
+        complete.extend(record.map(|record| (Some(record.generation.into()), target.name().to_owned())));
+    }
+    let incumbent = complete.into_iter().max().map(|(_, name)| name);
+
+    let due = |release: &str, total: i32, percent: i32, weight: i32| Due {
+        release: release.into(),
+        pods: usize::try_from(total * percent).unwrap_or(0).div_ceil(100),
+        weight: weight.try_into().unwrap_or(0),
+    };
+    let total = |release: &Release| rendering(release.spec.environment.values.as_ref()).0;
+    Some(clusters.each_ref().map(|cluster| {
+        let is_covered = runs_in(&lead, cluster.name);
+        let incumbent = incumbent.as_ref().and_then(|name| {
+            let total = match owned.iter().find(|release| release.name() == name) {
+                Some(release) => runs_in(release, cluster.name).then(|| total(release))?,
+                None => cluster.deployment(name)?.chart_replicas?,
+            };
+            Some(if is_covered || is_last {
+                due(name, total, step.capacity.incumbent, step.traffic.incumbent)
+            } else {
+                due(name, total, 100, 1)
+            })
+        });
+        Intent {
+            contender: is_covered
+                .then(|| due(lead.name(), total(&lead), step.capacity.contender, step.traffic.contender)),
+            incumbent,
+        }
+    }))
+}

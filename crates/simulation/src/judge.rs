@@ -1,0 +1,337 @@
+//! The safety guarantees, checked on the world as it really is after each change.
+//!
+//! The programs may act on any spec that they have seen, so the judge allows whatever one of the specs
+//! since the fleet last stood at its step asks for. That stretch is the *window*.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use slipway_api::condition::kind;
+use slipway_api::{Conditions, Meta, Release, Write};
+use slipway_plan::Timestamp;
+use slipway_plan::rollout::TargetWrite;
+use slipway_plan::serving::Pod;
+
+use crate::agent::DRAIN;
+use crate::call::{Batch, Call};
+use crate::cluster::Cluster;
+use crate::event::Move;
+use crate::intent::{Intent, intents, lead};
+use crate::mgmt::Management;
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub guarantee: &'static str,
+    pub message: String,
+}
+
+pub type Verdict<T = ()> = Result<T, Violation>;
+
+pub fn broken<T>(guarantee: &'static str, message: impl Into<String>) -> Verdict<T> {
+    Err(Violation { guarantee, message: message.into() })
+}
+
+#[derive(Default)]
+pub struct Judge {
+    windows: [Window; 3],
+    traces: [Trace; 3],
+    /// No user has asked for a change within the window.
+    is_untouched: bool,
+    /// The management cluster was lost in the middle of a move, and what was asked for with it.
+    has_lost_intent: bool,
+    /// Releases that have been complete, and so are bounded by no step.
+    proven: BTreeSet<String>,
+    /// The lead and its step, and the clusters that have stood at that step since it was set.
+    pursued: Option<(String, i32)>,
+    met: [bool; 3],
+    /// How many Releases may yet be made.
+    releases_due: usize,
+    /// Something was lost that alone said where to clean up.
+    pub may_have_orphans: bool,
+}
+
+#[derive(Default)]
+struct Window {
+    intents: Vec<Intent>,
+    most_pods: usize,
+    has_pod_faults: bool,
+}
+
+/// What a cluster's pods have been through.
+#[derive(Default)]
+struct Trace {
+    serving: Vec<Arc<Pod>>,
+    /// When each pod stopped serving, by UID.
+    left: BTreeMap<String, Timestamp>,
+    /// By Release: what the pass that last scaled it knew of the pods.
+    scaled_seeing: BTreeMap<String, u64>,
+}
+
+impl Trace {
+    /// Returns the pods that served before.
+    fn update(&mut self, cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
+        let before = std::mem::replace(&mut self.serving, cluster.serving());
+        let stopped = before.iter().filter(|pod| !self.serving.iter().any(|still| still.uid == pod.uid));
+        self.left.extend(stopped.map(|pod| (pod.uid.clone(), now)));
+        before
+    }
+}
+
+fn count_of(pods: &[Arc<Pod>], release: &str) -> usize {
+    pods.iter().filter(|pod| pod.release() == Some(release)).count()
+}
+
+impl Judge {
+    pub fn after_move(&mut self, action: Move, management: &Management, clusters: &[Cluster; 3]) {
+        match action {
+            Move::Block | Move::Unblock | Move::Backup => {}
+            Move::RebuildFromGit => self.has_lost_intent |= !self.is_untouched,
+            Move::RebuildFromBackup => (self.has_lost_intent, self.is_untouched) = (true, false),
+            _ => self.is_untouched = false,
+        }
+        if matches!(
+            action,
+            Move::Edit(_)
+                | Move::Abort
+                | Move::DeleteOlderRelease(_)
+                | Move::RebuildFromGit
+                | Move::RebuildFromBackup
+        ) {
+            self.releases_due += 1;
+        }
+        self.may_have_orphans |= matches!(action, Move::RebuildFromGit | Move::RebuildFromBackup);
+        self.read_specs(management, clusters);
+    }
+
+    /// A creation cannot be fenced, so a late one may bring back a Release that a new one then has to follow.
+    pub fn note_late(&mut self, call: &Call) {
+        if let Call::Release(Write::Create(_)) = call {
+            self.releases_due += 2;
+            self.is_untouched = false;
+        }
+    }
+
+    /// The programs have nothing to do. If the fleet stands at its step, a new window begins.
+    pub fn at_rest(&mut self, management: &Management, clusters: &[Cluster; 3], is_healthy: bool) {
+        let stands =
+            management.contender().is_some_and(|contender| contender.conditions().holds(kind::READY))
+                && management.blocks.all().is_empty()
+                && management.releases.find(|release| release.is_terminating()).is_none();
+        if is_healthy && stands {
+            (self.windows, self.is_untouched, self.has_lost_intent) = (Default::default(), true, false);
+            self.read_specs(management, clusters);
+        }
+    }
+
+    fn read_specs(&mut self, management: &Management, clusters: &[Cluster; 3]) {
+        let pursued = lead(management).map(|lead| (lead.uid().to_owned(), lead.spec.target_step));
+        if self.pursued != pursued {
+            (self.pursued, self.met) = (pursued, [false; 3]);
+        }
+        for (index, intent) in intents(management, clusters).into_iter().flatten().enumerate() {
+            let window = &mut self.windows[index];
+            window.intents.retain(|known| *known != intent);
+            window.intents.push(intent);
+            self.note_progress(index, &clusters[index]);
+        }
+    }
+
+    fn note_progress(&mut self, index: usize, cluster: &Cluster) {
+        let window = &mut self.windows[index];
+        window.most_pods = window.most_pods.max(cluster.pods.all().len());
+        let Some(intent) = window.intents.last().filter(|_| !self.met[index]) else { return };
+        self.met[index] = intent.contender.as_ref().is_none_or(|due| {
+            let serves = window.has_pod_faults
+                || due.weight == 0
+                || count_of(&self.traces[index].serving, &due.release) > 0;
+            serves && count_of(&cluster.pods.all(), &due.release) == due.pods
+        });
+    }
+
+    pub fn after_pod_fault(&mut self, index: usize, cluster: &Cluster, now: Timestamp) {
+        self.windows[index].has_pod_faults = true;
+        self.traces[index].update(cluster, now);
+        self.note_progress(index, cluster);
+    }
+
+    pub fn after_kubernetes(
+        &mut self,
+        index: usize,
+        cluster: &Cluster,
+        removed: &[Arc<Pod>],
+        now: Timestamp,
+    ) -> Verdict {
+        let trace = &mut self.traces[index];
+        trace.update(cluster, now);
+        // Which pods a ReplicaSet removes cannot be steered past a failure that nobody has seen yet.
+        let was_foreseeable = |pod: &Pod| {
+            pod.release().and_then(|release| trace.scaled_seeing.get(release))
+                >= Some(&cluster.last_pod_fault)
+        };
+        for pod in removed.iter().filter(|pod| pod.is_ready() && was_foreseeable(pod)) {
+            if let Some(drained) = trace
+                .left
+                .get(&pod.uid)
+                .map(|left| now.duration_since(*left).unsigned_abs())
+                .filter(|drained| *drained < DRAIN)
+            {
+                return broken(
+                    "Serving",
+                    format!("{} in {} was removed {drained:?} after it last served", pod.name, cluster.name),
+                );
+            }
+        }
+        self.note_progress(index, cluster);
+        Ok(())
+    }
+
+    pub fn after_call(
+        &mut self,
+        call: &Call,
+        batch: &Batch,
+        management: &Management,
+        clusters: &[Cluster; 3],
+        now: Timestamp,
+    ) -> Verdict {
+        let is_going = management.application().is_none_or(|application| application.is_terminating());
+        if batch.saw_a_block && !is_going && moves_a_step(call) {
+            return broken("Frozen", format!("under a block that it had seen, mgmt went on to {call}"));
+        }
+        match (call, batch.worker.cluster()) {
+            (Call::Release(Write::Status { from, to }), _) => return self.check_claim(from, to, management),
+            (Call::Release(write), _) => {
+                if matches!(write, Write::Create(_)) {
+                    self.releases_due = self
+                        .releases_due
+                        .checked_sub(1)
+                        .map_or(broken("Convergent", format!("nobody asked to {call}")), Ok)?;
+                }
+                self.proven.extend(write.object().is_complete().then(|| write.object().name().into()));
+                self.read_specs(management, clusters);
+            }
+            (Call::Target(_) | Call::Application(_), _) | (_, None) => {}
+            (_, Some(index)) => {
+                self.check_serving(call, batch, index, &clusters[index], now)?;
+                self.check_scale(call, batch, index)?;
+                self.note_progress(index, &clusters[index]);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_serving(
+        &mut self,
+        call: &Call,
+        batch: &Batch,
+        index: usize,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Verdict {
+        let before = self.traces[index].update(cluster, now);
+        let (after, window) = (&self.traces[index].serving, &self.windows[index]);
+        if matches!(call, Call::DeleteDeployment(deployment) if count_of(&before, &deployment.release) > 0) {
+            return broken(
+                "Serving",
+                format!("pods served in {} when the agent went on to {call}", cluster.name),
+            );
+        }
+        if self.has_lost_intent {
+            return Ok(());
+        }
+        let total = |intent: &Intent| intent.sides().map(|due| intent.serving(due)).sum::<usize>();
+        let mut floor = window.intents.iter().map(total).min().unwrap_or(0);
+        if window.has_pod_faults {
+            floor = floor.min(usize::from(batch.saw_pods_up_to >= cluster.last_pod_fault));
+        }
+        if after.len() < before.len() && after.len() < floor {
+            return broken(
+                "Serving",
+                format!(
+                    "{} serve in {} after {call}, and every step in question asks for {floor}",
+                    after.len(),
+                    cluster.name
+                ),
+            );
+        }
+        for release in
+            after.iter().filter_map(|pod| pod.release()).filter(|release| !self.proven.contains(*release))
+        {
+            let share = |intent: &Intent| {
+                let due = intent.contender.as_ref().filter(|due| due.release == release)?;
+                Some((window.most_pods * due.weight).div_ceil(intent.total_weight().max(1)))
+            };
+            let (serving, most) = (count_of(after, release), window.intents.iter().filter_map(share).max());
+            if serving > count_of(&before, release) && most.is_some_and(|most| serving > most) {
+                return broken(
+                    "Bounded",
+                    format!(
+                        "{serving} pods of {release} serve in {}, and no step in question allows over {most:?}",
+                        cluster.name
+                    ),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_scale(&mut self, call: &Call, batch: &Batch, index: usize) -> Verdict {
+        let Call::Scale(scale) = call else { return Ok(()) };
+        let (release, from) = (&scale.deployment.release, scale.deployment.replicas);
+        if scale.replicas < from {
+            self.traces[index].scaled_seeing.insert(release.clone(), batch.saw_pods_up_to);
+            return if self.is_untouched {
+                broken("Harmless", format!("nobody asked for a change, and the agent went on to {call}"))
+            } else {
+                Ok(())
+            };
+        }
+        let dues = self.windows[index]
+            .intents
+            .iter()
+            .filter_map(|intent| intent.contender.as_ref())
+            .filter(|due| due.release == *release);
+        let most = dues.map(|due| due.pods).max().unwrap_or(0);
+        let is_exempt =
+            self.has_lost_intent || self.proven.contains(release) || self.windows[index].has_pod_faults;
+        if scale.replicas > from
+            && usize::try_from(scale.replicas).is_ok_and(|replicas| replicas > most)
+            && !is_exempt
+        {
+            return broken(
+                "Bounded",
+                format!("no step in question allows over {most} pods, and the agent went on to {call}"),
+            );
+        }
+        Ok(())
+    }
+
+    fn check_claim(&self, from: &Release, to: &Release, management: &Management) -> Verdict {
+        let is_lead = lead(management).is_some_and(|lead| lead.uid() == to.uid());
+        let is_new = to.achieved_step() != from.achieved_step()
+            && to.achieved_step() == Some(to.spec.target_step)
+            && to.conditions().holds(kind::READY);
+        match self.met.iter().position(|is_met| !is_met) {
+            Some(index) if is_lead && is_new => broken(
+                "Truthful",
+                format!(
+                    "{} claims step {}, which {} has not stood at",
+                    to.name(),
+                    to.spec.target_step,
+                    crate::event::CLUSTERS[index]
+                ),
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn moves_a_step(call: &Call) -> bool {
+    match call {
+        Call::Release(Write::Create(_)) => true,
+        Call::Target(TargetWrite::Capacity(Write::Update { from, to })) => {
+            from.spec.percent != to.spec.percent
+        }
+        Call::Target(TargetWrite::Traffic(Write::Update { from, to })) => from.spec.weight != to.spec.weight,
+        _ => false,
+    }
+}

@@ -1,0 +1,150 @@
+//! A simulated fleet around the real decision code of both programs, with no I/O. Users act and the
+//! world misbehaves at any time, and a judge looks for a broken guarantee after every change.
+
+mod agent;
+mod call;
+mod cluster;
+mod delivery;
+mod ending;
+mod event;
+mod intent;
+mod judge;
+mod mgmt;
+mod play;
+mod store;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngAlgorithm, TestCaseError, TestError, TestRng, TestRunner};
+
+use self::event::{Event, History, Move, history};
+use self::judge::Verdict;
+use self::world::World;
+
+const COMPLETED: &str = "rollouts completed before the faults stopped";
+const EVENTS: &str = "events";
+
+/// A run of some size in which one of these never happens proves too little.
+const EXPECTED: [&str; 28] = [
+    "move: edit the template",
+    "move: step forward",
+    "move: step back",
+    "move: abort",
+    "move: delete an older Release",
+    "move: delete the Application",
+    "move: block",
+    "move: unblock",
+    "move: edit the cluster list",
+    "move: back up",
+    "move: restore a backup",
+    "move: rebuild from Applications",
+    "fault: a watch stalls",
+    "fault: a plan on a lagging cache",
+    "fault: a write conflicts",
+    "fault: a reply is lost",
+    "fault: a write times out",
+    "fault: a crash",
+    "fault: a crash between two writes",
+    "fault: a leader is replaced",
+    "fault: a late write lands",
+    "fault: a late write is fenced off",
+    "fault: a cluster is cut off",
+    "fault: a pod fails",
+    "fault: a pod is evicted",
+    "fault: a target is deleted",
+    "fault: a Deployment is deleted",
+    "heal",
+];
+
+/// How often each thing happened.
+pub type Counts = BTreeMap<&'static str, u64>;
+
+fn live_through(history: &History, world: &mut World) -> Verdict {
+    world.play(Event::User(Move::Edit(history.first)))?;
+    for event in history.events.iter().filter(|event| **event != Event::Nothing) {
+        world.log.count(EVENTS);
+        world.play(*event)?;
+    }
+    let counts = world.log.counts.clone();
+    world.end()?;
+    world.log.counts = counts;
+    Ok(())
+}
+
+/// Plays the history of one seed. If it breaks a guarantee, the error tells a shrunk one.
+pub fn play(seed: u64) -> Result<Counts> {
+    let config = Config { max_shrink_iters: 3000, failure_persistence: None, ..Config::default() };
+    let mut runner = TestRunner::new_with_rng(
+        config,
+        TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)),
+    );
+    let tree = history().new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
+    let mut world = World::new();
+    let Err(first) = live_through(&tree.current(), &mut world) else { return Ok(world.log.counts) };
+    let fails_alike = |history: History| match live_through(&history, &mut World::new()) {
+        Err(violation) if violation.guarantee == first.guarantee => {
+            Err(TestCaseError::fail(violation.message))
+        }
+        _ => Ok(()),
+    };
+    let mut world = World::new();
+    world.log.story = Some(Vec::new());
+    let violation = match runner.run_one(tree, fails_alike) {
+        Err(TestError::Fail(_, shrunk)) => live_through(&shrunk, &mut world).err().unwrap_or(first),
+        _ => first,
+    };
+    let story = world.log.story.unwrap_or_default().join("\n");
+    Err(anyhow!(
+        "{story}\n\nseed {seed} breaks {}: {}\nplay it again with `cargo xtask simulate --seed {seed} --histories 1`",
+        violation.guarantee,
+        violation.message
+    ))
+}
+
+/// Plays the seeds on every core, and stops at the first that breaks a guarantee.
+pub fn hunt(seeds: Range<u64>) -> Result<Counts> {
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let mut total = Counts::new();
+        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
+        {
+            add(&mut total, play(seed).inspect_err(|_| next.store(seeds.end, Ordering::Relaxed))?);
+        }
+        anyhow::Ok(total)
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .map(|_| scope.spawn(work))
+            .collect();
+        threads.into_iter().try_fold(Counts::new(), |mut total, thread| {
+            add(&mut total, thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            Ok(total)
+        })
+    })
+}
+
+fn add(total: &mut Counts, more: Counts) {
+    more.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+}
+
+/// Fails if the histories were too tame to prove much.
+pub fn check_coverage(counts: &Counts, histories: u64) -> Result<()> {
+    let count = |what| counts.get(what).copied().unwrap_or(0);
+    for what in EXPECTED {
+        ensure!(count(what) > 0, "{what:?} never happened");
+    }
+    ensure!(
+        count(COMPLETED) >= histories / 2,
+        "only {} rollouts completed in {histories} histories",
+        count(COMPLETED)
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,15 @@
+use super::*;
+
+#[test]
+fn two_thousand_histories_break_no_guarantee() -> Result<()> {
+    let counts = hunt(0..2000)?;
+    println!("{counts:#?}");
+    check_coverage(&counts, 2000)
+}
+
+#[test]
+fn a_seed_always_gives_the_same_history() -> Result<()> {
+    assert_eq!(play(7)?, play(7)?);
+    assert_ne!(play(7)?, play(8)?);
+    Ok(())
+}

@@ -1,0 +1,306 @@
+//! The whole fleet, and the small steps by which it moves.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use slipway_api::{Application, Meta, Release, Write};
+use slipway_plan::Timestamp;
+
+use crate::agent::Agent;
+use crate::call::{Batch, Worker};
+use crate::cluster::{Builtin, Cluster};
+use crate::event::{CLUSTERS, Dice, Fault};
+use crate::judge::{Judge, Verdict, broken};
+use crate::mgmt::{Management, Mgmt};
+use crate::store::Watch;
+
+/// More small steps than any rollout needs.
+const RESTLESS: usize = 20_000;
+
+pub struct World {
+    pub management: Management,
+    pub clusters: [Cluster; 3],
+    pub mgmt: Mgmt,
+    pub agents: [Agent; 3],
+    pub now: Timestamp,
+    /// Calls that are under way.
+    pub batches: Vec<Batch>,
+    /// Calls whose maker has given up on them, or has been replaced.
+    pub late: Vec<Batch>,
+    /// What is to befall the next call.
+    pub armed: Option<Fault>,
+    pub backup: Option<(Application, Vec<Release>)>,
+    pub judge: Judge,
+    pub log: Log,
+    /// The workers that something has changed for.
+    dirty: Vec<Worker>,
+    activities: Vec<Activity>,
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub counts: BTreeMap<&'static str, u64>,
+    /// Kept only when a failing history is told.
+    pub story: Option<Vec<String>>,
+}
+
+impl Log {
+    pub fn count(&mut self, what: &'static str) {
+        *self.counts.entry(what).or_default() += 1;
+    }
+
+    pub fn tell(&mut self, line: impl FnOnce() -> String) {
+        if let Some(story) = &mut self.story {
+            story.push(line());
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Activity {
+    Work(Worker),
+    /// The program, as in [`Worker::program`], and the number of its watch.
+    Watch(usize, usize),
+    Probe(usize),
+    Builtin(usize, Builtin),
+    CollectGarbage,
+    Tick,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let (management, clusters) = (Management::new(), CLUSTERS.map(Cluster::new));
+        let mut activities = vec![
+            Activity::Work(Worker::Applications),
+            Activity::Work(Worker::Releases),
+            Activity::CollectGarbage,
+            Activity::Tick,
+        ];
+        activities.extend((0..12).map(|watch| Activity::Watch(0, watch)));
+        for cluster in 0..3 {
+            activities.extend(
+                [Worker::Targets, Worker::Installation, Worker::Serving]
+                    .map(|worker| Activity::Work(worker(cluster))),
+            );
+            activities.extend(
+                [Builtin::ReplicaSets, Builtin::Kubelet, Builtin::Endpoints, Builtin::DeploymentStatus]
+                    .map(|c| Activity::Builtin(cluster, c)),
+            );
+            activities.extend(
+                (0..7).map(|watch| Activity::Watch(cluster + 1, watch)).chain([Activity::Probe(cluster)]),
+            );
+        }
+        Self {
+            mgmt: Mgmt::start(&management, &clusters),
+            agents: clusters.each_ref().map(Agent::start),
+            management,
+            clusters,
+            now: Timestamp::UNIX_EPOCH,
+            batches: Vec::new(),
+            late: Vec::new(),
+            armed: None,
+            backup: None,
+            judge: Judge::default(),
+            log: Log::default(),
+            dirty: Vec::new(),
+            activities,
+        }
+    }
+
+    pub fn watch(&self, program: usize, number: usize) -> &dyn Watch {
+        match program {
+            0 if number < 3 => self.mgmt.watches()[number],
+            0 => self.mgmt.targets[number / 3 - 1].watches()[number % 3],
+            _ => self.agents[program - 1].watches()[number],
+        }
+    }
+
+    pub fn all_watches(&self) -> Vec<(usize, usize)> {
+        self.activities
+            .iter()
+            .filter_map(|activity| {
+                if let Activity::Watch(program, number) = activity { Some((*program, *number)) } else { None }
+            })
+            .collect()
+    }
+
+    /// Returns the calls that it had under way.
+    pub fn restart(&mut self, program: usize) -> Vec<Batch> {
+        match program {
+            0 => self.mgmt = Mgmt::start(&self.management, &self.clusters),
+            _ => self.agents[program - 1] = Agent::start(&self.clusters[program - 1]),
+        }
+        self.wake(program);
+        self.batches.extract_if(.., |batch| batch.worker.program() == program).collect()
+    }
+
+    pub fn wake(&mut self, program: usize) {
+        let workers = if program == 0 {
+            [Worker::Applications, Worker::Releases]
+        } else {
+            [Worker::Installation(program - 1), Worker::Serving(program - 1)]
+        };
+        workers.into_iter().for_each(|worker| self.wake_worker(worker));
+    }
+
+    fn wake_worker(&mut self, worker: Worker) {
+        if !self.dirty.contains(&worker) {
+            self.dirty.push(worker);
+        }
+    }
+
+    /// Takes one small step. Returns whether there was one to take.
+    pub fn step(&mut self, dice: &mut Dice) -> Verdict<bool> {
+        // The stride has no factor in common with the count, so every activity is tried.
+        let (count, stride) = (self.activities.len(), [1, 7, 11, 13, 17, 19, 23, 29][dice.below(8)]);
+        let start = dice.below(count);
+        for turn in 0..count {
+            if self.try_to(self.activities[(start + turn * stride) % count], dice)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn settle(&mut self, dice: &mut Dice) -> Verdict {
+        for _ in 0..RESTLESS {
+            if !self.step(dice)? {
+                return Ok(());
+            }
+        }
+        broken("Quiet", "the programs never come to rest")
+    }
+
+    fn try_to(&mut self, activity: Activity, dice: &mut Dice) -> Verdict<bool> {
+        Ok(match activity {
+            Activity::Work(worker) => match self.batches.iter().position(|batch| batch.worker == worker) {
+                Some(position) => self.make_next_call(position).map(|()| true)?,
+                None => self.pass(worker),
+            },
+            Activity::Watch(program, number) => {
+                let is_cut_off = program == 0
+                    && number >= 3
+                    && (self.clusters[number / 3 - 1].is_partitioned || !self.mgmt.is_up(number / 3 - 1));
+                let watch = self.watch(program, number);
+                let delivers = watch.is_behind() && !is_cut_off && !watch.lag().is_stalled.get();
+                if delivers {
+                    watch.relist();
+                    self.wake(program);
+                }
+                delivers
+            }
+            Activity::Probe(cluster) => {
+                let has_changed = self.mgmt.probe(cluster, &self.clusters[cluster]);
+                if has_changed {
+                    self.log.tell(|| {
+                        format!("    mgmt finds {} {:?}", CLUSTERS[cluster], self.mgmt.links[cluster])
+                    });
+                    self.wake(0);
+                }
+                has_changed
+            }
+            Activity::Builtin(index, controller) => {
+                let Some(removed) = self.clusters[index].step(controller, dice) else { return Ok(false) };
+                let cluster = &self.clusters[index];
+                if matches!(controller, Builtin::ReplicaSets | Builtin::Kubelet) {
+                    let show = |pod: &std::sync::Arc<slipway_plan::serving::Pod>| {
+                        format!("{}{}", pod.name, if pod.is_ready() { "" } else { "(unready)" })
+                    };
+                    self.log.tell(|| {
+                        format!(
+                            "    {} has {}",
+                            cluster.name,
+                            Vec::from_iter(cluster.pods.all().iter().map(show)).join(" ")
+                        )
+                    });
+                }
+                self.judge.after_kubernetes(index, cluster, &removed, self.now)?;
+                true
+            }
+            Activity::CollectGarbage => {
+                let owner = self.management.application();
+                let is_garbage = |release: &Release| {
+                    release.owner("Application").map(|owner| owner.uid.as_str())
+                        != owner.as_ref().map(|owner| owner.uid())
+                };
+                let garbage =
+                    self.management.releases.find(|release| is_garbage(release) && !release.is_terminating());
+                garbage.map(|release| self.management.releases.apply(Write::Delete(release))).is_some()
+            }
+            Activity::Tick => self.tick(dice),
+        })
+    }
+
+    /// Time passes only while a drain runs. The endpoints follow a label within a second.
+    fn tick(&mut self, dice: &mut Dice) -> bool {
+        if self.agents.iter().all(|agent| agent.wake_at.is_none()) {
+            return false;
+        }
+        self.clusters.iter_mut().for_each(|cluster| drop(cluster.step(Builtin::Endpoints, dice)));
+        self.now += Duration::from_secs(1);
+        for index in 0..3 {
+            if self.agents[index].wake_at.take_if(|due| *due <= self.now).is_some() {
+                self.wake_worker(Worker::Serving(index));
+            }
+        }
+        true
+    }
+
+    fn pass(&mut self, worker: Worker) -> bool {
+        let Some(position) = self.dirty.iter().position(|dirty| *dirty == worker) else { return false };
+        self.dirty.swap_remove(position);
+        let (batches, is_behind) = match worker {
+            Worker::Applications | Worker::Releases | Worker::Targets(_) if self.mgmt.is_awaiting() => {
+                return false;
+            }
+            Worker::Applications => (vec![(worker, self.mgmt.plan_history(self.now))], self.mgmt.is_behind()),
+            Worker::Releases | Worker::Targets(_) => {
+                (self.mgmt.plan_rollout(self.now), self.mgmt.is_behind())
+            }
+            Worker::Installation(index) => {
+                (vec![(worker, self.agents[index].plan_installation(&self.clusters[index], self.now))], false)
+            }
+            Worker::Serving(index) => {
+                let agent = &mut self.agents[index];
+                (
+                    vec![(worker, agent.plan_serving(self.now))],
+                    agent.watches().iter().any(|watch| watch.is_behind()),
+                )
+            }
+        };
+        for (worker, calls) in batches {
+            if !calls.is_empty() && !self.batches.iter().any(|batch| batch.worker == worker) {
+                let saw_pods_up_to =
+                    worker.cluster().map_or(0, |index| self.agents[index].pods.lag().version());
+                self.batches.push(Batch {
+                    worker,
+                    calls: calls.into(),
+                    saw_a_block: !self.mgmt.blocks.get().is_empty(),
+                    saw_pods_up_to,
+                });
+                if is_behind {
+                    self.log.count("fault: a plan on a lagging cache");
+                }
+            }
+        }
+        true
+    }
+
+    fn make_next_call(&mut self, position: usize) -> Verdict {
+        let mut batch = self.batches.swap_remove(position);
+        let worker = batch.worker;
+        let is_futile = self.make_call(&mut batch)?;
+        if !batch.calls.is_empty() {
+            self.batches.push(batch);
+        }
+        // The real programs try again after a while. Here they wait for the watch that makes it worth it.
+        if !is_futile {
+            self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
+        }
+        Ok(())
+    }
+
+    pub fn call_count(&self) -> u64 {
+        self.log.counts.get(crate::delivery::WRITES).copied().unwrap_or(0)
+    }
+}
