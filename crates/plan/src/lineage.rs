@@ -79,8 +79,8 @@ impl<'a> Lineage<'a> {
                 Member::from_targets(release.name(), found.remove(release.name()).unwrap_or_default());
             let chosen = release.chosen_clusters();
             member.placed = release.placed_clusters();
-            // While a new choice is awaited, it stays where it is.
-            member.chosen = if chosen.is_empty() { member.placed.clone() } else { &chosen & &member.placed };
+            // Until a new choice is made and placed, which a block can delay, it stays where it is.
+            member.chosen = if chosen.is_empty() || !chosen.is_subset(&member.placed) { member.placed.clone() } else { chosen };
             member.generation = release.generation().unwrap_or(member.generation);
             member.complete = release.is_complete();
             member.deleted = release.is_terminating() && counts(release.uid());

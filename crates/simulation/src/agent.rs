@@ -100,11 +100,16 @@ impl Agent {
 
     /// An object that the cache lacks is looked for on the server before it is made.
     fn install(&self, cluster: &Cluster, target: &InstallationTarget) -> (Vec<Call>, Outcome) {
-        let (release, (chart_replicas, can_start)) = (target.name(), rendering(target.spec.values.as_ref()));
-        let mut calls = Vec::new();
-        if !cluster.rendered.contains_key(release) {
-            calls.push(Call::Render { release: release.into(), can_start });
-        }
+        let (release, mut calls) = (target.name(), Vec::new());
+        let (chart_replicas, _) = match cluster.rendered.get(release) {
+            Some(stored) => *stored,
+            None if target.spec.chart.name.is_empty() => return (calls, Outcome::BadChart("no chart".into())),
+            None => {
+                let result = rendering(target.spec.values.as_ref());
+                calls.push(Call::Render { release: release.into(), result });
+                result
+            }
+        };
         if cluster.services.all().is_empty() && self.services.get().is_empty() {
             calls.push(Call::CreateService);
         }

@@ -16,7 +16,7 @@ pub enum Call {
     Pod(PodWrite),
     Selector(ServiceWrite),
     Scale(Scale),
-    Render { release: String, can_start: bool },
+    Render { release: String, result: (i32, bool) },
     CreateDeployment { release: String, chart_replicas: i32 },
     CreateService,
     DeleteDeployment(Arc<Deployment>),

@@ -14,12 +14,11 @@ use crate::world::World;
 pub const WRITES: &str = "writes";
 
 impl World {
-    /// Makes the batch's next call. Returns whether it failed in a way that trying again cannot mend.
+    /// Makes the batch's next call. Returns whether the object was no longer as it had been read.
     pub fn make_call(&mut self, batch: &mut Batch) -> Verdict<bool> {
         let Some(call) = batch.calls.pop_front() else { return Ok(false) };
         if self.is_cut_off(batch.worker) {
-            batch.calls.clear();
-            return Ok(true);
+            batch.calls.clear(); return Ok(false);
         }
         let fault = self.armed.take();
         let written = match fault {
@@ -71,12 +70,15 @@ impl World {
         if call.creates() && !has_keeper {
             return Ok(());
         }
+        if matches!(&call, Call::Release(Write::Create(late)) if self.management.releases.find(|release| release.name() == late.name()).is_none()) {
+            self.judge.before_late_release();
+        }
         if self.land(&call, &batch, "late")? == Written::Conflict {
             self.log.count("fault: a late write is fenced off");
             skip_after_failure(&mut batch, &call);
         } else {
             self.log.count("fault: a late write lands");
-            self.judge.note_late(&call);
+            
         }
         self.late.extend((!batch.calls.is_empty()).then_some(batch));
         Ok(())
@@ -165,8 +167,7 @@ fn land_in(cluster: &mut Cluster, call: Call) -> Written {
             (deployment.replicas, deployment.stamp, deployment.observed) =
                 (scale.replicas, Some(scale.stamp), false);
         }),
-        Call::Render { release, can_start } => {
-            cluster.rendered.insert(release, can_start);
+        Call::Render { release, result } => { cluster.rendered.entry(release).or_insert(result);
             cluster.wake_kubelet();
             Written::Stored
         }

@@ -38,8 +38,8 @@ impl Intent {
 }
 
 fn runs_in(release: &Release, cluster: &str) -> bool {
-    let chosen = release.chosen_clusters();
-    release.placed_clusters().contains(cluster) && (chosen.is_empty() || chosen.contains(cluster))
+    let (chosen, placed) = (release.chosen_clusters(), release.placed_clusters());
+    if chosen.is_empty() || !chosen.is_subset(&placed) { placed } else { chosen }.contains(cluster)
 }
 
 /// The newest Release that has been placed and not deleted.

@@ -89,26 +89,20 @@ impl Judge {
             Move::RebuildFromBackup => (self.has_lost_intent, self.is_untouched) = (true, false),
             _ => self.is_untouched = false,
         }
-        if matches!(
-            action,
-            Move::Edit(_)
-                | Move::Abort
-                | Move::DeleteOlderRelease(_)
-                | Move::RebuildFromGit
-                | Move::RebuildFromBackup
-        ) {
-            self.releases_due += 1;
-        }
+        self.releases_due += match action {
+            Move::Edit(_) | Move::Abort | Move::DeleteOlderRelease(_) => 1,
+            // Each cluster that answers late may show a newer Release that has to be taken over.
+            Move::RebuildFromGit | Move::RebuildFromBackup => 1 + clusters.len(),
+            _ => 0,
+        };
         self.may_have_orphans |= matches!(action, Move::RebuildFromGit | Move::RebuildFromBackup);
         self.read_specs(management, clusters);
     }
 
     /// A creation cannot be fenced, so a late one may bring back a Release that a new one then has to follow.
-    pub fn note_late(&mut self, call: &Call) {
-        if let Call::Release(Write::Create(_)) = call {
-            self.releases_due += 2;
-            self.is_untouched = false;
-        }
+    pub fn before_late_release(&mut self) {
+        self.releases_due += 2;
+        self.is_untouched = false;
     }
 
     /// The programs have nothing to do. If the fleet stands at its step, a new window begins.

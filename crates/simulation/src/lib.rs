@@ -66,7 +66,7 @@ pub type Counts = BTreeMap<&'static str, u64>;
 
 fn live_through(history: &History, world: &mut World) -> Verdict {
     world.play(Event::User(Move::Edit(history.first)))?;
-    for event in history.events.iter().filter(|event| **event != Event::Nothing) {
+    for event in &history.events {
         world.log.count(EVENTS);
         world.play(*event)?;
     }
@@ -86,18 +86,21 @@ pub fn play(seed: u64) -> Result<Counts> {
     let tree = history().new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
     let mut world = World::new();
     let Err(first) = live_through(&tree.current(), &mut world) else { return Ok(world.log.counts) };
-    let fails_alike = |history: History| match live_through(&history, &mut World::new()) {
-        Err(violation) if violation.guarantee == first.guarantee => {
-            Err(TestCaseError::fail(violation.message))
+    let fails_alike = |history: &History| live_through(history, &mut World::new()).is_err_and(|violation| violation.guarantee == first.guarantee);
+    let mut shrunk = tree.current();
+    // Leaving one event out often frees an earlier one, so the rounds go on while they gain something.
+    loop {
+        let longer = shrunk.events.len();
+        let tree = event::parts_of(shrunk.clone()).new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
+        let outcome = runner.run_one(tree, |part| if fails_alike(&part) { Err(TestCaseError::fail("")) } else { Ok(()) });
+        match outcome {
+            Err(TestError::Fail(_, shorter)) if shorter.events.len() < longer => shrunk = shorter,
+            _ => break,
         }
-        _ => Ok(()),
-    };
+    }
     let mut world = World::new();
     world.log.story = Some(Vec::new());
-    let violation = match runner.run_one(tree, fails_alike) {
-        Err(TestError::Fail(_, shrunk)) => live_through(&shrunk, &mut world).err().unwrap_or(first),
-        _ => first,
-    };
+    let violation = live_through(&shrunk, &mut world).err().unwrap_or(first);
     let story = world.log.story.unwrap_or_default().join("\n");
     Err(anyhow!(
         "{story}\n\nseed {seed} breaks {}: {}\nplay it again with `cargo xtask simulate --seed {seed} --histories 1`",

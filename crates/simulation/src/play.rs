@@ -17,7 +17,7 @@ use crate::world::World;
 impl World {
     pub fn play(&mut self, event: Event) -> Verdict {
         let counted = match event {
-            Event::Nothing => None,
+            
             Event::Run { steps, seed } => {
                 let mut dice = Dice::new(seed);
                 for _ in 0..steps {
@@ -67,8 +67,7 @@ impl World {
             cluster.failing.clear();
             cluster.wake_kubelet();
         }
-        self.wake(0);
-        true
+        (0..4).for_each(|program| self.wake(program)); true
     }
 
     /// A user's write, if the webhook lets it through.

@@ -289,13 +289,14 @@ impl World {
     fn make_next_call(&mut self, position: usize) -> Verdict {
         let mut batch = self.batches.swap_remove(position);
         let worker = batch.worker;
-        let is_futile = self.make_call(&mut batch)?;
+        let has_conflicted = self.make_call(&mut batch)?;
         if !batch.calls.is_empty() {
             self.batches.push(batch);
         }
-        // The real programs try again after a while. Here they wait for the watch that makes it worth it.
-        if !is_futile {
-            self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
+        // The real programs try a conflict again after a while. Here they wait for the stalled watch.
+        let is_stuck = |(program, number)| program == worker.program() && self.watch(program, number).lag().is_stalled.get();
+        if !(has_conflicted && self.all_watches().into_iter().any(is_stuck)) {
+self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
         }
         Ok(())
     }

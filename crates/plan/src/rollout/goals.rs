@@ -23,6 +23,8 @@ pub(super) enum Freeze {
     StepOutOfRange,
     /// Names a remnant that is newer than the lead.
     RemnantAhead(String),
+    /// No Release is placed yet, so nothing says what the remnants should hold.
+    NoLead,
 }
 
 pub(super) struct Rollout<'a> {
@@ -134,21 +136,21 @@ impl<'a> Rollout<'a> {
 
     fn find_freeze(&self) -> Option<Freeze> {
         let members = &self.lineage.members;
-        let lead = self.lead?;
-        if let Some(remnant) = self.lineage.remnant_ahead_of(Some(members[lead].generation)) {
+        if self.lead.is_none() && !members.iter().any(|member| member.deleted) {
+            return Some(Freeze::NoLead);
+        }
+        if let Some(remnant) = self.lead.and_then(|lead| self.lineage.remnant_ahead_of(Some(members[lead].generation))) {
             return Some(Freeze::RemnantAhead(remnant.name.to_owned()));
         }
-        let release = self.lead_release()?;
-        if Position::at(release, release.spec.target_step).is_none() {
+        if self.lead_release().is_some_and(|release| Position::at(release, release.spec.target_step).is_none()) {
             return Some(Freeze::StepOutOfRange);
         }
         // An abort is an act of the deleted contender, so that Release's overrides let it through.
-        let aborted =
-            members[lead..].iter().filter(|member| member.deleted).filter_map(|member| member.release);
-        let cover = |release: &Release| Cover::of(release, &self.snapshot.blocks);
-        let own = cover(release);
-        (own.is_blocked() && aborted.into_iter().all(|release| cover(release).is_blocked()))
-            .then(|| Freeze::Blocked(join(&own.holding)))
+        let aborted = members[self.lead.unwrap_or(0)..].iter().filter(|member| member.deleted).filter_map(|member| member.release);
+        let blocks = &self.snapshot.blocks;
+        let own = self.lead_release().map_or_else(|| Cover::of(&**self.lineage.application, blocks), |release| Cover::of(release, blocks));
+        let is_let_through = self.lineage.application.is_terminating() || aborted.into_iter().any(|release| !Cover::of(&**release, blocks).is_blocked());
+        (own.is_blocked() && !is_let_through).then(|| Freeze::Blocked(join(&own.holding)))
     }
 
     fn name_plan(&self) -> String {

@@ -44,8 +44,9 @@ impl Writer<'_> {
                     (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall)
                 })?
             }
-            // Nothing is installed only to be removed, and a remnant's chart is not known.
-            None if !is_empty && (*leaving || member.release.is_none()) => return None,
+            // Nothing is installed only to be removed.
+            None if !is_empty && *leaving => return None,
+            // A remnant's chart is not known, but the agent still has what it rendered.
             None => {
                 let environment = member.release.map(|release| &release.spec.environment);
                 let spec = InstallationTargetSpec {
