@@ -1,1 +1,289 @@
+//! For the tables: one Application on two clusters, with agents that meet each target at once.
+//! Releases go by their image.
 
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Resource;
+use serde_json::json;
+use slipway_api::condition::reason;
+use slipway_api::*;
+
+use crate::history::{self, Answers};
+use crate::install::{self, Outcome};
+use crate::rollout::{self, TargetWrite};
+use crate::{Agent, ChartAnswers, Link, Site, Snapshot, Targets, Timestamp};
+
+pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+pub fn template(image: &str, regions: &[&str]) -> Environment {
+    let regions =
+        regions.iter().map(|name| RegionRequirement { name: (*name).into(), replicas: None }).collect();
+    let steps = vec![
+        Step::new("canary", (90, 10), (9, 1)),
+        Step::new("half", (50, 50), (50, 50)),
+        Step::new("full", (0, 100), (0, 100)),
+    ];
+    Environment {
+        chart: Chart {
+            name: "shop".into(),
+            version: "1.0.0".into(),
+            repo_url: "http://charts.example".into(),
+        },
+        values: json!({"image": image}).as_object().cloned(),
+        cluster_requirements: ClusterRequirements { regions, capabilities: None },
+        strategy: Strategy { steps },
+    }
+}
+
+pub fn block(namespace: &str, name: &str) -> Arc<RolloutBlock> {
+    let mut block = RolloutBlock::new(name, RolloutBlockSpec::default());
+    block.metadata.namespace = Some(namespace.into());
+    Arc::new(block)
+}
+
+fn image(values: &Option<Values>) -> &str {
+    values.as_ref().and_then(|values| values["image"].as_str()).unwrap_or_default()
+}
+
+pub type Act = fn(&mut Bench);
+
+pub struct Bench {
+    pub snapshot: Snapshot,
+    /// Clusters and images whose pods do not turn ready.
+    pub unwell: Vec<(&'static str, &'static str)>,
+    /// Clusters whose agent answers nothing.
+    pub silent: Vec<&'static str>,
+    uids: u32,
+}
+
+impl Bench {
+    /// `v1` is complete in these regions.
+    pub fn with_v1(regions: &[&str]) -> Self {
+        let cluster = |name: &str| {
+            Arc::new(Cluster::new(name, ClusterSpec { region: name.into(), ..ClusterSpec::default() }))
+        };
+        let mut application = Application::new(
+            "shop",
+            ApplicationSpec { template: template("v1", regions), ..ApplicationSpec::default() },
+        );
+        (application.metadata.namespace, application.metadata.uid) =
+            (Some("retail".into()), Some("app".into()));
+        let snapshot = Snapshot {
+            application: Some(Arc::new(application)),
+            clusters: ["eu", "us"].map(cluster).into(),
+            sites: ["eu", "us"]
+                .map(|name| (name.into(), Site { link: Link::Up(Agent::Running), ..Site::default() }))
+                .into(),
+            ..Snapshot::default()
+        };
+        let mut bench = Self { snapshot, unwell: Vec::new(), silent: Vec::new(), uids: 0 };
+        bench.run();
+        bench.step("v1", 2).run();
+        bench
+    }
+
+    /// And `v2` has met this step there.
+    pub fn with_v2_at(step: i32, regions: &[&str]) -> Self {
+        let mut bench = Self::with_v1(regions);
+        bench.edit("v2", regions).run();
+        bench.step("v2", step).run();
+        bench
+    }
+
+    pub fn application(&mut self) -> &mut Application {
+        Arc::make_mut(self.snapshot.application.as_mut().expect("an Application"))
+    }
+
+    /// The newest with this image.
+    pub fn release(&mut self, with_image: &str) -> &mut Release {
+        Arc::make_mut(
+            self.snapshot
+                .releases
+                .iter_mut()
+                .rfind(|release| image(&release.spec.environment.values) == with_image)
+                .expect("a Release"),
+        )
+    }
+
+    pub fn site(&mut self, cluster: &str) -> &mut Site {
+        self.snapshot.sites.get_mut(cluster).expect("a cluster")
+    }
+
+    pub fn images(&self) -> Vec<&str> {
+        self.snapshot.releases.iter().map(|release| image(&release.spec.environment.values)).collect()
+    }
+
+    pub fn edit(&mut self, image: &str, regions: &[&str]) -> &mut Self {
+        self.application().spec.template = template(image, regions);
+        self
+    }
+
+    pub fn step(&mut self, image: &str, step: i32) -> &mut Self {
+        let release = self.release(image);
+        release.spec.target_step = step;
+        *release.metadata.generation.get_or_insert(0) += 1;
+        self
+    }
+
+    pub fn delete(&mut self, image: &str) -> &mut Self {
+        self.release(image).metadata.deletion_timestamp = Some(Time(NOW));
+        self
+    }
+
+    pub fn cut_off(&mut self, cluster: &str) -> &mut Self {
+        *self.site(cluster) = Site { link: Link::Down("no route".into()), ..Site::default() };
+        self
+    }
+
+    /// Plans and writes until nothing is due. Returns each change of a target's level, in order.
+    pub fn run(&mut self) -> String {
+        let chart =
+            self.snapshot.application.iter().map(|application| application.spec.template.chart.clone());
+        let answers = Answers {
+            versions: chart.map(|chart| (chart, Ok("1.0.0".into()))).collect(),
+            creation_failure: None,
+        };
+        let digests: ChartAnswers = answers.versions.clone();
+        let mut moves = Vec::new();
+        for _ in 0..200 {
+            let history = history::plan(&self.snapshot, &answers, NOW);
+            let is_quiet = history.application.is_none() && history.releases.is_empty();
+            history
+                .application
+                .into_iter()
+                .for_each(|write| self.snapshot.application = stored(write, &mut self.uids));
+            history.releases.into_iter().for_each(|write| self.write_release(write));
+            let rollout = rollout::plan(&self.snapshot, &digests, NOW);
+            let is_quiet = is_quiet && rollout.releases.is_empty() && rollout.targets.is_empty();
+            rollout.releases.into_iter().for_each(|write| self.write_release(write));
+            for (cluster, writes) in rollout.targets {
+                moves.extend(writes.into_iter().filter_map(|write| self.write_target(&cluster, write)));
+            }
+            if !self.answer() && is_quiet {
+                return moves.join(", ");
+            }
+        }
+        panic!("the plans never come to rest: {moves:?}");
+    }
+
+    fn write_release(&mut self, write: Write<Release>) {
+        let releases = &mut self.snapshot.releases;
+        let position = releases.iter().position(|release| release.name() == write.object().name());
+        let place = position.map_or(releases.len()..releases.len(), |position| position..position + 1);
+        releases.splice(place, stored(write, &mut self.uids));
+    }
+
+    fn write_target(&mut self, cluster: &str, write: TargetWrite) -> Option<String> {
+        let name = target_name(&write);
+        let site = self.snapshot.sites.get_mut(cluster)?;
+        let targets = site.targets.entry(name).or_default();
+        let level = |targets: &Targets| {
+            (
+                targets.percent(),
+                targets.weight(),
+                targets.installation.as_ref().is_some_and(|it| it.spec.uninstall),
+            )
+        };
+        let before = level(targets);
+        match write {
+            TargetWrite::Installation(write) => targets.installation = stored(write, &mut self.uids),
+            TargetWrite::Capacity(write) => targets.capacity = stored(write, &mut self.uids),
+            TargetWrite::Traffic(write) => targets.traffic = stored(write, &mut self.uids),
+        }
+        let image = targets.installation.as_ref().map_or("", |target| image(&target.spec.values));
+        let change = match level(targets) {
+            (percent, ..) if percent != before.0 => Some(format!("{cluster} {image} {percent}%")),
+            (_, weight, _) if weight != before.1 => Some(format!("{cluster} {image} weight {weight}")),
+            (.., true) if !before.2 => Some(format!("{cluster} {image} uninstall")),
+            _ => None,
+        };
+        site.targets.retain(|_, targets| targets.metadata().count() > 0);
+        change
+    }
+
+    /// Returns whether any agent had something new to say. Every chart renders ten replicas.
+    fn answer(&mut self) -> bool {
+        let mut has_news = false;
+        for (cluster, site) in
+            self.snapshot.sites.iter_mut().filter(|(cluster, _)| !self.silent.contains(&cluster.as_str()))
+        {
+            for targets in site.targets.values_mut() {
+                let before = targets.clone();
+                let is_unwell = before
+                    .installation
+                    .as_ref()
+                    .is_some_and(|it| self.unwell.contains(&(cluster, image(&it.spec.values))));
+                let pods = before.percent() / 10;
+                let ready = |needs_pods: bool| match is_unwell && needs_pods {
+                    true => vec![Condition::new("Ready", false).because(reason::PODS_NOT_READY, "crashing")],
+                    false => vec![Condition::new("Ready", true)],
+                };
+                if let Some(target) = &mut targets.installation {
+                    let outcome =
+                        if target.spec.uninstall { Outcome::Uninstalled } else { Outcome::Installed };
+                    install::status(target, &outcome, NOW)
+                        .into_iter()
+                        .for_each(|write| *target = Arc::new(write.object().clone()));
+                }
+                if let Some(target) = targets.capacity.as_mut().map(Arc::make_mut) {
+                    let proven = target
+                        .status
+                        .as_ref()
+                        .and_then(|status| status.proven_replicas)
+                        .filter(|_| is_unwell);
+                    target.status = Some(CapacityTargetStatus {
+                        observed_generation: target.metadata.generation,
+                        desired_replicas: Some(pods),
+                        replicas: Some(pods),
+                        proven_replicas: Some(proven.unwrap_or(pods).min(pods)),
+                        conditions: ready(pods > 0),
+                        ..CapacityTargetStatus::default()
+                    });
+                }
+                if let Some(target) = targets.traffic.as_mut().map(Arc::make_mut) {
+                    target.status = Some(TrafficTargetStatus {
+                        observed_generation: target.metadata.generation,
+                        pods: Some(pods),
+                        selected_pods: Some(pods.min(before.weight())),
+                        conditions: ready(before.weight() > 0),
+                        ..TrafficTargetStatus::default()
+                    });
+                }
+                has_news |= (&before.installation, &before.capacity, &before.traffic)
+                    != (&targets.installation, &targets.capacity, &targets.traffic);
+            }
+        }
+        has_news
+    }
+}
+
+fn target_name(write: &TargetWrite) -> String {
+    match write {
+        TargetWrite::Installation(write) => write.object().name(),
+        TargetWrite::Capacity(write) => write.object().name(),
+        TargetWrite::Traffic(write) => write.object().name(),
+    }
+    .into()
+}
+
+/// The object as an API server has it after the write.
+fn stored<K: Resource + Clone + serde::Serialize>(write: Write<K>, uids: &mut u32) -> Option<Arc<K>> {
+    let mut object = write.object().clone();
+    let changes_spec =
+        matches!(&write, Write::Update { from, to } if json!(from)["spec"] != json!(to)["spec"]);
+    let meta = object.meta_mut();
+    match write {
+        Write::Create(_) => {
+            *uids += 1;
+            (meta.uid, meta.generation) = (Some(uids.to_string()), Some(1));
+        }
+        Write::Delete(_) => meta.deletion_timestamp = Some(Time(NOW)),
+        _ => *meta.generation.get_or_insert(1) += i64::from(changes_spec),
+    }
+    (!object.is_terminating() || object.has_finalizer(FINALIZER)).then(|| Arc::new(object))
+}
+
+pub fn texts(conditions: &[Condition]) -> String {
+    Vec::from_iter(conditions.iter().map(ToString::to_string)).join("\n")
+}

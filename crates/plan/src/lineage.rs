@@ -80,7 +80,11 @@ impl<'a> Lineage<'a> {
             let chosen = release.chosen_clusters();
             member.placed = release.placed_clusters();
             // Until a new choice is made and placed, which a block can delay, it stays where it is.
-            member.chosen = if chosen.is_empty() || !chosen.is_subset(&member.placed) { member.placed.clone() } else { chosen };
+            member.chosen = if chosen.is_empty() || !chosen.is_subset(&member.placed) {
+                member.placed.clone()
+            } else {
+                chosen
+            };
             member.generation = release.generation().unwrap_or(member.generation);
             member.complete = release.is_complete();
             member.deleted = release.is_terminating() && counts(release.uid());

@@ -103,7 +103,9 @@ impl Agent {
         let (release, mut calls) = (target.name(), Vec::new());
         let (chart_replicas, _) = match cluster.rendered.get(release) {
             Some(stored) => *stored,
-            None if target.spec.chart.name.is_empty() => return (calls, Outcome::BadChart("no chart".into())),
+            None if target.spec.chart.name.is_empty() => {
+                return (calls, Outcome::BadChart("no chart".into()));
+            }
             None => {
                 let result = rendering(target.spec.values.as_ref());
                 calls.push(Call::Render { release: release.into(), result });

@@ -18,7 +18,8 @@ impl World {
     pub fn make_call(&mut self, batch: &mut Batch) -> Verdict<bool> {
         let Some(call) = batch.calls.pop_front() else { return Ok(false) };
         if self.is_cut_off(batch.worker) {
-            batch.calls.clear(); return Ok(false);
+            batch.calls.clear();
+            return Ok(false);
         }
         let fault = self.armed.take();
         let written = match fault {
@@ -70,7 +71,8 @@ impl World {
         if call.creates() && !has_keeper {
             return Ok(());
         }
-        if matches!(&call, Call::Release(Write::Create(late)) if self.management.releases.find(|release| release.name() == late.name()).is_none()) {
+        if matches!(&call, Call::Release(Write::Create(late)) if self.management.releases.find(|release| release.name() == late.name()).is_none())
+        {
             self.judge.before_late_release();
         }
         if self.land(&call, &batch, "late")? == Written::Conflict {
@@ -78,7 +80,6 @@ impl World {
             skip_after_failure(&mut batch, &call);
         } else {
             self.log.count("fault: a late write lands");
-            
         }
         self.late.extend((!batch.calls.is_empty()).then_some(batch));
         Ok(())
@@ -167,7 +168,8 @@ fn land_in(cluster: &mut Cluster, call: Call) -> Written {
             (deployment.replicas, deployment.stamp, deployment.observed) =
                 (scale.replicas, Some(scale.stamp), false);
         }),
-        Call::Render { release, result } => { cluster.rendered.entry(release).or_insert(result);
+        Call::Render { release, result } => {
+            cluster.rendered.entry(release).or_insert(result);
             cluster.wake_kubelet();
             Written::Stored
         }

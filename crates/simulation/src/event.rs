@@ -10,7 +10,6 @@ const EVENTS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event {
-    
     /// The programs, their watches and Kubernetes take this many small steps, in an order that the seed picks.
     Run {
         steps: u8,
@@ -166,20 +165,26 @@ fn fault() -> impl Strategy<Value = Fault> {
 
 pub fn history() -> impl Strategy<Value = History> {
     let event = prop_oneof![
-        
+
         120 => (1..12_u8, any::<u16>()).prop_map(|(steps, seed)| Event::Run { steps, seed }),
         4 => any::<u16>().prop_map(|seed| Event::Settle { seed }),
         12 => Just(Event::Heal),
         18 => user_move().prop_map(Event::User),
         45 => fault().prop_map(Event::Fault),
     ];
-    (template(), prop::collection::vec(event, EVENTS)).prop_map(|(first, events)| History { first: Template { is_broken: false, ..first }, events })
+    (template(), prop::collection::vec(event, EVENTS))
+        .prop_map(|(first, events)| History { first: Template { is_broken: false, ..first }, events })
 }
 
 /// Starts as the whole history, and shrinks by leaving events out.
 pub fn parts_of(whole: History) -> impl Strategy<Value = History> {
     prop::collection::vec(prop::bool::weighted(1.0), whole.events.len()).prop_map(move |kept| History {
-        events: whole.events.iter().zip(kept).filter_map(|(event, is_kept)| is_kept.then_some(*event)).collect(),
+        events: whole
+            .events
+            .iter()
+            .zip(kept)
+            .filter_map(|(event, is_kept)| is_kept.then_some(*event))
+            .collect(),
         ..whole
     })
 }

@@ -26,6 +26,10 @@ use self::event::{Event, History, Move, history};
 use self::judge::Verdict;
 use self::world::World;
 
+/// A history spends a third of its time allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const COMPLETED: &str = "rollouts completed before the faults stopped";
 const EVENTS: &str = "events";
 
@@ -86,13 +90,18 @@ pub fn play(seed: u64) -> Result<Counts> {
     let tree = history().new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
     let mut world = World::new();
     let Err(first) = live_through(&tree.current(), &mut world) else { return Ok(world.log.counts) };
-    let fails_alike = |history: &History| live_through(history, &mut World::new()).is_err_and(|violation| violation.guarantee == first.guarantee);
+    let fails_alike = |history: &History| {
+        live_through(history, &mut World::new())
+            .is_err_and(|violation| violation.guarantee == first.guarantee)
+    };
     let mut shrunk = tree.current();
     // Leaving one event out often frees an earlier one, so the rounds go on while they gain something.
     loop {
         let longer = shrunk.events.len();
-        let tree = event::parts_of(shrunk.clone()).new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
-        let outcome = runner.run_one(tree, |part| if fails_alike(&part) { Err(TestCaseError::fail("")) } else { Ok(()) });
+        let tree =
+            event::parts_of(shrunk.clone()).new_tree(&mut runner).map_err(|reason| anyhow!("{reason}"))?;
+        let outcome = runner
+            .run_one(tree, |part| if fails_alike(&part) { Err(TestCaseError::fail("")) } else { Ok(()) });
         match outcome {
             Err(TestError::Fail(_, shorter)) if shorter.events.len() < longer => shrunk = shorter,
             _ => break,

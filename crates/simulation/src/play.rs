@@ -17,7 +17,6 @@ use crate::world::World;
 impl World {
     pub fn play(&mut self, event: Event) -> Verdict {
         let counted = match event {
-            
             Event::Run { steps, seed } => {
                 let mut dice = Dice::new(seed);
                 for _ in 0..steps {
@@ -67,7 +66,8 @@ impl World {
             cluster.failing.clear();
             cluster.wake_kubelet();
         }
-        (0..4).for_each(|program| self.wake(program)); true
+        (0..4).for_each(|program| self.wake(program));
+        true
     }
 
     /// A user's write, if the webhook lets it through.

@@ -154,9 +154,13 @@ impl World {
         // The stride has no factor in common with the count, so every activity is tried.
         let (count, stride) = (self.activities.len(), [1, 7, 11, 13, 17, 19, 23, 29][dice.below(8)]);
         let start = dice.below(count);
-        for turn in 0..count {
-            if self.try_to(self.activities[(start + turn * stride) % count], dice)? {
-                return Ok(true);
+        // Mostly a pass comes after everything else that can happen, as changes bunch up in a real queue.
+        let passes_wait = dice.below(4) > 0;
+        for may_pass in [false, true].into_iter().skip(usize::from(!passes_wait)) {
+            for turn in 0..count {
+                if self.try_to(self.activities[(start + turn * stride) % count], may_pass, dice)? {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)
@@ -171,11 +175,11 @@ impl World {
         broken("Quiet", "the programs never come to rest")
     }
 
-    fn try_to(&mut self, activity: Activity, dice: &mut Dice) -> Verdict<bool> {
+    fn try_to(&mut self, activity: Activity, may_pass: bool, dice: &mut Dice) -> Verdict<bool> {
         Ok(match activity {
             Activity::Work(worker) => match self.batches.iter().position(|batch| batch.worker == worker) {
                 Some(position) => self.make_next_call(position).map(|()| true)?,
-                None => self.pass(worker),
+                None => may_pass && self.pass(worker),
             },
             Activity::Watch(program, number) => {
                 let is_cut_off = program == 0
@@ -294,9 +298,11 @@ impl World {
             self.batches.push(batch);
         }
         // The real programs try a conflict again after a while. Here they wait for the stalled watch.
-        let is_stuck = |(program, number)| program == worker.program() && self.watch(program, number).lag().is_stalled.get();
+        let is_stuck = |(program, number)| {
+            program == worker.program() && self.watch(program, number).lag().is_stalled.get()
+        };
         if !(has_conflicted && self.all_watches().into_iter().any(is_stuck)) {
-self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
+            self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
         }
         Ok(())
     }

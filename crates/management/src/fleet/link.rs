@@ -133,11 +133,16 @@ impl Prober<'_> {
     }
 
     fn publish(&self, state: State) {
-        let health = state.health.clone();
+        let (health, session) = (state.health.clone(), state.session.clone());
         if std::mem::replace(&mut *self.member.state.write(), state).health != health {
             tracing::info!(cluster = self.member.name, link = ?health.link, "the link has changed");
             self.context.queues.clusters.add(&self.member.name);
             self.context.enqueue_all();
+            // Targets can outlive their Application.
+            session
+                .iter()
+                .flat_map(|session| session.installations.keys())
+                .for_each(|key| self.context.enqueue(&key));
         }
     }
 }

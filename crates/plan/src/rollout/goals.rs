@@ -139,17 +139,29 @@ impl<'a> Rollout<'a> {
         if self.lead.is_none() && !members.iter().any(|member| member.deleted) {
             return Some(Freeze::NoLead);
         }
-        if let Some(remnant) = self.lead.and_then(|lead| self.lineage.remnant_ahead_of(Some(members[lead].generation))) {
+        if let Some(remnant) =
+            self.lead.and_then(|lead| self.lineage.remnant_ahead_of(Some(members[lead].generation)))
+        {
             return Some(Freeze::RemnantAhead(remnant.name.to_owned()));
         }
-        if self.lead_release().is_some_and(|release| Position::at(release, release.spec.target_step).is_none()) {
+        if self
+            .lead_release()
+            .is_some_and(|release| Position::at(release, release.spec.target_step).is_none())
+        {
             return Some(Freeze::StepOutOfRange);
         }
         // An abort is an act of the deleted contender, so that Release's overrides let it through.
-        let aborted = members[self.lead.unwrap_or(0)..].iter().filter(|member| member.deleted).filter_map(|member| member.release);
+        let aborted = members[self.lead.unwrap_or(0)..]
+            .iter()
+            .filter(|member| member.deleted)
+            .filter_map(|member| member.release);
         let blocks = &self.snapshot.blocks;
-        let own = self.lead_release().map_or_else(|| Cover::of(&**self.lineage.application, blocks), |release| Cover::of(release, blocks));
-        let is_let_through = self.lineage.application.is_terminating() || aborted.into_iter().any(|release| !Cover::of(&**release, blocks).is_blocked());
+        let own = self.lead_release().map_or_else(
+            || Cover::of(&**self.lineage.application, blocks),
+            |release| Cover::of(release, blocks),
+        );
+        let is_let_through = self.lineage.application.is_terminating()
+            || aborted.into_iter().any(|release| !Cover::of(&**release, blocks).is_blocked());
         (own.is_blocked() && !is_let_through).then(|| Freeze::Blocked(join(&own.holding)))
     }
 

@@ -50,6 +50,12 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
         let let_go =
             snapshot.releases.iter().filter(|r| r.is_terminating() && (application.is_none() || !is_ours(r)));
         plan.releases.extend(let_go.filter_map(|release| Write::update(release, MetaMut::remove_finalizer)));
+        // A cluster may have been cut off between the janitor's last word and the Application's end.
+        for (cluster, site) in snapshot.sites.iter().filter(|_| snapshot.application.is_none()) {
+            for spent in site.targets.values().filter(|targets| targets.is_uninstalled()) {
+                plan.targets.entry(cluster.clone()).or_default().extend(targets::removal(spent));
+            }
+        }
         return plan;
     };
     let teardown_has_not_begun =

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::TargetWrite;
 use super::gates::{capacity_is_within, runs_nothing, selects_nothing, traffic_is_settled};
 use super::goals::{Rollout, Seat, Stage};
-use super::targets::{Level, Writer};
+use super::targets::{Level, Writer, removal};
 
 pub(super) fn next(rollout: &Rollout, stage: &Stage) -> Vec<TargetWrite> {
     let moves = Moves { rollout, stage };
@@ -30,7 +30,7 @@ pub(super) fn next(rollout: &Rollout, stage: &Stage) -> Vec<TargetWrite> {
         }
     }
     writes.extend(weights.into_iter().filter_map(|(seat, level)| writer(seat).traffic(Some(level))));
-    writes.extend(finished.into_iter().flat_map(|seat| writer(seat).removal()));
+    writes.extend(finished.into_iter().flat_map(|seat| removal(seat.targets)));
     writes
 }
 

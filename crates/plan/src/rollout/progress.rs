@@ -196,7 +196,9 @@ fn is_idle(seat: &Seat) -> bool {
         && !seat.is_provisional();
     let is_absent = seat.targets.capacity.is_none() && seat.targets.traffic.is_none();
     seat.goal == Share::default()
-        && ((is_gone && is_absent) || (seat.leaving && seat.targets.is_uninstalled()) || (capacity(seat, false).is_ok() && traffic(seat, false).is_ok()))
+        && ((is_gone && is_absent)
+            || (seat.leaving && seat.targets.is_uninstalled())
+            || (capacity(seat, false).is_ok() && traffic(seat, false).is_ok()))
 }
 
 /// `Ok` holds a remark, if there is one.

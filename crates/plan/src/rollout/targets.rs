@@ -26,6 +26,18 @@ pub(super) fn carry_plan(targets: &Targets, plan_id: &str) -> bool {
     records.iter().all(|record| record.as_ref().is_some_and(|record| record.plan == plan_id))
 }
 
+/// The InstallationTarget is the evidence that the others may go, so it goes last and alone.
+pub(super) fn removal(targets: &Targets) -> Vec<TargetWrite> {
+    let Targets { installation, capacity, traffic } = targets.clone();
+    let mut writes = Vec::new();
+    writes.extend(capacity.map(Write::Delete).map(TargetWrite::Capacity));
+    writes.extend(traffic.map(Write::Delete).map(TargetWrite::Traffic));
+    if writes.is_empty() {
+        writes.extend(installation.map(Write::Delete).map(TargetWrite::Installation));
+    }
+    writes
+}
+
 pub(super) struct Writer<'a> {
     pub rollout: &'a Rollout<'a>,
     pub seat: &'a Seat<'a>,
@@ -97,18 +109,6 @@ impl Writer<'_> {
             )),
         };
         Some(TargetWrite::Traffic(write))
-    }
-
-    /// The InstallationTarget is the evidence that the others may go, so it goes last and alone.
-    pub fn removal(&self) -> Vec<TargetWrite> {
-        let Targets { installation, capacity, traffic } = self.seat.targets.clone();
-        let mut writes = Vec::new();
-        writes.extend(capacity.map(Write::Delete).map(TargetWrite::Capacity));
-        writes.extend(traffic.map(Write::Delete).map(TargetWrite::Traffic));
-        if writes.is_empty() {
-            writes.extend(installation.map(Write::Delete).map(TargetWrite::Installation));
-        }
-        writes
     }
 
     fn create<T: Target>(&self, mut target: T) -> Write<T> {

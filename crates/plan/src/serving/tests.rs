@@ -1,1 +1,158 @@
+use slipway_api::{CapacityTargetSpec, MetaMut, TrafficTargetSpec, label};
 
+use super::*;
+use crate::fixtures::NOW;
+
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// A Release's percentage of four replicas, its weight, and a letter for each pod: `s` serves,
+/// `i` is ready and idle, `u` is not ready.
+type Side = (i32, i32, &'static str);
+
+fn snapshot(sides: [Side; 2]) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for (release, (percent, weight, pods)) in ["a", "b"].into_iter().zip(sides) {
+        let mut capacity =
+            CapacityTarget::new(release, CapacityTargetSpec { percent, ..CapacityTargetSpec::default() });
+        capacity.set_label(label::RELEASE, release);
+        capacity.metadata.generation = Some(1);
+        snapshot.capacity_targets.push(Arc::new(capacity));
+        snapshot.traffic_targets.push(Arc::new(TrafficTarget::new(
+            release,
+            TrafficTargetSpec { weight, ..TrafficTargetSpec::default() },
+        )));
+        let (replicas, available) = (count(pods.len()), count(pods.matches(['s', 'i']).count()));
+        let deployment = Deployment {
+            release: release.into(),
+            replicas,
+            available,
+            observed: true,
+            chart_replicas: Some(4),
+            ..Deployment::default()
+        };
+        snapshot.deployments.push(Arc::new(deployment));
+        for (index, state) in pods.chars().enumerate() {
+            let status = if state == 's' { label::ENABLED } else { label::DISABLED };
+            let labels = [(label::APP, "shop"), (label::RELEASE, release), (label::TRAFFIC, status)]
+                .map(|(key, value)| (key.into(), value.into()));
+            let (name, stage) =
+                (format!("{release}{index}"), if state == 'u' { PodStage::Unready } else { PodStage::Ready });
+            snapshot.pods.push(Arc::new(Pod {
+                uid: name.clone(),
+                name,
+                labels: labels.into(),
+                stage,
+                ..Pod::default()
+            }));
+        }
+    }
+    let selector =
+        [(label::APP.into(), "shop".into()), (label::TRAFFIC.into(), label::ENABLED.into())].into();
+    snapshot.services.push(Arc::new(Service { selector, ..Service::default() }));
+    snapshot
+}
+
+/// Plans and writes until nothing is due or a Deployment is scaled, and tells what happened.
+fn run(mut snapshot: Snapshot, endpoints_follow: bool) -> String {
+    let (mut clock, mut now, mut story) = (DrainClock::new(), NOW, Vec::new());
+    for round in 0..50 {
+        if endpoints_follow || round == 0 {
+            let ready = snapshot
+                .pods
+                .iter()
+                .filter(|pod| pod.is_ready() && snapshot.services[0].selects(pod))
+                .map(|pod| pod.uid.clone())
+                .collect();
+            snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
+        }
+        let plan = plan(&snapshot, &clock, DRAIN, now);
+        if let Some(scale) = plan.scales.iter().find(|scale| scale.replicas != scale.deployment.replicas) {
+            story.push(format!("scale {} to {}", scale.deployment.release, scale.replicas));
+            break;
+        }
+        if plan.pods.is_empty() && plan.services.is_empty() {
+            let Some(end) = plan.wake_at else { break };
+            story.push(format!("wait {}s", end.duration_since(now).as_secs()));
+            now = end;
+        }
+        for PodWrite { pod, enabled, marked, stamp } in plan.pods {
+            story.extend(
+                (enabled != pod.is_enabled())
+                    .then(|| format!("{}{}", if enabled { '+' } else { '-' }, pod.name)),
+            );
+            story.extend((marked && !pod.marked).then(|| format!("mark {}", pod.name)));
+            let Some(pod) = snapshot.pods.iter_mut().find(|known| known.name == pod.name).map(Arc::make_mut)
+            else {
+                continue;
+            };
+            pod.labels
+                .insert(label::TRAFFIC.into(), if enabled { label::ENABLED } else { label::DISABLED }.into());
+            (pod.marked, pod.stamp) = (marked, Some(stamp));
+        }
+        for ServiceWrite { service, selector, stamp } in plan.services {
+            let next = Service { selector, stamp: Some(stamp), ..Service::default() };
+            story.extend(
+                (next.selector != service.selector)
+                    .then(|| next.rests_on().map_or("split".into(), |release| format!("rest on {release}"))),
+            );
+            snapshot.services = vec![Arc::new(next)];
+        }
+        clock = plan.clock;
+    }
+    story.join(", ")
+}
+
+#[test]
+fn pods_are_added_before_others_are_taken_out_and_drained_before_they_go() {
+    let cases = [
+        ("at its split", [(50, 50, "ss"), (50, 50, "ss")], ""),
+        ("growth needs no wait", [(100, 100, "ssss"), (1, 0, "")], "scale b to 1"),
+        ("a shift", [(100, 50, "ssss"), (50, 50, "ii")], "+b0, +b1, -a3"),
+        ("ready pods first", [(100, 75, "sssi"), (100, 1, "uuiu")], "+a3, +b2"),
+        ("a shrink", [(50, 50, "ssis"), (50, 50, "ss")], "mark a2, -a0, mark a0, wait 3s, scale a to 2"),
+        ("all to one side", [(50, 0, "ss"), (50, 100, "ii")], "+b0, +b1, -a0, -a1, rest on b"),
+        ("the last serving pods stay", [(50, 0, "ss"), (50, 100, "uu")], "+b0, +b1"),
+        ("no weight at all", [(50, 0, "ss"), (0, 0, "")], "-a0, -a1"),
+    ];
+    for (name, sides, expected) in cases {
+        assert_eq!(run(snapshot(sides), true), expected, "{name}");
+    }
+}
+
+#[test]
+fn nothing_is_taken_away_on_doubtful_evidence() {
+    type Doubt = fn(&mut Snapshot);
+    let cases: [(&str, Doubt); 4] = [
+        ("a provisional weight", |s| Arc::make_mut(&mut s.traffic_targets[0]).spec.provisional = true),
+        ("a lost TrafficTarget", |s| _ = s.traffic_targets.remove(0)),
+        ("pods that the cache lacks", |s| s.pods.retain(|pod| pod.release() == Some("b"))),
+        ("a target older than the last scale", |s| {
+            Arc::make_mut(&mut s.deployments[0]).stamp = Some("/2".into())
+        }),
+    ];
+    let sides = [(0, 0, "ss"), (50, 100, "ii")];
+    assert!(run(snapshot(sides), true).ends_with("scale a to 0"));
+    assert_eq!(run(snapshot(sides), false), "+b0, +b1", "endpoints that lag");
+    for (name, doubt) in cases {
+        let mut snapshot = snapshot(sides);
+        doubt(&mut snapshot);
+        let story = run(snapshot, true);
+        assert!(!story.contains("-a") && !story.contains("scale"), "{name}: {story}");
+    }
+}
+
+#[test]
+fn a_resting_service_is_split_with_no_gap() {
+    let mut snapshot = snapshot([(50, 50, "si"), (50, 50, "ii")]);
+    Arc::make_mut(&mut snapshot.services[0]).selector = [(label::RELEASE.into(), "a".into())].into();
+    assert_eq!(run(snapshot, true), "+a1, +b0, +b1, split");
+}
+
+#[test]
+fn replicas_round_up_exactly() {
+    for (total, percent, expected) in
+        [(4, 1, 1), (3, 50, 2), (100, 7, 7), (0, 100, 0), (5, 0, 0), (i32::MAX, 100, i32::MAX)]
+    {
+        assert_eq!(replicas(total, percent), expected, "{percent}% of {total}");
+    }
+}
