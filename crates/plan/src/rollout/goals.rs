@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use slipway_api::meta::join;
-use slipway_api::{Meta, Release, Step};
+use slipway_api::{Meta, Record, Release, Step};
 use xxhash_rust::xxh64::xxh64;
 
+use super::gates::{runs_nothing, selects_nothing};
 use crate::blocks::Cover;
 use crate::lineage::{Lineage, Member};
 use crate::{Site, Snapshot, Targets};
@@ -213,13 +214,13 @@ impl<'a> Rollout<'a> {
             return None;
         }
         let serves =
-            |member: &Member| member.targets.get(cluster).is_some_and(|targets| targets.weight() > 0);
+            |member: &Member| member.targets.get(cluster).is_some_and(|targets| holding(targets).weight > 0);
         members[..self.lead?].iter().rposition(|member| member.chosen.contains(cluster) && serves(member))
     }
 
     fn seat(&self, cluster: &str, index: usize, member: &'a Member<'a>, stands_in: bool) -> Seat<'a> {
         let targets = member.targets.get(cluster).copied().unwrap_or(Targets::NONE);
-        let held = Share { percent: targets.percent(), weight: targets.weight() };
+        let held = holding(targets);
         let is_discarded =
             member.release.is_none() && self.lead.is_some_and(|lead| self.lineage.is_surplus(index, lead));
         let is_ahead = matches!(self.freeze, Some(Freeze::RemnantAhead(_))) && Some(index) > self.lead;
@@ -271,6 +272,19 @@ impl<'a> Rollout<'a> {
         let has_role = !seat.leaving && [self.lead, self.incumbent].contains(&Some(seat.index));
         has_role || seat.targets.hold_something() || seat.is_provisional()
     }
+}
+
+/// What targets hold. One that was lost does not say, so the other's record of their goal stands in.
+fn holding(targets: &Targets) -> Share {
+    let (capacity, traffic) = (targets.capacity.as_deref(), targets.traffic.as_deref());
+    let mut held = Share { percent: targets.percent(), weight: targets.weight() };
+    if capacity.is_none_or(|target| target.spec.provisional && !runs_nothing(target)) {
+        held.percent = held.percent.max(traffic.and_then(Record::of).map_or(0, |record| record.percent.min(100).into()));
+    }
+    if traffic.is_none_or(|target| target.spec.provisional && !selects_nothing(target)) {
+        held.weight = held.weight.max(capacity.and_then(Record::of).map_or(0, |record| record.weight));
+    }
+    held
 }
 
 impl Stage<'_> {
