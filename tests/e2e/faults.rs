@@ -1,6 +1,6 @@
 //! Killed programs, frozen clusters, a failing repository and bad objects.
 
-use slipway_sandbox::{Call, Program};
+use slipway_sandbox::Program;
 
 use crate::harness::*;
 
@@ -53,30 +53,10 @@ fn each_program_carries_on_when_killed_mid_rollout() -> Result<()> {
 fn there_are_no_writes_at_rest_nor_after_a_restart() -> Result<()> {
     alone("quiet", async |s| {
         s.at_half().await?;
-        let calls = || s.fleet.sandbox.planes().map(|plane| plane.calls()).collect::<Result<Vec<_>>>();
-        let is_renewal = |call: &Call| call.is_write() && call.resource == "leases";
-        // The agent's renewals, 10 s apart, are the clock.
-        let after_renewals = async |count| {
-            let renewals = || anyhow::Ok(s.plane(EU).calls()?.into_iter().filter(is_renewal).count());
-            let due = renewals()? + count;
-            until("the Lease is renewed", || async { (renewals()? >= due).then_some(()).context("not yet") })
-                .await
-        };
-        after_renewals(2).await?;
-        let before = calls()?;
-        after_renewals(1).await?;
-        for program in programs(s) {
-            program.restart(&[]).await?;
-        }
-        after_renewals(1).await?;
-        for (before, after) in before.iter().zip(calls()?) {
-            let concerns_us = |call: &&Call| [&s.ns, "", SYSTEM_NAMESPACE].contains(&call.namespace.as_str());
-            let since: Vec<_> = after[before.len()..].iter().filter(concerns_us).collect();
-            assert!(since.iter().any(|call| call.verb == "list"), "the audit log does not show the restart");
-            let writes: Vec<_> =
-                since.into_iter().filter(|call| call.is_write() && !is_renewal(call)).collect();
-            assert!(writes.is_empty(), "{writes:#?}");
-        }
+        let mut writes = s.fleet.writes_at_rest().await?;
+        // Other tests leave Applications behind that keep trying what is refused.
+        writes.retain(|call| [&s.ns, "", SYSTEM_NAMESPACE].contains(&call.namespace.as_str()));
+        assert!(writes.is_empty(), "{writes:#?}");
         Ok(())
     })
 }

@@ -18,9 +18,9 @@ pub struct Record {
     pub step: u16,
     pub complete: bool,
     pub clusters: String,
- /// What the Release was to hold in this cluster.
- pub percent: u8,
- pub weight: i32,
+    /// What the Release was to hold in this cluster.
+    pub percent: u8,
+    pub weight: i32,
     /// Names the plan that last wrote the target. Rewriting it makes a late write of an older plan fail.
     pub plan: String,
 }

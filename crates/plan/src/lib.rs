@@ -29,4 +29,6 @@ pub use k8s_openapi::jiff::Timestamp;
 pub use snapshot::*;
 
 #[cfg(test)]
+mod absurd;
+#[cfg(test)]
 mod fixtures;

@@ -2,19 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::PostParams;
 use serde_json::Value;
-use slipway_api::Cluster;
+use slipway_api::{AGENT_LEASE, Cluster, SYSTEM_NAMESPACE};
 
 use crate::charts::{self, Repository};
 use crate::control_plane::{AGENT_USER, ControlPlane, MGMT_USER};
 use crate::process::{Port, Process};
-use crate::{Sandbox, until};
+use crate::{Call, Sandbox, until};
 
 /// The built binaries.
 #[derive(Clone)]
@@ -147,6 +149,44 @@ impl Fleet {
             Ok(())
         };
         until("every Cluster is in service", all_serve).await
+    }
+
+    /// What Slipway writes, Lease renewals aside, over a stretch in which each program also restarts.
+    pub async fn writes_at_rest(&self) -> Result<Vec<Call>> {
+        let calls = || self.sandbox.planes().map(ControlPlane::calls).collect::<Result<Vec<_>>>();
+        // Events are sent in the background, so the last ones get a renewal's time to go out.
+        self.next_renewal().await?;
+        let before = calls()?;
+        self.next_renewal().await?;
+        try_join_all([&self.mgmt].into_iter().chain(&self.agents).map(|program| program.restart(&[])))
+            .await?;
+        self.next_renewal().await?;
+        let mut writes = Vec::new();
+        for (before, mut after) in before.iter().zip(calls()?) {
+            let since = after.split_off(before.len());
+            ensure!(since.iter().any(|call| call.verb == "list"), "an audit log does not show the restart");
+            writes.extend(since.into_iter().filter(|call| call.is_write() && call.resource != "leases"));
+        }
+        Ok(writes)
+    }
+
+    /// An agent's renewals, 10 s apart, are a clock that runs only while the agent does.
+    async fn next_renewal(&self) -> Result<()> {
+        let leases = Api::<Lease>::namespaced(
+            self.sandbox.clusters.first().context("there is no agent")?.client.clone(),
+            SYSTEM_NAMESPACE,
+        );
+        let due = slipway_runtime::now() + Duration::from_secs(5);
+        let is_renewed = || async {
+            leases
+                .get(AGENT_LEASE)
+                .await?
+                .spec
+                .and_then(|spec| spec.renew_time)
+                .filter(|renewed| renewed.0 > due)
+                .context("not yet")
+        };
+        until("the Lease is renewed", is_renewed).await.map(drop)
     }
 
     /// In every cluster.

@@ -1,5 +1,6 @@
 //! `cargo xtask …`: the commands for working on Slipway.
 
+mod chaos;
 mod crds;
 mod demo;
 mod resident;
@@ -30,6 +31,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
+    /// Hunt for one on real clusters, while processes are killed and frozen
+    Chaos(chaos::Flags),
     /// Start local clusters with Slipway in them, and leave them running
     Up(resident::Flags),
     /// Stop what `up` started
@@ -57,6 +60,7 @@ async fn run(task: Task) -> Result<()> {
             Task::Demo => demo::run().await,
             Task::Test { arguments } => test(&arguments).await,
             Task::Simulate { arguments } => simulate(&arguments).await,
+            Task::Chaos(flags) => chaos::run(&flags).await,
             Task::Up(flags) => resident::up(&flags).await,
             Task::Down => resident::down().await,
             Task::Host(flags) => resident::host(&flags).await,

@@ -277,9 +277,13 @@ impl<'a> Rollout<'a> {
 /// What targets hold. One that was lost does not say, so the other's record of their goal stands in.
 fn holding(targets: &Targets) -> Share {
     let (capacity, traffic) = (targets.capacity.as_deref(), targets.traffic.as_deref());
+    if capacity.is_some_and(runs_nothing) && traffic.is_none_or(|target| target.spec.provisional) {
+        return Share { percent: targets.percent(), weight: 0 };
+    }
     let mut held = Share { percent: targets.percent(), weight: targets.weight() };
     if capacity.is_none_or(|target| target.spec.provisional && !runs_nothing(target)) {
-        held.percent = held.percent.max(traffic.and_then(Record::of).map_or(0, |record| record.percent.min(100).into()));
+        held.percent =
+            held.percent.max(traffic.and_then(Record::of).map_or(0, |record| record.percent.min(100).into()));
     }
     if traffic.is_none_or(|target| target.spec.provisional && !selects_nothing(target)) {
         held.weight = held.weight.max(capacity.and_then(Record::of).map_or(0, |record| record.weight));

@@ -157,6 +157,12 @@ impl Writer<'_> {
             ..Record::default()
         });
         let record = own.or_else(|| member.record.clone()).unwrap_or_default();
-        Record { version: Record::VERSION, plan: self.rollout.plan_id.clone(), percent: self.seat.goal.percent.try_into().unwrap_or(0), weight: self.seat.goal.weight, ..record }
+        Record {
+            version: Record::VERSION,
+            plan: self.rollout.plan_id.clone(),
+            percent: self.seat.goal.percent.try_into().unwrap_or(0),
+            weight: self.seat.goal.weight,
+            ..record
+        }
     }
 }

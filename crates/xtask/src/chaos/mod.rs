@@ -1,0 +1,98 @@
+//! `cargo xtask chaos`: the real programs roll many Applications while they and their clusters are harmed.
+
+mod faults;
+mod user;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use slipway_sandbox::observer::Observer;
+use slipway_sandbox::{Fleet, Programs};
+
+use self::user::User;
+
+const DRAIN: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Flags {
+    /// Picks the users' moves and the faults. Their timing is the machine's
+    #[arg(long, default_value = "0")]
+    seed: u64,
+    /// For how long faults strike
+    #[arg(long, default_value = "5")]
+    minutes: u64,
+    /// How many Applications roll
+    #[arg(long, default_value = "20")]
+    applications: usize,
+}
+
+/// What everyone in a run shares.
+struct Run {
+    fleet: Fleet,
+    end: Instant,
+    counts: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+impl Run {
+    fn count(&self, what: &'static str) {
+        *self.counts.lock().entry(what).or_default() += 1;
+    }
+
+    fn is_over(&self) -> bool {
+        Instant::now() >= self.end
+    }
+}
+
+pub async fn run(flags: &Flags) -> Result<()> {
+    let drain = format!("--drain={}s", DRAIN.as_secs());
+    let fleet = Fleet::start(Programs::build()?, &["eu-1", "us-1"], &[&drain], &crate::logs("chaos")).await?;
+    let spares =
+        try_join_all(fleet.sandbox.clusters.iter().map(|cluster| cluster.second_api_server())).await?;
+    let observers = try_join_all(spares.iter().map(|(client, _)| Observer::start(client))).await?;
+    let mut dice = fastrand::Rng::with_seed(flags.seed);
+    println!("Installing {} Applications on two clusters with simulated kubelets.", flags.applications);
+    let users =
+        (0..flags.applications).map(|number| User::start(&fleet, format!("app-{number}"), dice.fork()));
+    let mut users = try_join_all(users.collect::<Vec<_>>()).await?;
+
+    println!("Faults strike for {} min, with the seed {}.", flags.minutes, flags.seed);
+    let run = Run {
+        fleet,
+        end: Instant::now() + Duration::from_secs(60).saturating_mul(flags.minutes.try_into()?),
+        counts: Mutex::default(),
+    };
+    tokio::try_join!(
+        faults::strike(&run, dice.fork()),
+        try_join_all(users.iter_mut().map(|user| user.roll(&run)))
+    )?;
+
+    println!("The faults have stopped.");
+    run.fleet.until_in_service().await?;
+    try_join_all(users.iter_mut().map(|user| user.finish(&run))).await?;
+    verdict::check_quiet(&run.fleet).await?;
+    for user in &users {
+        for (observer, cluster) in observers.iter().zip(&run.fleet.sandbox.clusters) {
+            verdict::check_history(
+                &run,
+                user,
+                &cluster.name,
+                &observer.history(&user.namespace, user::APPLICATION).await?,
+            )?;
+        }
+    }
+    let counts = run.counts.lock();
+    counts.iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
+    for what in faults::ALL.map(|(name, ..)| name).into_iter().chain([user::COMPLETED, verdict::DRAINED]) {
+        ensure!(
+            counts.contains_key(what),
+            "{what:?} never happened, so the run proves too little; give it more minutes"
+        );
+    }
+    println!("No guarantee was broken.");
+    Ok(())
+}
