@@ -31,6 +31,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
     #[test]
     fn targets_stay_within_their_schema(
         edits in prop::collection::vec((0..4, prop::sample::select(&KEYS[..]), text()), 1..5),

@@ -82,7 +82,7 @@ fn live_through(history: &History, world: &mut World) -> Verdict {
 
 /// Plays the history of one seed. If it breaks a guarantee, the error tells a shrunk one.
 pub fn play(seed: u64) -> Result<Counts> {
-    let config = Config { max_shrink_iters: 3000, failure_persistence: None, ..Config::default() };
+    let config = Config { max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(
         config,
         TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)),

@@ -220,7 +220,11 @@ impl<'a> Rollout<'a> {
 
     fn seat(&self, cluster: &str, index: usize, member: &'a Member<'a>, stands_in: bool) -> Seat<'a> {
         let targets = member.targets.get(cluster).copied().unwrap_or(Targets::NONE);
-        let held = holding(targets);
+        let held = if stands_in {
+            holding(targets)
+        } else {
+            Share { percent: targets.percent(), weight: targets.weight() }
+        };
         let is_discarded =
             member.release.is_none() && self.lead.is_some_and(|lead| self.lineage.is_surplus(index, lead));
         let is_ahead = matches!(self.freeze, Some(Freeze::RemnantAhead(_))) && Some(index) > self.lead;

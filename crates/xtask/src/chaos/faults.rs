@@ -41,10 +41,10 @@ pub async fn strike(run: &Run, mut dice: Rng) -> Result<()> {
 
 async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice: Rng) -> Result<()> {
     let fleet = &run.fleet;
-    for round in 0.. {
+    loop {
         dice.shuffle(&mut faults);
         for (name, victim, is_killed) in &faults {
-            if run.is_over() && round > 0 {
+            if run.is_over() {
                 return Ok(());
             }
             // Now and then one outlasts the deadline of a call.
@@ -76,7 +76,6 @@ async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice
             tokio::time::sleep(Duration::from_millis(dice.u64(4000..14_000))).await;
         }
     }
-    Ok(())
 }
 
 async fn harm(process: &Process, is_killed: bool, outage: Duration) -> Result<()> {

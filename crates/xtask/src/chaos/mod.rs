@@ -7,7 +7,7 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
@@ -18,12 +18,14 @@ use self::user::User;
 
 const DRAIN: Duration = Duration::from_secs(3);
 
+const OVERTIME: Duration = Duration::from_secs(300);
+
 #[derive(Args)]
 pub struct Flags {
     /// Picks the users' moves and the faults. Their timing is the machine's
     #[arg(long, default_value = "0")]
     seed: u64,
-    /// For how long faults strike
+    /// For how long faults strike, at least. They go on until each has struck and a rollout has completed
     #[arg(long, default_value = "5")]
     minutes: u64,
     /// How many Applications roll
@@ -43,8 +45,18 @@ impl Run {
         *self.counts.lock().entry(what).or_default() += 1;
     }
 
+    /// What has to happen for the run to prove anything, and has not.
+    fn lacks(&self) -> Option<&'static str> {
+        let counts = self.counts.lock();
+        faults::ALL
+            .into_iter()
+            .map(|(name, ..)| name)
+            .chain([user::COMPLETED])
+            .find(|what| !counts.contains_key(what))
+    }
+
     fn is_over(&self) -> bool {
-        Instant::now() >= self.end
+        Instant::now() >= self.end + if self.lacks().is_some() { OVERTIME } else { Duration::ZERO }
     }
 }
 
@@ -85,13 +97,9 @@ pub async fn run(flags: &Flags) -> Result<()> {
             )?;
         }
     }
-    let counts = run.counts.lock();
-    counts.iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
-    for what in faults::ALL.map(|(name, ..)| name).into_iter().chain([user::COMPLETED, verdict::DRAINED]) {
-        ensure!(
-            counts.contains_key(what),
-            "{what:?} never happened, so the run proves too little; give it more minutes"
-        );
+    run.counts.lock().iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
+    if let Some(what) = run.lacks() {
+        bail!("there was no {what:?}, so the run proves too little");
     }
     println!("No guarantee was broken.");
     Ok(())

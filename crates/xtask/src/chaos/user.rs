@@ -60,7 +60,7 @@ impl User {
 
     pub async fn roll(&mut self, run: &Run) -> Result<()> {
         while !run.is_over() {
-            tokio::time::sleep(Duration::from_millis(self.dice.u64(1000..5000))).await;
+            tokio::time::sleep(Duration::from_millis(self.dice.u64(300..2000))).await;
             // A call fails while the API server or the webhook is down. The user just comes back later.
             if let Ok(Some(what)) = self.act(run).await {
                 run.count(what);
@@ -84,7 +84,7 @@ impl User {
             .as_ref()
             .is_some_and(|values| values["image"].as_str().is_some_and(|image| image.contains("missing")));
         // Most wait for the step. Some act in the middle of a move.
-        if !has_met && self.dice.u8(..if is_broken { 4 } else { 25 }) > 0 {
+        if !has_met && self.dice.u8(..if is_broken { 10 } else { 50 }) > 0 {
             return Ok(None);
         }
         let what = match self.dice.u8(..12) {
@@ -97,6 +97,9 @@ impl User {
                 .await
                 .map(|_| "move: abort")?,
             2 | 3 if step > 0 => self.ask(contender, step - 1).await.map(|()| "move: step back")?,
+            4..8 if step < LAST_STEP => {
+                self.ask(contender, LAST_STEP).await.map(|()| "move: go to the last step")?
+            }
             _ if step < LAST_STEP => self.ask(contender, step + 1).await.map(|()| "move: step forward")?,
             _ => return Ok(None),
         };

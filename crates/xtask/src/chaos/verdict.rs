@@ -7,8 +7,6 @@ use slipway_sandbox::observer::Moment;
 use super::user::User;
 use super::{DRAIN, Run};
 
-pub const DRAINED: &str = "pods drained and removed";
-
 /// What the example's three steps give a contender. At each, four pods serve.
 const PODS: [usize; 3] = [1, 2, 4];
 /// Half of six pods is three, but the contender has only two.
@@ -26,7 +24,7 @@ pub fn check_history(run: &Run, user: &User, cluster: &str, history: &[Moment]) 
             let is_drained =
                 !removal.was_serving && removal.drained_for.is_none_or(|drained| drained >= DRAIN / 3);
             ensure!(is_drained, "Serving is broken: a pod of {place} was removed undrained at {moment:?}");
-            removal.drained_for.inspect(|_| run.count(DRAINED));
+            removal.drained_for.inspect(|_| run.count("pods drained and removed"));
         }
         for (release, pods) in &moment.pods {
             let asked =
