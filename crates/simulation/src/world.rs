@@ -15,7 +15,7 @@ use crate::mgmt::{Management, Mgmt};
 use crate::store::Watch;
 
 /// More small steps than any rollout needs.
-const RESTLESS: usize = 20_000;
+const RESTLESS: usize = 6000;
 
 pub struct World {
     pub management: Management,

@@ -48,6 +48,10 @@ impl Rollout<'_> {
     }
 
     pub fn seat_has_grown(&self, stage: &Stage, seat: &Seat) -> bool {
+        // With no lead, everyone who stays only keeps what they have.
+        if self.lead.is_none() {
+            return true;
+        }
         let (Some(capacity), Some(traffic)) = (&seat.targets.capacity, &seat.targets.traffic) else {
             return seat.leaving;
         };
@@ -112,7 +116,7 @@ pub(super) fn saw_the_same_pods(capacity: &CapacityTarget, traffic: &TrafficTarg
 }
 
 /// Whether it has finished growing, even if pods have failed since.
-fn was_once_available(target: &CapacityTarget) -> bool {
+pub(super) fn was_once_available(target: &CapacityTarget) -> bool {
     let is_proven = target
         .status
         .as_ref()

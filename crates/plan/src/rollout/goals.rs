@@ -6,7 +6,7 @@ use slipway_api::meta::join;
 use slipway_api::{Meta, Record, Release, Step};
 use xxhash_rust::xxh64::xxh64;
 
-use super::gates::{runs_nothing, selects_nothing};
+use super::gates::{runs_nothing, selects_nothing, was_once_available};
 use crate::blocks::Cover;
 use crate::lineage::{Lineage, Member};
 use crate::{Site, Snapshot, Targets};
@@ -290,7 +290,7 @@ fn holding(targets: &Targets) -> Share {
             held.percent.max(traffic.and_then(Record::of).map_or(0, |record| record.percent.min(100).into()));
     }
     if traffic.is_none_or(|target| target.spec.provisional && !selects_nothing(target)) {
-        held.weight = held.weight.max(capacity.and_then(Record::of).map_or(0, |record| record.weight));
+        held.weight = held.weight.max(capacity.filter(|target| was_once_available(target)).and_then(Record::of).map_or(0, |record| record.weight));
     }
     held
 }

@@ -28,11 +28,9 @@ pub(super) fn prepare(
     digests: &ChartAnswers,
     next: &mut Release,
 ) -> Result<(), Obstacle> {
-    if next.is_terminating() && !member.deleted {
-        return Ok(());
-    }
+    
     let mut placed: BTreeSet<String> = member.placed.iter().map(ToString::to_string).collect();
-    let outcome = if member.deleted {
+    let outcome = if next.is_terminating() {
         Ok(())
     } else {
         next.add_finalizer();
