@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use slipway_api::{Application, DeletionPolicy, Meta, Record, Release, annotation};
+use slipway_api::condition::reason;
+use slipway_api::{
+    Application, DeletionPolicy, InstallationTarget, Meta, Record, Release, Target, annotation,
+};
 
 use crate::{Snapshot, Targets};
 
@@ -140,8 +143,14 @@ impl<'a> Lineage<'a> {
 impl<'a> Member<'a> {
     fn from_targets(name: &'a str, targets: BTreeMap<&'a str, &'a Targets>) -> Self {
         let record = Record::newest(targets.values().filter_map(|targets| targets.record()));
-        let staying =
-            |targets: &Targets| !targets.installation.as_ref().is_some_and(|target| target.spec.uninstall);
+        // A late write can leave a target where nothing was ever rendered, and so nothing can run.
+        let cannot_run = |target: &InstallationTarget| {
+            target.spec.chart.name.is_empty()
+                && target.complaint().is_some_and(|condition| condition.reason == reason::CHART_ERROR)
+        };
+        let staying = |targets: &Targets| {
+            !targets.installation.as_ref().is_some_and(|target| target.spec.uninstall || cannot_run(target))
+        };
         Self {
             name,
             release: None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Meta, Record, Release};
+use slipway_api::{Meta, Record, Release, annotation};
 
 use crate::cluster::Cluster;
 use crate::event::rendering;
@@ -52,14 +52,15 @@ pub fn lead(management: &Management) -> Option<Arc<Release>> {
 /// `None` while there is no Release to say, as just after a rebuild.
 pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Intent; 3]> {
     let owned = management.owned();
-    let is_going = management.application().is_some_and(|application| application.is_terminating());
-    let Some(lead) = lead(management).filter(|_| !is_going) else {
-        return (is_going || owned.iter().any(|release| release.is_terminating())).then(Default::default);
+    let Some(lead) = lead(management) else {
+        return owned.iter().any(|release| release.is_terminating()).then(Default::default);
     };
     let strategy = &lead.spec.environment.strategy;
     let (step, is_last) =
         (strategy.step(lead.spec.target_step)?, lead.spec.target_step == strategy.last_index());
 
+    let application = management.application()?;
+    let deleted = application.annotation_list(annotation::ACCEPTED_DELETIONS);
     let older = owned.iter().take_while(|release| !Arc::ptr_eq(release, &lead));
     let mut complete: Vec<_> = older
         .filter(|release| release.is_complete() && !release.is_terminating())
@@ -67,10 +68,11 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
         .collect();
     for target in clusters.iter().flat_map(|cluster| cluster.capacities.all().to_vec()) {
         let is_remnant = !owned.iter().any(|release| release.name() == target.name());
-        let record = is_remnant
-            .then(|| Record::of(&*target))
-            .flatten()
-            .filter(|record| record.complete && Some(record.generation.into()) <= lead.generation());
+        let record = is_remnant.then(|| Record::of(&*target)).flatten().filter(|record| {
+            record.complete
+                && !deleted.contains(record.uid.as_str())
+                && Some(record.generation.into()) <= lead.generation()
+        });
         complete.extend(record.map(|record| (Some(record.generation.into()), target.name().to_owned())));
     }
     let incumbent = complete.into_iter().max().map(|(_, name)| name);

@@ -118,6 +118,9 @@ impl Judge {
     }
 
     fn read_specs(&mut self, management: &Management, clusters: &[Cluster; 3]) {
+        if management.application().is_some_and(|application| application.is_terminating()) {
+            self.windows.iter_mut().for_each(|window| window.intents.insert(0, Intent::default()));
+        }
         let pursued = lead(management).map(|lead| (lead.uid().to_owned(), lead.spec.target_step));
         if self.pursued != pursued {
             (self.pursued, self.met) = (pursued, [false; 3]);
@@ -273,7 +276,9 @@ impl Judge {
         let (release, from) = (&scale.deployment.release, scale.deployment.replicas);
         if scale.replicas < from {
             self.traces[index].scaled_seeing.insert(release.clone(), batch.saw_pods_up_to);
-            return if self.is_untouched {
+            // An unfinished Release that loses both its pods and its targets leaves no sign that it served.
+            let may_look_idle = self.windows[index].has_pod_faults && !self.proven.contains(release);
+            return if self.is_untouched && !may_look_idle {
                 broken("Harmless", format!("nobody asked for a change, and the agent went on to {call}"))
             } else {
                 Ok(())

@@ -206,16 +206,17 @@ impl<'a> Rollout<'a> {
         Stage { cluster, site: self.snapshot.sites.get(cluster), seats }
     }
 
-    /// Where there is no incumbent, an older Release that serves keeps doing so in its place, even a
+    /// Where there is no incumbent, the largest older Release that serves keeps doing so in its place, even a
     /// deleted one. The contender's first steps count on someone to carry the traffic.
     fn stand_in(&self, cluster: &str) -> Option<usize> {
         let members = &self.lineage.members;
         if self.incumbent.is_some_and(|incumbent| members[incumbent].chosen.contains(cluster)) {
             return None;
         }
-        let serves =
-            |member: &Member| member.targets.get(cluster).is_some_and(|targets| holding(targets).weight > 0);
-        members[..self.lead?].iter().rposition(|member| member.chosen.contains(cluster) && serves(member))
+        let older =
+            members[..self.lead?].iter().enumerate().filter(|(_, member)| member.chosen.contains(cluster));
+        let held = older.filter_map(|(index, member)| Some((index, holding(member.targets.get(cluster)?))));
+        held.filter(|(_, held)| held.weight > 0).max_by_key(|(_, held)| held.percent).map(|(index, _)| index)
     }
 
     fn seat(&self, cluster: &str, index: usize, member: &'a Member<'a>, stands_in: bool) -> Seat<'a> {
@@ -290,7 +291,12 @@ fn holding(targets: &Targets) -> Share {
             held.percent.max(traffic.and_then(Record::of).map_or(0, |record| record.percent.min(100).into()));
     }
     if traffic.is_none_or(|target| target.spec.provisional && !selects_nothing(target)) {
-        held.weight = held.weight.max(capacity.filter(|target| was_once_available(target)).and_then(Record::of).map_or(0, |record| record.weight));
+        held.weight = held.weight.max(
+            capacity
+                .filter(|target| was_once_available(target))
+                .and_then(Record::of)
+                .map_or(0, |record| record.weight),
+        );
     }
     held
 }

@@ -28,7 +28,6 @@ pub(super) fn prepare(
     digests: &ChartAnswers,
     next: &mut Release,
 ) -> Result<(), Obstacle> {
-    
     let mut placed: BTreeSet<String> = member.placed.iter().map(ToString::to_string).collect();
     let outcome = if next.is_terminating() {
         Ok(())
