@@ -80,6 +80,7 @@ impl World {
             skip_after_failure(&mut batch, &call);
         } else {
             self.log.count("fault: a late write lands");
+            self.judge.is_untouched &= !(call.creates() && batch.worker.program() == 0);
         }
         self.late.extend((!batch.calls.is_empty()).then_some(batch));
         Ok(())

@@ -35,8 +35,8 @@ pub fn broken<T>(guarantee: &'static str, message: impl Into<String>) -> Verdict
 pub struct Judge {
     windows: [Window; 3],
     traces: [Trace; 3],
-    /// No user has asked for a change within the window.
-    is_untouched: bool,
+    /// Within the window no user has asked for a change, and no late write has made a target.
+    pub is_untouched: bool,
     /// The management cluster was lost in the middle of a move, and what was asked for with it.
     has_lost_intent: bool,
     /// Releases that have been complete, and so are bounded by no step.
@@ -102,7 +102,6 @@ impl Judge {
     /// A creation cannot be fenced, so a late one may bring back a Release that a new one then has to follow.
     pub fn before_late_release(&mut self) {
         self.releases_due += 2;
-        self.is_untouched = false;
     }
 
     /// The programs have nothing to do. If the fleet stands at its step, a new window begins.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use slipway_api::condition::reason;
-use slipway_api::{CapacityTarget, Target, TrafficTarget};
+use slipway_api::{CapacityTarget, CapacityTargetStatus, Target, TrafficTarget};
 
 use super::goals::{Rollout, Seat, Stage};
 
@@ -94,7 +94,9 @@ impl Rollout<'_> {
     pub fn has_capacity(&self, stage: &Stage, seat: &Seat) -> bool {
         let capacity = seat.targets.capacity.as_ref();
         self.is_installed(stage, seat)
-            && capacity.is_some_and(|target| target.spec.percent >= seat.goal.percent && target.is_ready())
+            && capacity.is_some_and(|target| {
+                target.spec.percent >= seat.goal.percent && (target.is_ready() || has_pods_to_spare(target))
+            })
     }
 }
 
@@ -113,6 +115,16 @@ impl Stage<'_> {
 pub(super) fn saw_the_same_pods(capacity: &CapacityTarget, traffic: &TrafficTarget) -> bool {
     traffic.status.as_ref().and_then(|status| status.pods)
         == capacity.status.as_ref().and_then(|status| status.desired_replicas)
+}
+
+/// Whether every pod is available and there are too many. Their drain may be waiting for our next weights.
+fn has_pods_to_spare(target: &CapacityTarget) -> bool {
+    let has_spare = |s: &CapacityTargetStatus| {
+        s.desired_replicas.is_some()
+            && s.replicas > s.desired_replicas
+            && Some(s.available_replicas) >= s.replicas
+    };
+    target.is_observed() && target.status.as_ref().is_some_and(has_spare)
 }
 
 /// Whether it has finished growing, even if pods have failed since.

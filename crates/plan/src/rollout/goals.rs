@@ -140,8 +140,15 @@ impl<'a> Rollout<'a> {
         if self.lead.is_none() && !members.iter().any(|member| member.deleted) {
             return Some(Freeze::NoLead);
         }
+        // A remnant leads only on behalf of a deleted Release, which has already succeeded those before it.
+        let newest = self.lead.and_then(|lead| {
+            members[lead]
+                .release
+                .map(|_| &members[lead])
+                .or_else(|| members.iter().rfind(|member| member.deleted))
+        });
         if let Some(remnant) =
-            self.lead.and_then(|lead| self.lineage.remnant_ahead_of(Some(members[lead].generation)))
+            newest.and_then(|newest| self.lineage.remnant_ahead_of(Some(newest.generation)))
         {
             return Some(Freeze::RemnantAhead(remnant.name.to_owned()));
         }

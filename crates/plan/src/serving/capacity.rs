@@ -32,21 +32,19 @@ pub(super) fn plan(
         let mut scale = None;
         if let Some((deployment, replicas)) = group.deployment().zip(group.desired) {
             let stamp = version(&**target);
-            let is_due = if group.shrinks() {
-                match drained_at(workloads, group, drain, plan) {
-                    Some(end) if end > now => {
-                        plan.wake_at = Some(plan.wake_at.map_or(end, |other| other.min(end)));
-                        false
-                    }
-                    end => end.is_some(),
-                }
-            } else {
-                // Stamped even if the count stands, so that a late scale for an older target fails.
-                deployment.replicas != replicas || deployment.stamp.as_ref() != Some(&stamp)
-            };
-            scale = is_due.then(|| Scale { deployment: deployment.clone(), replicas, stamp });
+            let end = group.shrinks().then(|| drained_at(workloads, group, drain, plan)).flatten();
+            plan.wake_at = plan.wake_at.into_iter().chain(end.filter(|end| *end > now)).min();
+            let is_draining = group.shrinks() && end.is_none_or(|end| end > now);
+            // Stamped even if the count stands, so that a late scale for an older target fails.
+            let needs_stamp = deployment.stamp.as_ref() != Some(&stamp) && !(is_draining && replicas == 0);
+            let replicas = if is_draining { deployment.replicas } else { replicas };
+            scale = (needs_stamp || deployment.replicas != replicas).then(|| Scale {
+                deployment: deployment.clone(),
+                replicas,
+                stamp,
+            });
         }
-        let fault = workloads.snapshot.scaling_faults.get(group.release);
+        let fault = workloads.snapshot.scaling_faults.get(group.release).filter(|_| scale.is_some());
         let has_reported = target.status.as_ref().is_some_and(|status| status.proven_replicas.is_some());
         if scale.is_none() || fault.is_some() || !has_reported {
             plan.capacity_statuses.extend(status(group, scale.is_some(), fault, now));

@@ -156,3 +156,14 @@ fn replicas_round_up_exactly() {
         assert_eq!(replicas(total, percent), expected, "{percent}% of {total}");
     }
 }
+
+#[test]
+fn a_fault_is_reported_only_while_its_write_is_still_due() {
+    for (sides, is_reported) in
+        [([(100, 100, "si"), (0, 0, "")], true), ([(50, 50, "ss"), (50, 50, "ss")], false)]
+    {
+        let snapshot = Snapshot { traffic_fault: Some("no answer".into()), ..snapshot(sides) };
+        let status = plan(&snapshot, &DrainClock::new(), DRAIN, NOW).traffic_statuses.remove(0);
+        assert_eq!(crate::fixtures::texts(status.object().conditions()).contains("no answer"), is_reported);
+    }
+}

@@ -16,13 +16,17 @@ pub(super) fn plan(workloads: &Workloads, now: Timestamp, plan: &mut Plan) {
     let split = Split::of(workloads);
     let wait = split.relabel(plan).err();
     let is_writing = !plan.pods.is_empty() || !plan.services.is_empty();
-    // Each write brings on another plan, and the last of those reports.
-    if !is_writing || workloads.snapshot.traffic_fault.is_some() {
+    // Each write brings on another plan, and the last of those reports. A fault ends with the need to write.
+    let fault = workloads.snapshot.traffic_fault.as_deref().filter(|_| is_writing);
+    let wait = fault
+        .map(|fault| (reason::INTERNAL_ERROR, fault))
+        .or(wait.as_deref().map(|wait| (reason::IN_PROGRESS, wait)));
+    if !is_writing || fault.is_some() {
         let statuses = workloads
             .groups
             .iter()
             .zip(&split.chosen)
-            .filter_map(|(group, chosen)| split.status(group, chosen, wait.as_deref(), now));
+            .filter_map(|(group, chosen)| split.status(group, chosen, wait, now));
         plan.traffic_statuses.extend(statuses);
     }
 }
@@ -234,7 +238,7 @@ impl<'a> Split<'a> {
         &self,
         group: &Group,
         chosen: &[&Arc<Pod>],
-        wait: Option<&str>,
+        wait: Option<(&str, &str)>,
         now: Timestamp,
     ) -> Option<Write<slipway_api::TrafficTarget>> {
         let target = group.traffic?;
@@ -258,10 +262,8 @@ impl<'a> Split<'a> {
             operational = Condition::new(kind::OPERATIONAL, false).because(reason::INTERNAL_ERROR, message);
             serving = 0;
             Condition::new(kind::READY, Truth::Unknown)
-        } else if let Some(fault) = &workloads.snapshot.traffic_fault {
-            unready(reason::INTERNAL_ERROR, fault)
-        } else if let Some(wait) = wait {
-            unready(reason::IN_PROGRESS, wait)
+        } else if let Some((reason, message)) = wait {
+            unready(reason, message)
         } else if group.weight() == 0 && selected > 0 {
             unready(reason::IN_PROGRESS, "its pods serve until the Application's weights are final")
         } else if ready < chosen.len() {
