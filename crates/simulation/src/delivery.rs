@@ -71,16 +71,17 @@ impl World {
         if call.creates() && !has_keeper {
             return Ok(());
         }
-        if matches!(&call, Call::Release(Write::Create(late)) if self.management.releases.find(|release| release.name() == late.name()).is_none())
-        {
-            self.judge.before_late_release();
-        }
+        let makes_a_release = matches!(&call, Call::Release(Write::Create(late)) if self.management.releases.find(|release| release.name() == late.name()).is_none());
+        // It, and the Release that then has to follow it.
+        self.judge.releases_due += 2 * usize::from(makes_a_release);
         if self.land(&call, &batch, "late")? == Written::Conflict {
             self.log.count("fault: a late write is fenced off");
             skip_after_failure(&mut batch, &call);
         } else {
             self.log.count("fault: a late write lands");
-            self.judge.is_untouched &= !(call.creates() && batch.worker.program() == 0);
+            if call.creates() && batch.worker.program() == 0 {
+                self.judge.after_late_creation();
+            }
         }
         self.late.extend((!batch.calls.is_empty()).then_some(batch));
         Ok(())

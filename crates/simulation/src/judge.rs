@@ -35,9 +35,9 @@ pub fn broken<T>(guarantee: &'static str, message: impl Into<String>) -> Verdict
 pub struct Judge {
     windows: [Window; 3],
     traces: [Trace; 3],
-    /// Within the window no user has asked for a change, and no late write has made a target.
-    pub is_untouched: bool,
-    /// The management cluster was lost in the middle of a move, and what was asked for with it.
+    /// No user has asked for a change within the window.
+    is_untouched: bool,
+    /// The programs may act on what no present spec says, as when a move is cut short by a rebuild.
     has_lost_intent: bool,
     /// Releases that have been complete, and so are bounded by no step.
     proven: BTreeSet<String>,
@@ -45,7 +45,7 @@ pub struct Judge {
     pursued: Option<(String, i32)>,
     met: [bool; 3],
     /// How many Releases may yet be made.
-    releases_due: usize,
+    pub releases_due: usize,
     /// Something was lost that alone said where to clean up.
     pub may_have_orphans: bool,
 }
@@ -99,9 +99,9 @@ impl Judge {
         self.read_specs(management, clusters);
     }
 
-    /// A creation cannot be fenced, so a late one may bring back a Release that a new one then has to follow.
-    pub fn before_late_release(&mut self) {
-        self.releases_due += 2;
+    /// A creation cannot be fenced, so a late one may bring back what no spec asks for any more.
+    pub fn after_late_creation(&mut self) {
+        (self.has_lost_intent, self.is_untouched) = (true, false);
     }
 
     /// The programs have nothing to do. If the fleet stands at its step, a new window begins.
@@ -136,12 +136,12 @@ impl Judge {
         let window = &mut self.windows[index];
         window.most_pods = window.most_pods.max(cluster.pods.all().len());
         let Some(intent) = window.intents.last().filter(|_| !self.met[index]) else { return };
-        self.met[index] = intent.contender.as_ref().is_none_or(|due| {
-            let serves = window.has_pod_faults
-                || due.weight == 0
-                || count_of(&self.traces[index].serving, &due.release) > 0;
-            serves && count_of(&cluster.pods.all(), &due.release) == due.pods
-        });
+        // Evidence that was true may be overtaken by a failure on its way.
+        self.met[index] = window.has_pod_faults
+            || intent.contender.as_ref().is_none_or(|due| {
+                let serves = due.weight == 0 || count_of(&self.traces[index].serving, &due.release) > 0;
+                serves && count_of(&cluster.pods.all(), &due.release) == due.pods
+            });
     }
 
     pub fn after_pod_fault(&mut self, index: usize, cluster: &Cluster, now: Timestamp) {
