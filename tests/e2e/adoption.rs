@@ -1,5 +1,6 @@
 //! Slipway starts over what Shipper left. The layouts are built from Shipper's documented contract.
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::Resource;
 
 use crate::harness::*;
@@ -183,6 +184,57 @@ async fn adopts(s: &Scenario<'_>, shipper: Shipper, left: &[Left; 2]) -> Result<
     s.stands_in(EU, &[(&names[1], 2, 2), (&next, 2, 2)]).await?;
     s.go_to(&next, 2).await?;
     s.stands_in(EU, &[(&next, 4, 4)]).await.map(drop)
+}
+
+#[test]
+fn a_release_that_no_longer_renders_is_removed_and_its_claim_stays() -> Result<()> {
+    shared("unrendered", async |s| {
+        let labels = json!({label::APP: "hello", label::RELEASE: "old", label::OWNED_BY: "old"});
+        let spec = json!({"chart": {"name": "withdrawn", "version": "1.0.0", "repoUrl": s.fleet.charts.url}, "canOverride": false});
+        let owners = create(
+            s,
+            "eu-1",
+            API_VERSION,
+            "InstallationTarget",
+            json!({"name": "old", "labels": labels}),
+            spec,
+        )
+        .await?;
+        let metadata = json!({"name": "old", "labels": labels, "ownerReferences": owners});
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        create(s, "eu-1", "v1", "PersistentVolumeClaim", metadata.clone(), claim).await?;
+        let pod =
+            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "v1"}]}});
+        create(
+            s,
+            "eu-1",
+            "apps/v1",
+            "Deployment",
+            metadata,
+            json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": pod}),
+        )
+        .await?;
+        create(
+            s,
+            "eu-1",
+            API_VERSION,
+            "CapacityTarget",
+            json!({"name": "old", "labels": labels}),
+            json!({"percent": 0}),
+        )
+        .await?;
+        until("the agent has seen the Deployment", || async {
+            s.api::<CapacityTarget>(EU).get("old").await?.is_ready().then_some(()).context("not yet")
+        })
+        .await?;
+
+        merge(&s.api::<InstallationTarget>(EU), "old", json!({"spec": {"uninstall": true}})).await?;
+        s.gone(&s.api::<InstallationTarget>(EU), "old").await?;
+        assert!(s.names::<Deployment>(EU).await?.is_empty());
+        let claim = s.api::<PersistentVolumeClaim>(EU).get("old").await?;
+        assert_eq!((claim.is_terminating(), claim.metadata.owner_references), (false, None));
+        Ok(())
+    })
 }
 
 #[test]

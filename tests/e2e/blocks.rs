@@ -32,6 +32,7 @@ fn a_block_denies_by_name_and_status_stays_live() -> Result<()> {
     shared("blocked", async |s| {
         let (v1, v2) = s.at_half().await?;
         block(s, "freeze").await?;
+        refusal(s.set_step(&v2, 0).await).context("a new block holds at once")?;
         s.release_says(&v2, &["Blocked True RolloutsBlocked", "blocked/freeze"]).await?;
         s.application_says(&["Blocked True RolloutsBlocked", "blocked/freeze"]).await?;
         let other = Handle { name: "other".into(), ..Handle::clone(s) };
@@ -92,6 +93,21 @@ fn an_override_passes_is_inherited_once_and_goes_with_its_block() -> Result<()> 
         assert_eq!(s.releases.get(&v1).await?.annotation(annotation::BLOCK_OVERRIDE), None);
         s.has_events(&s.management(), &["RolloutBlockOverridden"]).await?;
 
+        let mut second = Application::new(
+            "another",
+            ApplicationSpec { template: s.template_in("nowhere", "v1"), ..ApplicationSpec::default() },
+        );
+        second.annotate(annotation::BLOCK_OVERRIDE, "override/a,override/b");
+        s.applications.create(&PostParams::default(), &second).await?;
+        let other = s.neighbour(&s.ns, "another").current_release().await?;
+        overrides_become(
+            s,
+            "a",
+            "override/another,override/hello",
+            &format!("override/{other},override/{v2}"),
+        )
+        .await?;
+        delete(&s.applications, "another").await?;
         merge(&s.applications, "hello", overriding("")).await?;
         overrides_become(s, "a", "", &format!("override/{v2}")).await?;
         delete(&s.management::<RolloutBlock>(), "a").await?;

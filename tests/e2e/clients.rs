@@ -3,6 +3,7 @@
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{WatchEvent, WatchParams};
 use slipway_sandbox::Prometheus;
+use slipway_sandbox::observer::revision;
 
 use crate::harness::*;
 
@@ -27,6 +28,7 @@ fn whole_object_writes_change_nothing_and_lose_nothing() -> Result<()> {
         release["status"] =
             json!({"conditions": null, "strategy": {"state": {"waitingForCommand": ""}, "conditions": null}});
         let mut capacity = json!(s.api::<CapacityTarget>(EU).get(&v1).await?);
+        capacity["spec"]["totalReplicaCount"] = 0.into();
         capacity["status"] = json!({"sadPods": [{"name": "a", "condition": {}, "containers": null, "initContainers": null}], "clusters": [{"name": "eu-1"}]});
         for (context, object) in [("management", application), ("management", release), ("eu-1", capacity)] {
             s.kubectl(context, "replace --validate=false -f -", &object).await?;
@@ -48,6 +50,10 @@ fn whole_object_writes_change_nothing_and_lose_nothing() -> Result<()> {
                 .context("not yet")
         };
         assert_eq!(until("the Application is observed", is_observed).await?.history, [v1.as_str()]);
+        let is_answered = || async {
+            s.api::<CapacityTarget>(EU).get(&v1).await?.is_ready().then_some(()).context("not yet")
+        };
+        until("the agent has answered", is_answered).await?;
         assert!(s.achieved(&v1).await?.conditions().holds("Complete"));
         s.stands(&[(&v1, 4, 4)]).await
     })
@@ -76,6 +82,23 @@ fn an_update_right_after_complete_meets_no_conflict() -> Result<()> {
             s.releases.replace(&name, &PostParams::default(), &release).await?;
         }
         Ok(())
+    })
+}
+
+#[test]
+fn a_name_in_the_history_can_be_fetched() -> Result<()> {
+    shared("fetchable", async |s| {
+        let from = s.apply(&s.template("v1")).await?.metadata.resource_version.unwrap();
+        let mut events = s.applications.watch(&WatchParams::default(), &from).await?.boxed();
+        loop {
+            if let WatchEvent::Modified(application) = events.try_next().await?.context("the watch ended")?
+                && let Some(name) = application.status.as_ref().and_then(|status| status.history.first())
+            {
+                let first_version = &s.versions_of(name).await?[0];
+                assert!(revision(first_version) < revision(&application));
+                return Ok(());
+            }
+        }
     })
 }
 

@@ -91,6 +91,9 @@ fn credentials_of_both_forms_change_without_a_restart() -> Result<()> {
             .await?;
         cluster_says(s, "eu-1", &["Reachable True"]).await?;
 
+        delete(&secrets(s), "eu-1").await?;
+        let typed = json!({"metadata": {"name": "eu-1"}, "type": "kubernetes.io/tls", "data": {"tls.crt": certificate, "tls.key": key}});
+        secrets(s).create(&PostParams::default(), &serde_json::from_value(typed)?).await?;
         join(s, "--name eu-1 --region eu --rotate", "").await?;
         assert_ne!(token(s).await?, first);
         let is_revoked = || async {

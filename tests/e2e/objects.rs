@@ -124,6 +124,19 @@ fn an_orphaned_workload_runs_on_and_is_taken_over_again() -> Result<()> {
 }
 
 #[test]
+fn an_orphaning_application_keeps_its_workload_when_its_namespace_goes() -> Result<()> {
+    shared("orphan-namespace", async |s| {
+        let v1 = s.with_v1().await?;
+        merge(&s.applications, "hello", json!({"spec": {"deletionPolicy": "Orphan"}})).await?;
+        s.kubectl("management", "delete namespace orphan-namespace --wait=false", &Value::Null).await?;
+        s.gone(&s.applications, "hello").await?;
+        s.gone(&s.releases, &v1).await?;
+        assert_eq!(s.api::<TrafficTarget>(EU).get(&v1).await?.spec.weight, 100);
+        s.stands(&[(&v1, 4, 4)]).await
+    })
+}
+
+#[test]
 fn a_helm_2_chart_with_a_long_name_and_a_release_selector_renders() -> Result<()> {
     shared("helm-two", async |s| {
         let mut files = slipway_sandbox::charts::hello();

@@ -85,6 +85,17 @@ fn a_canary_goes_forward_and_back_on_two_clusters() -> Result<()> {
             assert!(!waits_for(&superseded).contains(&"WaitingForCommand"));
         }
         let versions = s.versions_of(&v2).await?;
+        for [_, claim] in
+            versions.array_windows().filter(|[before, after]| before.achieved_step() != after.achieved_step())
+        {
+            let is_last = claim.achieved_step() == Some(2);
+            assert_eq!(
+                waits_for(claim),
+                Vec::from_iter((!is_last).then_some("WaitingForCommand")),
+                "the states came in another write"
+            );
+            assert!(!is_last || claim.conditions().holds("Complete"));
+        }
         assert!(
             versions.iter().map(|version| version.conditions().holds("Complete")).is_sorted(),
             "Complete was cleared"

@@ -101,6 +101,10 @@ pub fn shape(
     shape_service(&mut objects, &rendered_as, &labels)?;
     for object in &mut objects {
         add(object.map(&["metadata", "labels"])?, &labels);
+        // A Job that removed itself would be repaired, and so run again for ever.
+        if object.is("batch/v1", "Job") {
+            object.map(&["spec"])?.remove("ttlSecondsAfterFinished");
+        }
     }
     Ok(Manifest { objects: objects.into_iter().map(|object| Value::Object(object.body)).collect() })
 }

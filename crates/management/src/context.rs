@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, CustomResourceExt};
 use parking_lot::Mutex;
-use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, annotation};
+use slipway_api::{
+    Application, Cluster, DeletionPolicy, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, annotation,
+};
 use slipway_chart::{FetchError, Repositories};
 use slipway_plan::{ChartFailure, Snapshot};
 use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
@@ -194,6 +196,18 @@ impl Context {
         }
         if self.vetted_deletions.lock().get(key).is_some_and(|vetted| terminating.is_subset(vetted)) {
             return Ok(false);
+        }
+        // A namespace takes its objects along in any order, and a Release that goes first is no abort.
+        if snapshot
+            .application
+            .as_ref()
+            .is_some_and(|application| application.spec.deletion_policy == Some(DeletionPolicy::Orphan))
+            && Api::<Namespace>::all(self.client.clone())
+                .get_metadata(namespace_of(key))
+                .await?
+                .is_terminating()
+        {
+            return Ok(true);
         }
         let crds = Api::<CustomResourceDefinition>::all(self.client.clone());
         for name in [Application::crd_name(), Release::crd_name()] {

@@ -21,7 +21,8 @@ pub struct Snapshot {
     pub sites: BTreeMap<String, Site>,
     /// Some cluster has not answered or failed yet, so targets may still turn up.
     pub connecting: bool,
-    /// Our CRDs are being deleted. That deletes every Application, but it is no order to remove workloads.
+    /// Our CRDs are being deleted, or the namespace of an Application that orphans its workloads is.
+    /// The deletions that follow are no order to remove anything.
     pub api_removed: bool,
 }
 

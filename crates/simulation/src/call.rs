@@ -41,6 +41,7 @@ pub struct Batch {
     /// What the pass knew, for judging it.
     pub saw_a_block: bool,
     pub saw_pods_up_to: u64,
+    pub has_conflicted: bool,
 }
 
 impl Worker {

@@ -281,6 +281,7 @@ impl World {
                     calls: calls.into(),
                     saw_a_block: !self.mgmt.blocks.get().is_empty(),
                     saw_pods_up_to,
+                    has_conflicted: false,
                 });
                 if is_behind {
                     self.log.count("fault: a plan on a lagging cache");
@@ -293,15 +294,16 @@ impl World {
     fn make_next_call(&mut self, position: usize) -> Verdict {
         let mut batch = self.batches.swap_remove(position);
         let worker = batch.worker;
-        let has_conflicted = self.make_call(&mut batch)?;
+        batch.has_conflicted |= self.make_call(&mut batch)?;
         if !batch.calls.is_empty() {
             self.batches.push(batch);
+            return Ok(());
         }
         // The real programs try a conflict again after a while. Here they wait for the stalled watch.
         let is_stuck = |(program, number)| {
             program == worker.program() && self.watch(program, number).lag().is_stalled.get()
         };
-        if !(has_conflicted && self.all_watches().into_iter().any(is_stuck)) {
+        if !(batch.has_conflicted && self.all_watches().into_iter().any(is_stuck)) {
             self.wake_worker(if let Worker::Targets(_) = worker { Worker::Releases } else { worker });
         }
         Ok(())

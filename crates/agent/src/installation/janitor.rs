@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use kube::api::{DeleteParams, ListParams, ObjectMeta};
+use kube::Api;
+use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, PartialObjectMeta, Patch};
+use serde_json::Value;
 use slipway_api::{InstallationTarget, Meta, label};
 use slipway_chart::render_name;
 use slipway_plan::install::{
-    ANCHOR_SUFFIX, ObjectId, Outcome, is_legacy_owner, may_uninstall, removable, survivors,
+    ANCHOR_SUFFIX, ObjectId, Outcome, adoption, is_legacy_owner, may_uninstall, removable, survivors,
 };
 use slipway_plan::serving::Snapshot;
 use slipway_runtime::client::status_code;
-use slipway_runtime::write::delete_params;
+use slipway_runtime::write::{delete_params, patch_params};
 
 use super::render::secret_name;
 use super::{Halt, Pass};
@@ -41,8 +43,13 @@ impl Pass<'_> {
                 None => {}
             }
         }
-        for object in removable(&render_name(release), &own, needed.as_deref()) {
-            self.remove(target, object, &snapshot).await?;
+        let going = removable(&render_name(release), &own, needed.as_deref());
+        for object in own.iter().rev() {
+            if going.contains(&object) {
+                self.remove(target, object, &snapshot).await?
+            } else {
+                self.disown(object).await?
+            }
         }
         self.drop_anchor(&format!("{release}{ANCHOR_SUFFIX}")).await?;
         // It lists what there is to remove, so it goes last.
@@ -105,24 +112,41 @@ impl Pass<'_> {
         Ok(found)
     }
 
+    /// The object's API and metadata, if it exists.
+    async fn look_up(
+        &self,
+        object: &ObjectId,
+    ) -> Result<Option<(Api<DynamicObject>, PartialObjectMeta<DynamicObject>)>, Halt> {
+        let Some(kind) = self.shared.catalogue.find(object, None).await? else { return Ok(None) };
+        let api = self.tenant.api(&kind, &object.namespace);
+        match api.get_metadata_opt(&object.name).await {
+            Ok(live) => Ok(live.map(|live| (api, live))),
+            // The deployer reads before it writes, so it never installed what it may not read. Unless it
+            // has lost all its rights, and then the Secret cannot be deleted either.
+            Err(error) if status_code(&error) == Some(403) => Ok(None),
+            Err(error) => Err(Halt::by(error, format_args!("cannot read {object}"))),
+        }
+    }
+
+    /// What stays must not be collected with a target that Shipper made its owner.
+    async fn disown(&self, object: &ObjectId) -> Result<(), Halt> {
+        let Some((api, live)) = self.look_up(object).await? else { return Ok(()) };
+        let Some(patch) = adoption(&Value::Null, &live.metadata) else { return Ok(()) };
+        let patched = api.patch(&object.name, &patch_params(), &Patch::Merge(patch)).await;
+        patched.map(drop).map_err(|error| Halt::by(error, format_args!("cannot take over {object}")))
+    }
+
     async fn remove(
         &self,
         target: &InstallationTarget,
         object: &ObjectId,
         snapshot: &Snapshot,
     ) -> Result<(), Halt> {
-        let Some(kind) = self.shared.catalogue.find(object, None).await? else { return Ok(()) };
-        let api = self.tenant.api(&kind, &object.namespace);
-        let failed = |error| Halt::by(error, format_args!("cannot remove {object}"));
-        let live = match api.get_metadata_opt(&object.name).await {
-            // The deployer reads before it writes, so it never installed what it may not read. Unless it
-            // has lost all its rights, and then the Secret cannot be deleted either.
-            Err(error) if status_code(&error) == Some(403) => None,
-            outcome => outcome.map_err(failed)?,
-        };
-        let Some(mut live) = live.filter(|live| live.label(label::APP) == target.application_name()) else {
-            return Ok(());
-        };
+        let found = self
+            .look_up(object)
+            .await?
+            .filter(|(_, live)| live.label(label::APP) == target.application_name());
+        let Some((api, mut live)) = found else { return Ok(()) };
         // It goes only as it was when we saw it at zero.
         if let Some(idle) = snapshot
             .deployments
@@ -132,7 +156,9 @@ impl Pass<'_> {
             live.metadata.resource_version = Some(idle.resource_version.clone());
         }
         match api.delete(&object.name, &delete_params(&live)).await {
-            Err(error) if status_code(&error) != Some(404) => Err(failed(error)),
+            Err(error) if status_code(&error) != Some(404) => {
+                Err(Halt::by(error, format_args!("cannot remove {object}")))
+            }
             _ => Ok(()),
         }
     }

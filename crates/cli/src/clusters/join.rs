@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use slipway_api::{API_VERSION, Cluster, Meta, SYSTEM_NAMESPACE, crds};
 use slipway_runtime::client::{connect, describe, status_code};
 use slipway_runtime::flags::Connection;
-use slipway_runtime::write::{patch_params, post_params};
+use slipway_runtime::write::{delete_params, patch_params, post_params};
 
 use super::credential::Credentials;
 use super::file::{self, Entry};
@@ -130,12 +130,21 @@ async fn join(management: &Client, entry: &Entry, config: Config, flags: &Flags)
     if flags.rotate || existing.is_none() || credentials.is_revoked(&secret).await? {
         credentials.issue(&config, &mut secret).await?;
     }
-    let server = config.cluster_url.to_string();
+    // A rotation may be run through a tunnel, which is no address for `mgmt`.
+    let registered =
+        Api::<Cluster>::all(management.clone()).get_opt(&entry.name).await?.filter(|_| flags.rotate);
+    let server = registered.map_or_else(|| config.cluster_url.to_string(), |cluster| cluster.spec.api_master);
     let cluster = register(management, entry, server.trim_end_matches('/')).await?;
     secret.metadata.name = Some(entry.name.clone());
     secret.metadata.owner_references = Some(Vec::from_iter(cluster.owner_ref(&())));
     match existing {
         None => drop(secrets.create(&post_params(), &secret).await?),
+        // A Secret's type cannot change, and this one admits no token.
+        Some(old) if old.data != secret.data && old.type_.as_deref() == Some("kubernetes.io/tls") => {
+            secrets.delete(&entry.name, &delete_params(&old)).await?;
+            (secret.type_, secret.metadata.uid, secret.metadata.resource_version) = (None, None, None);
+            secrets.create(&post_params(), &secret).await?;
+        }
         Some(old) if old.data != secret.data => {
             drop(secrets.replace(&entry.name, &post_params(), &secret).await?)
         }

@@ -99,14 +99,10 @@ impl Reviewer {
             (Some(Err(_)), _) | (None, None) => return Ok(()),
             (_, Some(Err(error))) => return Err(format!("this {} cannot be read: {error}", K::kind(&()))),
         };
-        let Err(denial) = admission::review(&request, &self.context.blocks_covering(object.ns())) else {
-            return Ok(());
-        };
-        // A block may have been made or deleted a moment ago.
-        match self.live_blocks(object.ns()).await {
-            Ok(blocks) => admission::review(&request, &blocks),
-            Err(_) => Err(denial),
-        }
+        // A block may have been made or deleted a moment ago, so the cache is only the fallback.
+        let blocks =
+            self.live_blocks(object.ns()).await.unwrap_or_else(|_| self.context.blocks_covering(object.ns()));
+        admission::review(&request, &blocks)
     }
 
     fn has_lost_its_owner(&self, object: &impl Meta) -> bool {

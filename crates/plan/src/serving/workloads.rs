@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slipway_api::{CapacityTarget, Meta, TrafficTarget, label};
+use slipway_api::{CapacityTarget, Meta, TrafficTarget, annotation, label};
 use xxhash_rust::xxh64::xxh64;
 
 use super::{Deployment, Pod, PodStage, Service, Snapshot, replicas};
@@ -124,10 +124,13 @@ impl<'a> Group<'a> {
 
     /// What 100% means.
     pub fn total(&self) -> Option<i32> {
-        self.capacity?
+        let target = self.capacity?;
+        // `mgmt` leaves it out, and a typed client that writes the target back turns that into 0.
+        let given = target
             .spec
             .total_replica_count
-            .or(self.deployment().and_then(|deployment| deployment.chart_replicas))
+            .filter(|total| *total > 0 || target.annotation(annotation::TARGET_RECORD).is_none());
+        given.or(self.deployment().and_then(|deployment| deployment.chart_replicas))
     }
 
     pub fn weight(&self) -> i32 {
