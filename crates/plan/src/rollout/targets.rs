@@ -134,6 +134,10 @@ impl Writer<'_> {
         if let Some(found) = found.as_ref().filter(|_| !self.rollout.needs_fence(self.seat)) {
             record.plan.clone_from(&found.plan);
         }
+        // With no lead, the goal is only a reading of the targets, and one of them may be lost.
+        if let Some(found) = found.as_ref().filter(|_| self.rollout.lead.is_none()) {
+            (record.percent, record.weight) = (found.percent, found.weight);
+        }
         if level.is_none() && found.as_ref() == Some(&record) {
             return None;
         }
