@@ -46,32 +46,37 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub fn installation(&self, can_override: bool, is_empty: bool) -> Option<TargetWrite> {
         let Seat { member, targets, leaving, .. } = self.seat;
+        let give_chart = |spec: &mut InstallationTargetSpec| {
+            if let Some(release) = member.release.filter(|_| spec.chart.name.is_empty()) {
+                let environment = &release.spec.environment;
+                (spec.chart, spec.values) = (environment.chart.clone(), environment.values.clone());
+                spec.chart_digest = release.annotation(annotation::CHART_DIGEST).map(Into::into);
+            }
+        };
         let write = match &targets.installation {
             Some(target) => {
                 let uninstall = is_empty || (*leaving && target.spec.uninstall);
-                if (target.spec.can_override, target.spec.uninstall) == (can_override, uninstall) {
+                let lacks_its_chart = target.spec.chart.name.is_empty() && member.release.is_some();
+                if (target.spec.can_override, target.spec.uninstall) == (can_override, uninstall)
+                    && !lacks_its_chart
+                {
                     return None;
                 }
                 Write::update(target, |target| {
-                    (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall)
+                    (target.spec.can_override, target.spec.uninstall) = (can_override, uninstall);
+                    give_chart(&mut target.spec);
                 })?
             }
             // Nothing is installed only to be removed.
             None if !is_empty && *leaving => return None,
             // A remnant's chart is not known, but the agent still has what it rendered.
             None => {
-                let environment = member.release.map(|release| &release.spec.environment);
-                let spec = InstallationTargetSpec {
-                    chart: environment.map(|environment| environment.chart.clone()).unwrap_or_default(),
-                    chart_digest: member
-                        .release
-                        .and_then(|release| release.annotation(annotation::CHART_DIGEST))
-                        .map(Into::into),
-                    values: environment.and_then(|environment| environment.values.clone()),
+                let mut spec = InstallationTargetSpec {
                     can_override,
                     uninstall: is_empty,
-                    clusters: None,
+                    ..InstallationTargetSpec::default()
                 };
+                give_chart(&mut spec);
                 self.create(InstallationTarget::new(member.name, spec))
             }
         };

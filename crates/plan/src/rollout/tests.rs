@@ -191,6 +191,11 @@ fn a_remnants_lost_targets_are_made_again_and_not_confirmed() {
     bench.run();
     let targets = bench.site("eu").targets.values().next().unwrap();
     assert!(targets.installation.is_some() && targets.traffic.as_ref().unwrap().spec.provisional);
+
+    bench.snapshot.connecting = false;
+    bench.run();
+    let installation = bench.site("eu").targets.values().next().unwrap().installation.clone().unwrap();
+    assert_eq!(installation.spec.chart.name, "shop", "the Release that takes over supplies the chart");
 }
 
 /// `v1` stopped at half, and no Release has ever completed.
