@@ -123,6 +123,8 @@ impl Context {
             .iter()
             .any(|target| target.spec.uninstall || target.inventory().is_some())
             || self.deployments.peek(key).iter().any(|deployment| deployment.autoscaling.is_some())
+            // A Service's ports follow the Releases that run.
+            || self.installations.peek(key).len() > 1
     }
 
     pub fn runs(&self, controller: &str) -> bool {

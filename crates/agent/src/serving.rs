@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use slipway_api::{Meta, annotation, label};
 use slipway_plan::pacing::is_turning_back;
 use slipway_plan::serving::{
-    self, DrainClock, LOWEST_DELETION_COST, Plan, PodWrite, Scale, ServiceWrite, Snapshot,
+    self, Clock, LOWEST_DELETION_COST, Plan, PodWrite, Scale, ServiceWrite, Snapshot,
 };
 use slipway_runtime::cache::namespace_of;
 use slipway_runtime::now;
@@ -27,7 +27,7 @@ const POD_WRITES_AT_ONCE: usize = 8;
 /// What one pass leaves for the next. A restart loses it, and no harm comes of that.
 #[derive(Clone, Default, PartialEq)]
 struct Memory {
-    clock: DrainClock,
+    clock: Clock,
     scaling_faults: BTreeMap<String, String>,
     traffic_fault: Option<String>,
 }
@@ -188,10 +188,14 @@ fn service_patch(ServiceWrite { service, selector, stamp }: &ServiceWrite) -> Va
     json!({"metadata": metadata, "spec": {"selector": selector}})
 }
 
-fn scale_patch(Scale { deployment, replicas, stamp, total }: &Scale) -> Value {
+fn scale_patch(Scale { deployment, replicas, stamp, total, retried_at }: &Scale) -> Value {
     let mut metadata = json!({"resourceVersion": deployment.resource_version, "annotations": {annotation::SCALED_FOR: stamp}});
     if let Some(total) = total {
         metadata["annotations"][annotation::TOTAL] = total.to_string().into();
+    }
+    // Kubernetes copies it to the ReplicaSet, and that change is the prompt.
+    if let Some(time) = retried_at {
+        metadata["annotations"][annotation::RETRIED_AT] = format!("{time:.0}").into();
     }
     json!({"metadata": metadata, "spec": {"replicas": replicas}})
 }

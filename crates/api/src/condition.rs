@@ -20,10 +20,12 @@ pub mod kind {
     pub const MEMBERS_MOVED: &str = "MembersMoved";
     pub const OPERATIONAL: &str = "Operational";
     pub const OVERRIDES_MATCH: &str = "OverridesMatch";
+    pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
     pub const REACHABLE: &str = "Reachable";
     pub const READY: &str = "Ready";
     pub const RELEASE_SYNCED: &str = "ReleaseSynced";
     pub const RELOCATING: &str = "Relocating";
+    pub const ROLLBACK_HOOKS_DONE: &str = "RollbackHooksDone";
     pub const ROLLING_OUT: &str = "RollingOut";
     pub const SCHEDULED: &str = "Scheduled";
     pub const STALLED: &str = "Stalled";
@@ -46,6 +48,7 @@ pub mod reason {
     pub const INTERNAL_ERROR: &str = "InternalError";
     pub const PODS_NOT_IN_ENDPOINTS: &str = "PodsNotInEndpoints";
     pub const PODS_NOT_READY: &str = "PodsNotReady";
+    pub const ROLLBACK_HOOK_RUNNING: &str = "RollbackHookRunning";
     pub const UNINSTALLED: &str = "Uninstalled";
 }
 

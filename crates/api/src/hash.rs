@@ -136,8 +136,9 @@ mod tests {
 
     #[test]
     fn each_added_field_makes_another_environment() {
-        let edits: [fn(&mut Environment); 14] = [
-            |it| it.traffic = Some(Traffic { drain: Some("1s".into()), http_route: None }),
+        let edits: [fn(&mut Environment); 15] = [
+            |it| it.traffic = Some(Traffic { drain: Some("1s".into()), ..Traffic::default() }),
+            |it| it.traffic = Some(Traffic { overlap: Some("1s".into()), ..Traffic::default() }),
             |it| it.strategy.on_failure = Some(crate::OnFailure::Abort),
             |it| it.strategy.steps[0].clusters = Some(Default::default()),
             |it| it.strategy.steps[0].checks.push(Default::default()),

@@ -37,6 +37,9 @@ pub mod annotation {
     /// UIDs of the Releases whose deletion the living Application has accepted.
     pub const ACCEPTED_DELETIONS: &str = "shipper.booking.com/app.acceptedDeletions";
 
+    /// Written together with the template, whose Release is then a rollback.
+    pub const ROLLBACK_REQUEST: &str = "shipper.booking.com/app.rollback";
+
     pub const GENERATION: &str = "shipper.booking.com/release.generation";
     pub const ITERATION: &str = "shipper.booking.com/release.template.iteration";
     pub const CLUSTERS: &str = "shipper.booking.com/release.clusters";
@@ -55,6 +58,13 @@ pub mod annotation {
     /// The revision of the targets that this Release took over after a rebuild or a restore.
     pub const RESUMED: &str = "shipper.booking.com/release.resumed";
 
+    /// The rollback that made this Release.
+    pub const ROLLBACK: &str = "shipper.booking.com/release.rollback";
+    /// The held rollback that has withdrawn this Release.
+    pub const HOLD: &str = "shipper.booking.com/release.hold";
+    /// On an InstallationTarget: the rollback whose hooks are due.
+    pub const TARGET_ROLLBACK: &str = "shipper.booking.com/target.rollback";
+
     pub const BLOCK_OVERRIDE: &str = "shipper.booking.com/rollout-block.override";
     pub const TARGET_RECORD: &str = "shipper.booking.com/target.record";
     pub const INSECURE_TLS: &str = "shipper.booking.com/cluster-secret.insecure-tls-skip-verify";
@@ -63,6 +73,8 @@ pub mod annotation {
     pub const CHART_REPLICAS: &str = "shipper.booking.com/chart.replicas";
     /// On a Deployment: the version of the CapacityTarget that it was last scaled for.
     pub const SCALED_FOR: &str = "shipper.booking.com/capacity.scaledFor";
+    /// On a Deployment: when its ReplicaSet was last prompted to try again for room under a quota.
+    pub const RETRIED_AT: &str = "shipper.booking.com/capacity.retriedAt";
     /// On an Application: `"true"` allows changes that leave the data of stateful members behind.
     pub const LEAVE_DATA: &str = "shipper.booking.com/leave-data";
     /// On a Release: it has StatefulSets with claims.
@@ -87,6 +99,8 @@ pub mod annotation {
     pub const SELECTOR: &str = "shipper.booking.com/traffic.selector";
     /// On such a Service: present if other pods of the chart call it.
     pub const CALLED: &str = "shipper.booking.com/traffic.calledByChart";
+    /// On a Service: the other Releases whose ports it keeps.
+    pub const KEEPS_PORTS_OF: &str = "shipper.booking.com/traffic.keepsPortsOf";
     /// On an HTTPRoute while it is split: the Services that stand in for the chart's.
     pub const ROUTED: &str = "shipper.booking.com/traffic.routed";
     /// On a Release's own Service: the Service that it is a branch of, and the route that it was made for.

@@ -106,6 +106,10 @@ pub struct Traffic {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = crate::schema::DURATION))]
     pub drain: Option<String>,
+    /// How long new pods, or a route's new weights, are in use before old pods stop serving. Default: the drain time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = crate::schema::DURATION))]
+    pub overlap: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

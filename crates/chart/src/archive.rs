@@ -24,7 +24,7 @@ pub fn digest(bytes: &[u8]) -> String {
 
 impl Archive {
     /// The error completes "the chart's archive …".
-    pub(crate) fn check(bytes: Vec<u8>) -> Result<Self, String> {
+    pub fn check(bytes: Vec<u8>) -> Result<Self, String> {
         let mut room = MAX_UNPACKED_BYTES;
         let mentions_lookup = inspect(&bytes, 0, &mut room)?;
         Ok(Self { digest: digest(&bytes), bytes, mentions_lookup })

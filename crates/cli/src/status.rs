@@ -147,6 +147,7 @@ pub fn one(summary: &Summary) -> String {
         text += &format!("\nWhy:   {}\n", plain(&placed(cause)));
         text.extend((!cause.next.is_empty()).then(|| format!("Next:  {}\n", plain(&cause.next))));
     }
+    text.extend(summary.notes.iter().map(|note| format!("\nNote:  {}\n", plain(note))));
     text
 }
 

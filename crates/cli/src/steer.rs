@@ -1,10 +1,12 @@
 //! `promote`, `abort`, `retry`, `rollback` and `restart`
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use slipway_api::{Meta, Release};
+use slipway_api::{Application, Meta, Release};
+use slipway_plan::rollback::Rollback;
 use slipway_plan::steering::{self, To};
 use slipway_plan::summary::Subject;
 use slipway_runtime::flags::Connection;
@@ -37,12 +39,15 @@ pub struct AbortFlags {
 pub struct RollbackFlags {
     #[command(flatten)]
     target: Target,
-    /// [default: the newest complete one that is not the template's]
+    /// [default: the newest complete one with another template]
     #[arg(long, value_name = "RELEASE")]
     to: Option<String>,
     /// Start at step 0, and not at the last
     #[arg(long)]
     stepwise: bool,
+    /// Leave the template alone, so that a Git tool finds nothing to undo. It lasts until that changes, or `retry`
+    #[arg(long, conflicts_with = "stepwise")]
+    hold: bool,
     #[command(flatten)]
     consent: Consent,
 }
@@ -83,7 +88,11 @@ pub fn as_seen<'a>(subject: &'a Subject, release: &str) -> Result<&'a Subject, S
 
 pub async fn retry(connection: &Connection, target: &Target) -> Result<()> {
     let hub = Hub::open(connection, &target.scope).await?;
-    say(&headed(&hub.steer(&target.application, |subject| steering::retry(subject, now())).await?))
+    let release = hub.steer(&target.application, |subject| steering::retry(subject, now())).await?;
+    say(&match Rollback::holding(&release) {
+        Some(_) => format!("{} rolls out again, from step 0", target.application),
+        None => headed(&release),
+    })
 }
 
 pub async fn restart(connection: &Connection, target: &Target) -> Result<()> {
@@ -94,38 +103,58 @@ pub async fn restart(connection: &Connection, target: &Target) -> Result<()> {
 
 pub async fn rollback(
     connection: &Connection,
-    RollbackFlags { target, to, stepwise, consent }: &RollbackFlags,
+    RollbackFlags { target, to, stepwise, hold, consent }: &RollbackFlags,
 ) -> Result<()> {
-    let hub = Hub::open(connection, &target.scope).await?;
-    let subject = hub.subject(&target.application).await?;
-    steering::rollback(&subject, to.as_deref()).map_err(anyhow::Error::msg)?;
-    let to = to.as_deref().or(subject.fallback().map(|it| it.name())).unwrap_or_default();
-    consent.ask(&format!(
-        "Give {} the template of Release {to}{}?",
-        target.application,
-        if *stepwise { "" } else { ", in one step" }
-    ))?;
-    say(&roll_back(&hub, &target.application, to, *stepwise).await?)
+    let (hub, name) = (Hub::open(connection, &target.scope).await?, &target.application);
+    let (subject, to) = (hub.subject(name).await?, to.as_deref());
+    let order = match hold {
+        true => steering::hold(&subject, to, now()).map(|it| Rollback::holding(it.object())),
+        false => {
+            steering::rollback(&subject, to, *stepwise, now()).map(|it| Rollback::requested_on(it.object()))
+        }
+    };
+    let to = order.map_err(anyhow::Error::msg)?.unwrap_or_default().to;
+    if *hold {
+        consent.ask(&format!("Return every cluster to Release {to}, and hold {name} there?"))?;
+        hub.steer(name, |subject| steering::hold(subject, Some(&to), now())).await?;
+        return say(&format!(
+            "{name} returns to {to}, and stays there until its template changes or `retry`"
+        ));
+    }
+    let pace = if *stepwise { "from step 0" } else { "in one step" };
+    consent.ask(&format!("Give {name} the template of Release {to}, {pace}?"))?;
+    let written = hub.steer(name, |subject| steering::rollback(subject, Some(&to), *stepwise, now())).await?;
+    let release = release_of(&hub, &written).await?;
+    if *stepwise || release.name() == to {
+        return say(&format!(
+            "{name} rolls back to {to}{}",
+            if release.name() == to { "" } else { ", from step 0" }
+        ));
+    }
+    if release.spec.target_step == release.spec.environment.strategy.last_index() {
+        return say(&headed(&release));
+    }
+    // A `mgmt` that has yet to be upgraded makes it at step 0.
+    let promote = |subject: &Subject| steering::promote(as_seen(subject, release.name())?, To::Last);
+    say(&headed(&hub.steer(name, promote).await?))
 }
 
-pub async fn roll_back(hub: &Hub, name: &str, to: &str, is_stepwise: bool) -> Result<String> {
-    let template = hub.steer(name, |subject| steering::rollback(subject, Some(to))).await?.spec.template;
+/// Waits for the Release of the template that was written.
+async fn release_of(hub: &Hub, written: &Application) -> Result<Arc<Release>> {
     let started = Instant::now();
-    while hub.subject(name).await?.current().is_none() {
+    loop {
+        let subject = hub.subject(written.name()).await?;
+        ensure!(
+            subject.application.spec.template.same_as(&written.spec.template),
+            "someone has changed the template meanwhile; if that was a Git tool, use `rollback --hold`"
+        );
+        if let Some(release) = subject.current() {
+            return Ok(release.clone());
+        }
         ensure!(
             started.elapsed() < DEADLINE,
-            "the template is put back, but has no Release yet; see `status`, and then `promote`"
+            "the rollback is stored, and has no Release yet; `status` says why"
         );
         tokio::time::sleep(PACE).await;
-    }
-
-    let decide = |subject: &Subject| match subject.application.spec.template.same_as(&template) {
-        true => steering::promote(subject, To::Last),
-        false => Err("someone has changed the template meanwhile; see `status`".into()),
-    };
-    if is_stepwise {
-        Ok(format!("{name} rolls back to {to}, from step 0"))
-    } else {
-        Ok(headed(&hub.steer(name, decide).await?))
     }
 }

@@ -1,7 +1,6 @@
 //! The application controller: makes, aborts and trims Releases.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use slipway_api::{Application, Write};
@@ -11,21 +10,25 @@ use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
 
-use crate::context::{Context, chart_failure};
-
-/// Nothing tells us when a repository gains a chart or a refusal ends, so we ask again.
-pub const ASK_AGAIN: Duration = Duration::from_secs(3);
+use crate::context::Context;
+use crate::questions::ASK_AGAIN;
 
 pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<()> {
-    let mut answers = Answers::default();
+    let (mut answers, queue) = (Answers::default(), &context.queues.applications);
     'planning: loop {
         let snapshot = context.snapshot(&key).await?;
         let plan = history::plan(&snapshot, &answers, now());
         if let Some(chart) = plan.resolve {
-            let resolve = async { context.repositories(&snapshot, &chart).await?.resolve(&chart).await };
-            let version = slot.idle(resolve).await.map_err(chart_failure);
-            answers.versions.insert(chart, version);
-            continue;
+            let (shared, application, asked) = (context.clone(), snapshot.application, chart.clone());
+            let resolve = async move {
+                shared.repositories(application.as_deref(), &asked).await?.resolve(&asked).await
+            };
+            if let Some(version) = context.versions.ask((queue, &key, &mut slot), &chart, resolve).await {
+                answers.versions.insert(chart, version);
+                continue;
+            }
+        } else if answers.versions.is_empty() {
+            context.versions.withdraw(&key);
         }
         for write in &plan.releases {
             match (write, apply(&context.client, &context.releases, write).await) {
@@ -39,8 +42,8 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
         if let Some(write) = &plan.application {
             carry_out(&context, write).await?;
         }
-        if answers.creation_failure.is_some() || answers.versions.values().any(Result::is_err) {
-            context.queues.applications.add_after(&key, ASK_AGAIN);
+        if answers.creation_failure.is_some() {
+            queue.add_after(&key, ASK_AGAIN);
         }
         return Ok(());
     }

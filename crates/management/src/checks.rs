@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use slipway_plan::checks::{self, Measurement, Query, Ticket};
+use slipway_plan::checks::{self, Answer, Measurement, Query, Ticket};
 use slipway_runtime::now;
 use url::form_urlencoded;
 
@@ -44,17 +44,17 @@ pub fn ask(context: &Arc<Context>, key: &str, Query { ticket, text }: Query) {
     own.push(Asked { ticket: ticket.clone(), answer: None });
     let (context, key) = (context.clone(), key.to_owned());
     tokio::spawn(async move {
-        let values = run(&context, &ticket.cluster, &text).await;
+        let answer = run(&context, &ticket.cluster, &text).await;
         if let Some(asked) =
             context.answers.0.lock().get_mut(&key).into_iter().flatten().find(|it| it.ticket == ticket)
         {
-            asked.answer = Some(Measurement { ticket, time: now(), values });
+            asked.answer = Some(Measurement { ticket, time: now(), answer });
         }
         context.queues.releases.add(&key);
     });
 }
 
-async fn run(context: &Context, cluster: &str, query: &str) -> Result<Vec<f64>, String> {
+async fn run(context: &Context, cluster: &str, query: &str) -> Result<Answer, String> {
     let access = context.clusters.peek(cluster).pop().and_then(|cluster| cluster.spec.prometheus.clone());
     let access = access.ok_or("the Cluster has no spec.prometheus; give it the url of one")?;
     let login = access.secret_ref.map(|login| {
@@ -65,7 +65,10 @@ async fn run(context: &Context, cluster: &str, query: &str) -> Result<Vec<f64>, 
         context.secrets.peek(&login.name).pop().ok_or(missing)
     });
     let url = format!("{}/api/v1/query", access.url.trim_end_matches('/'));
-    let form = form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
+    let form = form_urlencoded::Serializer::new(String::new())
+        .append_pair("query", query)
+        .extend_pairs(checks::WHOLE_ANSWERS)
+        .finish();
     let answer = context
         .outbound
         .post(&url, login.transpose()?.as_deref(), "application/x-www-form-urlencoded", form)

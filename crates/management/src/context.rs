@@ -14,7 +14,7 @@ use slipway_api::{
 };
 use slipway_chart::{FetchError, Repositories};
 use slipway_plan::notices::Notice;
-use slipway_plan::{ChartFailure, Snapshot, pacing};
+use slipway_plan::{Snapshot, pacing};
 use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::RunFlags;
@@ -26,6 +26,7 @@ use tokio::sync::{OnceCell, mpsc};
 use crate::checks::Answers;
 use crate::fleet::Fleet;
 use crate::outbound::Outbound;
+use crate::questions::Questions;
 
 /// Starts the index keys under which an object is found by the blocks that it overrides.
 const OVERRIDES: &str = "overrides ";
@@ -45,6 +46,8 @@ pub struct Context {
     pub fleet: Fleet,
     pub outbound: Outbound,
     pub answers: Answers,
+    pub versions: Questions,
+    pub digests: Questions,
     pub notices: mpsc::Sender<Notice>,
     pub queues: Queues,
     pub pacer: Pacer,
@@ -91,6 +94,8 @@ impl Context {
             fleet: Fleet::default(),
             outbound: Outbound::default(),
             answers: Answers::default(),
+            versions: Questions::default(),
+            digests: Questions::default(),
             notices,
             queues: Queues {
                 applications: Queue::new(&["application_controller_applications"]),
@@ -207,8 +212,11 @@ impl Context {
     }
 
     /// As the Application may see them.
-    pub async fn repositories(&self, snapshot: &Snapshot, chart: &Chart) -> Result<Repositories, FetchError> {
-        let application = snapshot.application.as_ref();
+    pub async fn repositories(
+        &self,
+        application: Option<&Application>,
+        chart: &Chart,
+    ) -> Result<Repositories, FetchError> {
         let Some((namespace, login)) = application.and_then(|it| Some((it.ns(), it.login_for(chart)?)))
         else {
             return Ok(self.repositories.clone());
@@ -284,10 +292,6 @@ impl Context {
         self.vetted_deletions.lock().insert(key.into(), terminating);
         Ok(false)
     }
-}
-
-pub fn chart_failure(error: FetchError) -> ChartFailure {
-    ChartFailure { reason: error.reason(), message: error.to_string() }
 }
 
 fn with_overrides(own: Option<String>, head: &Head) -> Vec<String> {

@@ -9,6 +9,7 @@ mod fleet;
 mod metrics;
 mod notifier;
 mod outbound;
+mod questions;
 mod release;
 mod webhook;
 

@@ -13,7 +13,7 @@ use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
 
-use crate::context::{Context, chart_failure};
+use crate::context::Context;
 use crate::{application, checks, fleet, metrics, notifier};
 
 /// A pass waits this long for its target writes. Those to a slower cluster go on without it.
@@ -24,10 +24,19 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     let (snapshot, mut plan) = loop {
         let snapshot = context.snapshot(&key).await?;
         let plan = rollout::plan(&snapshot, &digests, now());
-        let Some(chart) = plan.pin else { break (snapshot, plan) };
-        let fetch = async { context.repositories(&snapshot, &chart).await?.digest(&chart).await };
-        let digest = slot.idle(fetch).await.map_err(chart_failure);
-        digests.insert(chart, digest);
+        let Some(chart) = plan.pin.clone() else {
+            if digests.is_empty() {
+                context.digests.withdraw(&key);
+            }
+            break (snapshot, plan);
+        };
+        let (shared, application, asked) = (context.clone(), snapshot.application.clone(), chart.clone());
+        let fetch =
+            async move { shared.repositories(application.as_deref(), &asked).await?.digest(&asked).await };
+        match context.digests.ask((&context.queues.releases, &key, &mut slot), &chart, fetch).await {
+            Some(digest) => _ = digests.insert(chart, digest),
+            None => break (snapshot, plan),
+        }
     };
     if let Some(due) = plan.wake_at {
         context.queues.releases.add_after(&key, due.duration_since(now()).try_into().unwrap_or_default());
@@ -37,9 +46,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
         plan.drop_reports_that_can_wait();
         context.queues.releases.add_after(&key, left);
     }
-    if digests.values().any(Result::is_err) {
-        context.queues.releases.add_after(&key, application::ASK_AGAIN);
-    }
+
     plan.queries.into_iter().for_each(|query| checks::ask(&context, &key, query));
     if plan.releases.is_empty() {
         context.answers.forget(&key, &snapshot.measurements);
@@ -66,8 +73,8 @@ async fn carry_out(context: &Context, snapshot: &Snapshot, write: &Write<Release
         && context.runs("application")
     {
         // Clients edit the Application as soon as they see `Complete`, so its last write goes first.
-        if let Some(status @ Write::Status { .. }) =
-            history::plan(snapshot, &Answers::default(), now()).application
+        if let history::Plan { application: Some(status @ Write::Status { .. }), resolve: None, .. } =
+            history::plan(snapshot, &Answers::default(), now())
         {
             let _unless_its_own_controller_was_faster = application::carry_out(context, &status).await;
         }

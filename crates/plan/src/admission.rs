@@ -42,6 +42,9 @@ impl Guarded for Release {
         if self.spec.aborted && !old.spec.aborted && old.is_complete() {
             return Err("a complete Release cannot be aborted; to roll back, put an older Release's environment in the Application's template".into());
         }
+        if self.annotation(annotation::HOLD) != old.annotation(annotation::HOLD) {
+            return Ok(true);
+        }
         // An abort passes a block.
         let stays_put = self.spec.aborted && !old.is_complete();
         Ok(!stays_put

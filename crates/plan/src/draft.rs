@@ -28,6 +28,12 @@ impl<'a, K: Resource + Clone + PartialEq> Draft<'a, K> {
         }
     }
 
+    pub fn remove_annotation(&mut self, key: &str) {
+        if self.annotation(key).is_some() {
+            self.edit().meta_mut().annotations.iter_mut().for_each(|all| _ = all.remove(key));
+        }
+    }
+
     pub fn add_finalizer(&mut self) {
         if !self.has_finalizer(FINALIZER) {
             self.edit().add_finalizer();

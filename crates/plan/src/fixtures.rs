@@ -6,15 +6,16 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Resource;
 use serde_json::json;
-use slipway_api::condition::reason;
+use slipway_api::condition::{kind, reason};
 use slipway_api::*;
 
-use crate::checks::{Measurement, Query};
+use crate::checks::{Answer, Measurement, Query};
 use crate::history::{self, Answers};
 use crate::install::{self, Outcome};
 use crate::notices::{self, Notice};
 use crate::rollout::{self, TargetWrite};
-use crate::{Agent, ChartAnswers, Link, Site, Snapshot, Targets, Timestamp};
+use crate::summary::Subject;
+use crate::{Agent, ChartAnswers, Link, Site, Snapshot, Targets, Timestamp, steering};
 
 pub const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -56,6 +57,8 @@ pub struct Bench {
     pub snapshot: Snapshot,
     /// Clusters and images whose pods do not turn ready.
     pub unwell: Vec<(&'static str, &'static str)>,
+    /// Those for which a quota has no room.
+    pub over_quota: Vec<(&'static str, &'static str)>,
     /// Clusters whose agent answers nothing.
     pub silent: Vec<&'static str>,
     pub now: Timestamp,
@@ -88,6 +91,7 @@ impl Bench {
         let mut bench = Self {
             snapshot,
             unwell: Vec::new(),
+            over_quota: Vec::new(),
             silent: Vec::new(),
             now: NOW,
             metrics: Vec::new(),
@@ -105,6 +109,28 @@ impl Bench {
         bench.edit("v2", regions).run();
         bench.step("v2", step).run();
         bench
+    }
+
+    pub fn subject(&self) -> Subject {
+        let snapshot = self.snapshot.clone();
+        Subject::new(snapshot.application.expect("an Application"), snapshot.releases, snapshot.blocks)
+    }
+
+    /// As `mgmt rollback` does, to the Release with this image.
+    pub fn roll_back(&mut self, image: &str, holds: bool) -> &mut Self {
+        let (name, subject) = (self.release(image).name().to_owned(), self.subject());
+        if holds {
+            self.write_release(steering::hold(&subject, Some(&name), self.now).expect("a hold"));
+        } else {
+            let write = steering::rollback(&subject, Some(&name), false, self.now).expect("a rollback");
+            self.snapshot.application = stored(write, &mut self.uids);
+        }
+        self
+    }
+
+    pub fn retry(&mut self) -> &mut Self {
+        self.write_release(steering::retry(&self.subject(), self.now).expect("something to retry"));
+        self
     }
 
     pub fn application(&mut self) -> &mut Application {
@@ -199,9 +225,9 @@ impl Bench {
                 && rollout.targets.is_empty()
                 && rollout.queries.is_empty();
             for Query { ticket, .. } in rollout.queries {
-                let values =
-                    Ok(self.metrics.iter().filter(|it| it.0 == ticket.cluster).map(|it| it.1).collect());
-                self.snapshot.measurements.push(Measurement { ticket, time: self.now, values });
+                let values = self.metrics.iter().filter(|it| it.0 == ticket.cluster).map(|it| it.1).collect();
+                let answer = Ok(Answer { values, ..Answer::default() });
+                self.snapshot.measurements.push(Measurement { ticket, time: self.now, answer });
             }
             rollout.releases.into_iter().for_each(|write| self.write_release(write));
             for (cluster, writes) in rollout.targets {
@@ -258,10 +284,14 @@ impl Bench {
         {
             for targets in site.targets.values_mut() {
                 let before = targets.clone();
-                let is_unwell = before
-                    .installation
-                    .as_ref()
-                    .is_some_and(|it| self.unwell.contains(&(cluster, image(&it.spec.values))));
+                let is_among = |list: &[(&str, &str)]| {
+                    before
+                        .installation
+                        .as_ref()
+                        .is_some_and(|it| list.contains(&(cluster, image(&it.spec.values))))
+                };
+                let is_over_quota = is_among(&self.over_quota);
+                let is_unwell = is_among(&self.unwell) || is_over_quota;
                 let pods = before.percent() / 10;
                 let ready = |needs_pods: bool| match is_unwell && needs_pods {
                     true => vec![Condition::new("Ready", false).because(reason::PODS_NOT_READY, "crashing")],
@@ -285,7 +315,13 @@ impl Bench {
                         desired_replicas: Some(pods),
                         replicas: Some(pods),
                         proven_replicas: Some(proven.unwrap_or(pods).min(pods)),
-                        conditions: ready(pods > 0),
+                        conditions: if is_over_quota {
+                            let stuck = Condition::new("Ready", false)
+                                .because(reason::DEPLOYMENT_STUCK, "exceeded quota: small");
+                            vec![stuck, Condition::new(kind::QUOTA_EXCEEDED, true)]
+                        } else {
+                            ready(pods > 0)
+                        },
                         ..CapacityTargetStatus::default()
                     });
                 }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use slipway_api::{Candidate, Cluster, Release, ReleaseSpec};
 
 use crate::lineage::{Lineage, Member};
 use crate::placement::Request;
+use crate::soundness::{self, Review};
 use crate::summary::Subject;
 use crate::waves::Waves;
 use crate::{Snapshot, rollout};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Forecast {
     pub candidates: Vec<Candidate>,
     /// Why nothing would be chosen.
     pub shortfall: Option<String>,
+    pub strategy: Review,
     /// For each chosen cluster: where it stands at each step. `None` is before its first wave.
     pub clusters: Vec<(String, Vec<Option<i32>>)>,
 }
@@ -35,6 +36,14 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
     };
     member.chosen = choice.clone().unwrap_or_default();
     let waves = Waves::of(&member, &snapshot);
+    let mut strategy = soundness::review(&template.strategy, clusters);
+    for (index, step) in (0..).zip(&template.strategy.steps).filter(|_| choice.is_ok()) {
+        if waves.is_empty(index) && soundness::stray_wave(&template.strategy, index, clusters).is_none() {
+            strategy
+                .warnings
+                .push(format!("the wave {:?} has none of the chosen clusters, and is passed", step.name));
+        }
+    }
     let course = |cluster: &&str| {
         (
             (*cluster).into(),
@@ -44,6 +53,7 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
     Forecast {
         candidates: Request::new(application, &template.cluster_requirements, clusters).candidates(clusters),
         shortfall: choice.err().map(|shortfall| shortfall.message),
+        strategy,
         clusters: member.chosen.iter().map(course).collect(),
     }
 }

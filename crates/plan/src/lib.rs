@@ -7,6 +7,7 @@
 //! | `mgmt` | [`rollout::plan`] | every target's spec and every Release's status |
 //! | `mgmt` | [`checks`], [`notices`] | what a measurement means, and what people are told |
 //! | `mgmt` | [`blocks`], [`admission`] | what a rollout block stops |
+//! | `mgmt` | [`soundness`] | which strategies cannot be meant |
 //! | `mgmt` | [`placement`] | where a template could run, and where a Release does |
 //! | `mgmt` | [`summary`], [`steering`] | what people are shown, and what their commands write |
 //! | both | [`inputs`] | each cluster's values |
@@ -40,9 +41,11 @@ pub mod pacing;
 pub mod placement;
 pub mod redaction;
 mod relocations;
+pub mod rollback;
 pub mod rollout;
 pub mod serving;
 mod snapshot;
+pub mod soundness;
 pub mod steering;
 pub mod stuck;
 pub mod summary;

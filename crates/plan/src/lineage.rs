@@ -11,6 +11,7 @@ use slipway_api::{
 
 use crate::evidence::may_hold_something;
 use crate::relocations::Relocations;
+use crate::rollback::Rollback;
 use crate::waves::Waves;
 use crate::{Snapshot, Targets};
 
@@ -22,6 +23,7 @@ pub struct Member<'a> {
     pub release: Option<&'a Arc<Release>>,
     /// -1 if nothing says.
     pub generation: i64,
+    /// False again once a hold has withdrawn it.
     pub complete: bool,
     /// It was deleted, and the deletion counts.
     pub deleted: bool,
@@ -37,6 +39,8 @@ pub struct Member<'a> {
     pub waves: Waves<'a>,
     /// It is aborted, and there is an incumbent to go back to.
     pub withdrawn: bool,
+    /// The held rollback that goes back past it. That counts as an abort.
+    pub hold: Option<Rollback>,
 }
 
 /// Oldest first.
@@ -99,6 +103,7 @@ impl<'a> Lineage<'a> {
                 relocations: Relocations::of(release),
                 waves: Waves::default(),
                 withdrawn: false,
+                hold: None,
                 // Until a new choice is made and placed, which a block can delay, it stays where it is.
                 chosen: if chosen.is_empty() || !chosen.is_subset(&placed) { placed.clone() } else { chosen },
                 placed,
@@ -118,6 +123,7 @@ impl<'a> Lineage<'a> {
             let rank = |member: &Member| (member.generation, member.release.is_some());
             rank(a).cmp(&rank(b)).then_with(|| asked_for(a).cmp(&asked_for(b))).then(a.name.cmp(b.name))
         });
+        apply_holds(&mut members);
         let mut has_incumbent = false;
         for member in &mut members {
             member.waves = Waves::of(member, snapshot);
@@ -167,6 +173,19 @@ impl<'a> Lineage<'a> {
     }
 }
 
+/// A hold takes its Release, and all back to the one that it names. If that has gone, it returns to the incumbent.
+fn apply_holds(members: &mut [Member]) {
+    for index in 0..members.len() {
+        let Some(hold) = members[index].release.and_then(|it| Rollback::holding(it)) else { continue };
+        let usable = || (0..index).rev().filter(|it| members[*it].complete && !members[*it].deleted);
+        let Some(to) = usable().find(|it| members[*it].name == hold.to).or(usable().next()) else { continue };
+        let hold = Rollback { to: members[to].name.into(), ..hold };
+        for member in members[to + 1..=index].iter_mut().filter(|it| it.release.is_some()) {
+            (member.complete, member.hold) = (false, Some(hold.clone()));
+        }
+    }
+}
+
 /// A drain or a failover makes no new revision. Where records of one differ, the clusters of all of them count.
 fn newest_record(targets: &BTreeMap<&str, &Targets>) -> Option<Record> {
     let records = Vec::from_iter(targets.values().filter_map(|targets| targets.record()));
@@ -195,6 +214,7 @@ impl<'a> Member<'a> {
             relocations: Relocations::default(),
             waves: Waves::default(),
             withdrawn: false,
+            hold: None,
             generation: record.as_ref().map_or(-1, |record| record.generation.into()),
             complete: record.as_ref().is_some_and(|record| record.complete),
             deleted: false,
@@ -210,7 +230,7 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_aborted(&self) -> bool {
-        !self.complete && self.release.is_some_and(|release| release.spec.aborted)
+        self.hold.is_some() || (!self.complete && self.release.is_some_and(|release| release.spec.aborted))
     }
 
     /// Whether its own step has brought it to this one of its clusters.

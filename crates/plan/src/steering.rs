@@ -7,6 +7,7 @@ use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, 
 
 use crate::Timestamp;
 use crate::clock::Clock;
+use crate::rollback::Rollback;
 use crate::summary::{State, Subject};
 
 fn current(subject: &Subject) -> Result<&Arc<Release>, String> {
@@ -29,6 +30,9 @@ pub fn promote(subject: &Subject, to: To) -> Result<Write<Release>, String> {
     let step = match to {
         _ if release.spec.aborted && !release.is_complete() => {
             return Err(format!("Release {name} is aborted; use `retry`"));
+        }
+        _ if Rollback::holding(release).is_some() => {
+            return Err(format!("Release {name} is rolled back and held; use `retry`"));
         }
         To::Last => strategy.last_index(),
         To::Next if target >= strategy.last_index() => {
@@ -55,15 +59,23 @@ pub fn promote(subject: &Subject, to: To) -> Result<Write<Release>, String> {
 
 pub fn abort(subject: &Subject) -> Result<Write<Release>, String> {
     let release = subject.newest().ok_or("there is no Release")?;
+    if Rollback::holding(release).is_some() {
+        return Err(format!("Release {} is rolled back already", release.name()));
+    }
     if release.is_complete() {
         return Err(format!("Release {} is complete; use `rollback`", release.name()));
     }
     Ok(edit(release, |release| release.spec.aborted = true))
 }
 
-/// From step 0 after an abort, and else at the step that failed.
+/// From step 0 after an abort, and else at the step that failed. After a hold it takes a new Release, since a
+/// complete one has no timers or checks left to pass.
 pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String> {
     let release = current(subject)?;
+    if let Some(hold) = Rollback::holding(release) {
+        let retried = Rollback { retried: true, ..hold }.encode();
+        return Ok(edit(release, |release| release.annotate(annotation::HOLD, retried)));
+    }
     match Clock::stored(release).filter(|clock| clock.failure.is_some() && !release.is_complete()) {
         _ if release.spec.aborted => {
             let step = if subject.incumbent().is_some() { 0 } else { release.spec.target_step };
@@ -80,20 +92,51 @@ pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String
     }
 }
 
-pub fn rollback(subject: &Subject, to: Option<&str>) -> Result<Write<Application>, String> {
-    let named = |name| {
-        subject
-            .releases
-            .iter()
-            .find(|it| it.name() == name)
-            .ok_or(format!("there is no Release {name:?}; `history` lists them"))
-    };
-    let release =
-        to.map_or_else(|| subject.fallback().ok_or("there is no earlier complete Release".into()), named)?;
+fn destination<'a>(
+    subject: &'a Subject,
+    name: Option<&str>,
+    default: Option<&'a Arc<Release>>,
+) -> Result<&'a Arc<Release>, String> {
+    let Some(name) = name else { return default.ok_or("there is no earlier complete Release".into()) };
+    let named = subject.releases.iter().find(|it| it.name() == name);
+    named.ok_or(format!("there is no Release {name:?}; `history` lists them"))
+}
+
+/// One write, so that it is done whole or not at all. `mgmt` makes the Release at its last step.
+pub fn rollback(
+    subject: &Subject,
+    to: Option<&str>,
+    stepwise: bool,
+    now: Timestamp,
+) -> Result<Write<Application>, String> {
+    let release = destination(subject, to, subject.fallback())?;
     if release.spec.environment.same_as(&subject.application.spec.template) {
         return Err(format!("the template is already that of Release {}", release.name()));
     }
-    Ok(edit(&subject.application, |application| application.spec.template = release.spec.environment.clone()))
+    let mut rollback = Rollback::new(release, now);
+    rollback.stepwise = stepwise;
+    Ok(edit(&subject.application, |application| {
+        application.spec.template = release.spec.environment.clone();
+        application.annotate(annotation::ROLLBACK_REQUEST, rollback.encode());
+    }))
+}
+
+/// Returns to an earlier Release, and leaves the Application as it is.
+pub fn hold(subject: &Subject, to: Option<&str>, now: Timestamp) -> Result<Write<Release>, String> {
+    let newest = subject.newest().ok_or("there is no Release")?;
+    let default = subject.fallback().filter(|it| it.name() != newest.name()).or(subject.incumbent());
+    let release = destination(subject, to, default)?;
+    let name = release.name();
+    if name == newest.name() {
+        return Err(format!("Release {name} is the newest; name an earlier one, as `history` lists them"));
+    }
+    if !release.is_complete() || release.is_terminating() || Rollback::holding(release).is_some() {
+        return Err(format!("Release {name} is not complete, or is being removed; roll back without --hold"));
+    }
+    if Rollback::holding(newest).is_some_and(|hold| hold.to == name && !hold.retried) {
+        return Err(format!("it is held at Release {name} already; name an earlier one with --to"));
+    }
+    Ok(edit(newest, |newest| newest.annotate(annotation::HOLD, Rollback::new(release, now).encode())))
 }
 
 pub fn restart(subject: &Subject, now: Timestamp) -> Write<Application> {

@@ -6,6 +6,7 @@ pub mod cache;
 pub mod client;
 pub mod crds;
 mod election;
+pub mod errand;
 pub mod events;
 pub mod flags;
 pub mod leadership;

@@ -8,7 +8,7 @@ use slipway_api::{InstallationTarget, Meta};
 use slipway_plan::Timestamp;
 use slipway_plan::install::{self, Findings, ObjectId, Outcome};
 use slipway_plan::rollout::TargetWrite;
-use slipway_plan::serving::{self, Deployment, DrainClock, Endpoints, Pod, Service, Snapshot};
+use slipway_plan::serving::{self, Clock, Deployment, Endpoints, Pod, Service, Snapshot};
 
 use crate::call::Call;
 use crate::cluster::Cluster;
@@ -29,7 +29,7 @@ pub struct Agent {
     pub pods: View<Pod>,
     pub services: View<Service>,
     endpoints: View<Endpoints>,
-    clock: DrainClock,
+    clock: Clock,
     pub wake_at: Option<Timestamp>,
     reports_due: Option<Timestamp>,
     pub scaling_faults: BTreeMap<String, String>,
@@ -44,7 +44,7 @@ impl Agent {
             pods: View::of(&cluster.pods),
             services: View::of(&cluster.services),
             endpoints: View::of(&cluster.endpoints),
-            clock: DrainClock::new(),
+            clock: Clock::default(),
             wake_at: None,
             reports_due: None,
             scaling_faults: BTreeMap::new(),

@@ -123,8 +123,12 @@ impl fmt::Display for Call {
                     "generation {:?} step {} in [{chosen}] placed [{placed}] {relocations}{}",
                     release.generation(),
                     release.spec.target_step,
-                    [flag(" complete", release.is_complete()), flag(" aborted", release.spec.aborted)]
-                        .concat()
+                    [
+                        flag(" complete", release.is_complete()),
+                        flag(" aborted", release.spec.aborted),
+                        flag(" held", release.annotation(annotation::HOLD).is_some())
+                    ]
+                    .concat()
                 );
                 show(
                     write,

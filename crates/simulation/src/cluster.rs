@@ -25,8 +25,10 @@ pub struct Cluster {
     pub members: Option<StatefulSet>,
     /// The render Secrets: by Release, its replica count and whether its pods can start.
     pub rendered: BTreeMap<String, Arc<(i32, bool)>>,
-    /// Pods that have failed and not recovered, by UID.
+    /// What has failed and not recovered: pods by UID, and whole Releases by name.
     pub failing: BTreeSet<String>,
+    /// How many pods there may be.
+    pub quota: Option<usize>,
     /// The version of `pods` just after a pod last failed or was taken away from outside.
     pub last_pod_fault: u64,
     pub is_partitioned: bool,
@@ -57,6 +59,7 @@ impl Cluster {
             members: None,
             rendered: BTreeMap::new(),
             failing: BTreeSet::new(),
+            quota: None,
             last_pod_fault: 0,
             is_partitioned: false,
             idle_at: [0; 4],
@@ -90,6 +93,14 @@ impl Cluster {
         self.pods.all().iter().filter(|pod| pod.is_ready() && service.selects(pod)).cloned().collect()
     }
 
+    pub fn set_quota(&mut self, quota: Option<usize>) {
+        (self.quota, self.idle_at) = (quota, [0; 4]);
+    }
+
+    fn room(&self) -> usize {
+        self.quota.map_or(usize::MAX, |quota| quota.saturating_sub(self.pods.all().len()))
+    }
+
     pub fn wake_kubelet(&mut self) {
         self.idle_at[Builtin::Kubelet as usize] = 0;
     }
@@ -115,6 +126,7 @@ impl Cluster {
         for deployment in self.deployments.all().iter() {
             let (mut pods, due) =
                 (self.pods_of(&deployment.release), usize::try_from(deployment.replicas).unwrap_or(0));
+            let due = due.min(pods.len().saturating_add(self.room()));
             if pods.len() == due {
                 continue;
             }
@@ -146,6 +158,7 @@ impl Cluster {
         let can_start = |pod: &&Arc<Pod>| {
             !pod.is_ready()
                 && !self.failing.contains(&pod.uid)
+                && pod.release().is_some_and(|release| !self.failing.contains(release))
                 && pod.release().and_then(|release| self.rendered.get(release)).is_some_and(|render| render.1)
         };
         let pods = self.pods.all();
@@ -173,9 +186,15 @@ impl Cluster {
                 .count()
                 .try_into()
                 .unwrap_or(0);
-            let is_outdated = !deployment.observed || deployment.available != available;
+            let is_short = usize::try_from(deployment.replicas)
+                .is_ok_and(|due| self.pods_of(&deployment.release).len() < due);
+            let stuck = (is_short && self.room() == 0).then(|| "exceeded quota".to_owned());
+            let is_outdated =
+                !deployment.observed || deployment.available != available || deployment.stuck != stuck;
             is_outdated.then(|| {
-                self.deployments.edit(deployment, |next| (next.observed, next.available) = (true, available))
+                self.deployments.edit(deployment, |next| {
+                    (next.observed, next.available, next.stuck) = (true, available, stuck)
+                })
             })
         })
     }

@@ -127,6 +127,22 @@ impl World {
                     self.log.count("a timer moves a step");
                 }
             }
+            if let Call::Scale(scale) = call
+                && scale.stamp.contains('+')
+            {
+                let is_trade = scale.replicas < scale.deployment.replicas
+                    && batch.worker.cluster().is_some_and(|index| self.clusters[index].quota.is_some());
+                self.log.count(if is_trade {
+                    "a pod is traded under a quota"
+                } else {
+                    "a pod stays as a substitute"
+                });
+            }
+            if let Call::Release(Write::Status { to, .. }) = call
+                && to.conditions().iter().any(|it| it.reason == "UnsoundStrategy")
+            {
+                self.log.count("an unsound step holds");
+            }
             if matches!(call, Call::Members(Change::Move(Act::Delete(_)))) {
                 self.log.count("a member is replaced");
             }

@@ -7,7 +7,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Conditions, Meta, Release};
 
 use crate::event::{Dice, Event, Move};
-use crate::intent::{intents, is_aborted, lead};
+use crate::intent::{intents, is_aborted, is_at_an_unsound_step, lead};
 use crate::judge::{Verdict, broken};
 use crate::members::{MEMBERS, is_ready};
 use crate::template::{Template, fails_its_checks, rendering};
@@ -25,6 +25,9 @@ impl World {
             self.make_late_call(0)?;
         }
         self.play(Event::Settle { seed: 0 })?;
+        self.check_abort_under_quota()?;
+        self.clusters.iter_mut().for_each(|cluster| cluster.set_quota(None));
+        self.play(Event::Settle { seed: 0 })?;
         if self.management.contender().is_some_and(|it| it.spec.environment.strategy.is_automatic()) {
             self.play(Event::Wait)?;
             self.play(Event::Settle { seed: 0 })?;
@@ -38,7 +41,10 @@ impl World {
                 self.check_abort(aborted)?;
             }
             let has_failed = |it: Arc<Release>| {
-                is_aborted(&it) || (it.spec.environment.strategy.is_automatic() && fails_its_checks(&it, "b"))
+                it.conditions().holds(kind::ABORTED)
+                    || is_aborted(&it)
+                    || is_at_an_unsound_step(&it)
+                    || (it.spec.environment.strategy.is_automatic() && fails_its_checks(&it, "b"))
             };
             if contender.is_some_and(has_failed) || !rendering(application.spec.template.values.as_ref()).1 {
                 self.play(Event::User(Move::Edit(Template {
@@ -66,6 +72,19 @@ impl World {
         (0..4).for_each(|program| drop(self.restart(program)));
         self.settle(&mut Dice::new(0))?;
         if self.call_count() == writes { Ok(()) } else { broken("Quiet", "a restart at rest brought writes") }
+    }
+
+    /// If each quota has room for what is due, and for a second pod so that one can always serve.
+    fn check_abort_under_quota(&self) -> Verdict {
+        let intents = intents(&self.management, &self.clusters).unwrap_or_default();
+        let has_room = self.clusters.iter().zip(&intents).all(|(cluster, intent)| {
+            cluster
+                .quota
+                .is_none_or(|quota| quota >= intent.sides().map(|due| due.pods).sum::<usize>().max(2))
+        });
+        let aborted =
+            self.management.contender().filter(|it| has_room && it.conditions().holds(kind::ABORTED));
+        aborted.map_or(Ok(()), |aborted| self.check_abort(&aborted))
     }
 
     fn check_abort(&self, aborted: &Release) -> Verdict {

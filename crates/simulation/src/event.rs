@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use crate::template::Template;
+use crate::template::{Template, UNSOUND};
 
 pub const APPLICATION: &str = "shop";
 pub const CLUSTERS: [&str; 3] = ["a", "b", "c"];
@@ -37,6 +37,10 @@ pub enum Move {
     StepTo(u8),
     Abort,
     SetAborted(bool),
+    /// To a complete Release, by a new one.
+    Rollback(u8),
+    Hold(u8),
+    Retry,
     DeleteOlderRelease(u8),
     DeleteApplication,
     Block,
@@ -69,6 +73,10 @@ pub enum Fault {
     /// The next query gets an error.
     PrometheusFails,
     PodFails(u8),
+    /// Every pod of the newest Release that has some in the cluster, and each that it makes from now on.
+    ContenderDies(u8),
+    /// Leaves room for one more pod or none, or is lifted. Healing does not lift it.
+    Quota(u8),
     PodEvicted(u8),
     TargetDeleted(u8),
     DeploymentDeleted(u8),
@@ -85,14 +93,20 @@ pub struct History {
 
 fn template() -> impl Strategy<Value = Template> {
     let clusters = prop_oneof![3 => Just(1), 6 => Just(3), 2 => 1..8_u8];
-    (0..3_u8, 1..5_u8, 0..6_u8, clusters, 0..10).prop_map(|(image, replicas, strategy, clusters, luck)| {
-        Template { image, replicas, strategy, clusters, is_broken: luck == 9 }
-    })
+    (0..3_u8, 1..5_u8, prop_oneof![18 => 0..6_u8, 1 => Just(UNSOUND)], clusters, 0..10).prop_map(
+        |(image, replicas, strategy, clusters, luck)| Template {
+            image,
+            replicas,
+            strategy,
+            clusters,
+            is_broken: luck == 9,
+        },
+    )
 }
 
 /// Mostly one at a time, so that rollouts also get somewhere.
 fn user_move() -> impl Strategy<Value = Move> {
-    (0..100, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
+    (0..110, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
         0..38 => Move::Promote,
         38..42 => Move::SetAborted(false),
         42..56 => Move::Edit(template),
@@ -106,12 +120,15 @@ fn user_move() -> impl Strategy<Value = Move> {
         93..95 => Move::Backup,
         95..97 => Move::RebuildFromGit,
         97..99 => Move::RebuildFromBackup,
+        99..102 => Move::Rollback(n),
+        102..106 => Move::Hold(n),
+        106..109 => Move::Retry,
         _ => Move::DeleteApplication,
     })
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    (0..41, any::<u8>()).prop_map(|(kind, n)| match kind {
+    (0..43, any::<u8>()).prop_map(|(kind, n)| match kind {
         0..4 => Fault::Conflict,
         4..8 => Fault::ReplyLost,
         8..11 => Fault::DelayedWrite,
@@ -124,6 +141,8 @@ fn fault() -> impl Strategy<Value = Fault> {
         37 => Fault::PodEvicted(n),
         38 => Fault::TargetDeleted(n),
         39 => Fault::DeploymentDeleted(n),
+        40 => Fault::ContenderDies(n),
+        41 => Fault::Quota(n),
         _ => Fault::PrometheusFails,
     })
 }

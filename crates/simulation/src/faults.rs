@@ -46,7 +46,18 @@ impl World {
                 self.clusters[place(number)].is_partitioned = true;
                 Some("fault: a cluster is cut off")
             }
-            Fault::PodFails(number) | Fault::PodEvicted(number) | Fault::DeploymentDeleted(number) => {
+            Fault::Quota(number) => {
+                let cluster = &mut self.clusters[place(number)];
+                let pods = cluster.pods.all().len();
+                cluster.set_quota(
+                    [None, Some(pods), Some(pods + 1)][usize::from(number / 3 % 3)].filter(|_| pods > 0),
+                );
+                cluster.quota.map(|_| "fault: a quota is set")
+            }
+            Fault::PodFails(number)
+            | Fault::PodEvicted(number)
+            | Fault::DeploymentDeleted(number)
+            | Fault::ContenderDies(number) => {
                 let struck = self.strike_pods(fault, place(number), number / 3);
                 struck.inspect(|_| {
                     self.judge.after_pod_fault(place(number), &self.clusters[place(number)], self.now)
@@ -83,6 +94,13 @@ impl World {
 
     fn strike_pods(&mut self, fault: Fault, index: usize, number: u8) -> Option<&'static str> {
         let cluster = &mut self.clusters[index];
+        if let Fault::ContenderDies(_) = fault {
+            let doomed =
+                self.management.owned().into_iter().rfind(|it| !cluster.pods_of(it.name()).is_empty())?;
+            cluster.failing.insert(doomed.name().into());
+            cluster.pods_of(doomed.name()).iter().for_each(|pod| cluster.fail_pod(pod));
+            return Some("fault: all of a contender's pods fail");
+        }
         if let Some(set) = cluster.members.as_mut().filter(|_| !matches!(fault, Fault::PodFails(_))) {
             let pod = nth(&set.pods, number)?.clone();
             let (change, what) = match fault {

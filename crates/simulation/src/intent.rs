@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use slipway_api::{Meta, Record, Release, annotation};
+use slipway_plan::rollback::Rollback;
 
 use crate::cluster::Cluster;
 use crate::event::CLUSTERS;
@@ -58,7 +59,7 @@ fn predecessors(
     let deleted = application.annotation_list(annotation::ACCEPTED_DELETIONS);
     let older = owned.iter().take_while(|release| !Arc::ptr_eq(release, lead));
     let mut complete: Vec<_> = older
-        .filter(|release| release.is_complete() && !release.is_terminating())
+        .filter(|release| release.is_complete() && !release.is_terminating() && !is_held(management, release))
         .map(|release| (release.generation(), release.name().to_owned()))
         .collect();
     for target in clusters.iter().flat_map(|cluster| cluster.capacities.all().to_vec()) {
@@ -84,13 +85,39 @@ pub fn is_aborted(release: &Release) -> bool {
     release.spec.aborted && !release.is_complete()
 }
 
+/// Whether a `rollback --hold` goes back past it, to a Release that is still there or else to the one before.
+pub fn is_held(management: &Management, release: &Release) -> bool {
+    let owned = management.owned();
+    let passes_it = |marked: &Arc<Release>| {
+        let Some(hold) = Rollback::holding(marked) else { return false };
+        let earlier = owned.iter().filter(|it| it.generation() < marked.generation());
+        let mut sound =
+            earlier.filter(|it| it.is_complete() && !it.is_terminating() && Rollback::holding(it).is_none());
+        let to = sound.clone().find(|it| it.name() == hold.to).or(sound.next_back());
+        to.is_some_and(|to| {
+            to.generation() < release.generation() && release.generation() <= marked.generation()
+        })
+    };
+    owned.iter().any(passes_it)
+}
+
+/// Whether its step sends traffic to no pods, which asks for nothing.
+pub fn is_at_an_unsound_step(release: &Release) -> bool {
+    let step = release.spec.environment.strategy.step(release.spec.target_step);
+    step.is_some_and(|step| step.capacity.contender == 0 && step.traffic.contender > 0)
+}
+
 /// That one, or after its abort the incumbent.
 pub fn lead(management: &Management) -> Option<Arc<Release>> {
     let newest = newest(management)?;
-    let is_incumbent =
-        |it: &Arc<Release>| it.is_complete() && !it.is_terminating() && it.generation() < newest.generation();
+    let is_incumbent = |it: &Arc<Release>| {
+        it.is_complete()
+            && !it.is_terminating()
+            && it.generation() < newest.generation()
+            && !is_held(management, it)
+    };
     Some(
-        is_aborted(&newest)
+        (is_aborted(&newest) || is_held(management, &newest))
             .then(|| management.owned().into_iter().rfind(is_incumbent))
             .flatten()
             .unwrap_or(newest),
@@ -111,6 +138,9 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     let Some(lead) = lead(management) else {
         return owned.iter().any(|release| release.is_terminating()).then(Default::default);
     };
+    if is_at_an_unsound_step(&lead) && !is_aborted(&lead) {
+        return None;
+    }
     let strategy = &lead.spec.environment.strategy;
     let (target, is_last) =
         (strategy.step(lead.spec.target_step)?, lead.spec.target_step == strategy.last_index());
@@ -127,7 +157,7 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     Some(clusters.each_ref().map(|cluster| {
         let wave = (0..=lead.spec.target_step).rev().find(|step| is_in_wave(&lead, *step, cluster.name));
         // An aborted Release leads here only if its incumbent has no Release.
-        let is_withdrawn = is_aborted(&lead) && incumbent.is_some();
+        let is_withdrawn = (is_aborted(&lead) || Rollback::holding(&lead).is_some()) && incumbent.is_some();
         let is_covered = runs_in(&lead, cluster.name) && wave.is_some() && !is_withdrawn;
         let step = wave.filter(|_| is_covered).and_then(|step| strategy.step(step)).unwrap_or(target);
         let incumbent = incumbent.as_ref().and_then(|name| {

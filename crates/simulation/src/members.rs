@@ -108,7 +108,8 @@ pub fn tend(
 ) -> Option<(Option<Call>, Findings)> {
     let (set, new) = (cluster.members.as_ref()?, template(cluster, target.name())?);
     let inventory = Inventory { stateful_sets: vec![NAME.into()], stateful: true, ..Inventory::default() };
-    let mut findings = Findings { inventory: Some(inventory), changed_inputs: None, members: None };
+    let mut findings =
+        Findings { hook_trouble: None, inventory: Some(inventory), changed_inputs: None, members: None };
     let change = match (&set.live, target.spec.member_percent) {
         _ if target.is_retired() => None,
         (None, _) => data::may_create(target, NAME, all, snapshot).then_some(Change::Create(new)),

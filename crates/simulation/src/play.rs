@@ -7,12 +7,13 @@ use slipway_api::{
     Application, ApplicationSpec, Environment, Failover, Meta, MetaMut, RolloutBlock, Write, annotation,
 };
 use slipway_plan::admission::{Guarded, Request, review};
+use slipway_plan::steering;
+use slipway_plan::summary::Subject;
 
 use crate::event::{APPLICATION, CLUSTERS, Dice, Event, FAILOVER, Move, nth};
-use crate::judge::Verdict;
-use crate::template::clusters_in;
-
+use crate::judge::{Verdict, last_defence};
 use crate::store::{Custom, Store};
+use crate::template::clusters_in;
 use crate::world::World;
 
 impl World {
@@ -22,7 +23,7 @@ impl World {
                 let mut dice = Dice::new(seed);
                 for _ in 0..steps {
                     if !self.step(&mut dice)? {
-                        self.judge.at_rest(&self.management, &self.clusters, self.is_healthy());
+                        self.note_rest()?;
                         break;
                     }
                 }
@@ -30,7 +31,7 @@ impl World {
             }
             Event::Settle { seed } => {
                 self.settle(&mut Dice::new(seed))?;
-                self.judge.at_rest(&self.management, &self.clusters, self.is_healthy());
+                self.note_rest()?;
                 None
             }
             Event::Wait => {
@@ -50,6 +51,16 @@ impl World {
             self.log.count(what);
             self.log.tell(|| format!("{what} ({event:?})"));
         }
+        Ok(())
+    }
+
+    fn note_rest(&mut self) -> Verdict {
+        for (cluster, agent) in self.clusters.iter().zip(&self.agents) {
+            if !agent.watches().iter().any(|watch| watch.is_behind() || watch.lag().is_stalled.get()) {
+                last_defence::check_at_rest(cluster)?;
+            }
+        }
+        self.judge.at_rest(&self.management, &self.clusters, self.is_healthy());
         Ok(())
     }
 
@@ -130,7 +141,26 @@ impl World {
             self.submit(releases, Write::update(&contender, |release| release.spec.target_step = step)?)
                 .map(|()| what)
         };
+        let subject = || Some(Subject::new(management.application()?, management.owned(), Vec::new()));
+        let complete = |number| {
+            let mut all = management.owned();
+            all.pop();
+            all.retain(|release| release.is_complete());
+            Some(nth(&all, number)?.name().to_owned())
+        };
         match action {
+            Move::Rollback(number) => {
+                let write =
+                    steering::rollback(&subject()?, Some(&complete(number)?), false, self.now).ok()?;
+                self.submit(&management.applications, write).map(|()| "move: roll back")
+            }
+            Move::Hold(number) => {
+                let write = steering::hold(&subject()?, Some(&complete(number)?), self.now).ok()?;
+                self.submit(releases, write).map(|()| "move: roll back and hold")
+            }
+            Move::Retry => {
+                self.submit(releases, steering::retry(&subject()?, self.now).ok()?).map(|()| "move: retry")
+            }
             Move::Edit(template) => self
                 .apply_template(template.environment(management.is_pool))
                 .map(|()| "move: edit the template"),

@@ -22,13 +22,17 @@ pub struct Template {
 /// Capacity and traffic, as (incumbent, contender).
 type Split = ((i32, i32), (i32, i32));
 
-const STRATEGIES: [&[Split]; 6] = [
+/// The strategy whose step 1 sends all the traffic to no pods.
+pub const UNSOUND: u8 = 6;
+
+const STRATEGIES: [&[Split]; 7] = [
     &[((100, 1), (100, 0)), ((50, 50), (50, 50)), ((0, 100), (0, 100))],
     &[((0, 100), (0, 100))],
     &[((90, 10), (9, 1)), ((50, 50), (50, 50)), ((0, 100), (0, 1))],
     &[((100, 100), (100, 0)), ((0, 100), (0, 100))],
     &[((90, 10), (9, 1)), ((0, 100), (0, 100)), ((0, 100), (0, 100))],
     &[((0, 100), (0, 100)), ((50, 50), (50, 50)), ((0, 100), (0, 100))],
+    &[((100, 1), (100, 0)), ((100, 0), (0, 100)), ((0, 100), (0, 100))],
 ];
 
 pub fn clusters_in(bits: u8) -> impl Iterator<Item = &'static str> {
@@ -36,7 +40,7 @@ pub fn clusters_in(bits: u8) -> impl Iterator<Item = &'static str> {
 }
 
 impl Template {
-    /// The last two go in waves and by themselves. One aborts on a failure, and the other pauses.
+    /// Two go in waves and by themselves. One aborts on a failure, and the other pauses.
     fn strategy(self) -> Strategy {
         let steps = STRATEGIES[usize::from(self.strategy)]
             .iter()

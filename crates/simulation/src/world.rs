@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slipway_api::{Application, Meta, Release, Write};
+use slipway_api::{Application, Meta, Release, Write, annotation};
 use slipway_plan::Timestamp;
-use slipway_plan::checks::Measurement;
+use slipway_plan::checks::{Answer, Measurement};
 
 use crate::agent::Agent;
 use crate::call::{Batch, Worker};
@@ -278,7 +278,8 @@ impl World {
             self.log.count("fault: a query fails");
             values = Err("no answer".into());
         }
-        self.mgmt.measurements.push(Measurement { ticket, time: self.now, values });
+        let answer = values.map(|values| Answer { values, ..Answer::default() });
+        self.mgmt.measurements.push(Measurement { ticket, time: self.now, answer });
         self.wake_worker(Worker::Releases);
         Some(())
     }
@@ -332,7 +333,12 @@ impl World {
                     worker,
                     calls: calls.into(),
                     saw_a_block: !self.mgmt.blocks.get().is_empty(),
-                    saw_an_abort: self.mgmt.releases.get().iter().any(|it| it.spec.aborted),
+                    saw_an_abort: self
+                        .mgmt
+                        .releases
+                        .get()
+                        .iter()
+                        .any(|it| it.spec.aborted || it.annotation(annotation::HOLD).is_some()),
                     saw_pods_up_to,
                     has_conflicted: false,
                     is_late: false,

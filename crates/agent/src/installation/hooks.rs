@@ -12,14 +12,19 @@ use super::{Halt, Pass, Work};
 
 impl Pass<'_> {
     pub(super) async fn run_hooks(&mut self, work: &Work<'_>, event: &str) -> Result<(), Halt> {
+        self.run_hooks_as(work, event, event).await
+    }
+
+    /// They run once for each `run`.
+    pub(super) async fn run_hooks_as(&mut self, work: &Work<'_>, event: &str, run: &str) -> Result<(), Halt> {
         let hooks = hooks::of(&work.manifest.objects, event);
-        if hooks.is_empty() || self.has_done(work.target, event) {
+        if hooks.is_empty() || self.has_done(work.target, run) {
             return Ok(());
         }
         for hook in &hooks {
-            let entry = format!("{event}/{}/{}", hook.kind(), hook.name());
-            if !self.has_done(work.target, &entry) {
-                self.run_hook(work, hook, event).await?;
+            let entry = format!("{run}/{}/{}", hook.kind(), hook.name());
+            if !self.has_done(work.target, &entry) && !self.is_given(work, hook, false).await? {
+                self.run_hook(work, hook, event, run).await?;
                 self.note(work.target, &entry).await?;
             }
         }
@@ -27,12 +32,12 @@ impl Pass<'_> {
         for hook in hooks.into_iter().filter(|hook| hooks::goes_on_success(hook)).collect::<Vec<_>>() {
             let place = self.locate(hook).await?;
             if let Some(live) =
-                place.fetch().await?.filter(|it| hooks::step(hook, event, Some(&json!(it))) == Step::Done)
+                place.fetch().await?.filter(|it| hooks::step(hook, run, Some(&json!(it))) == Step::Done)
             {
                 place.delete(&live).await?;
             }
         }
-        self.note(work.target, event).await
+        self.note(work.target, run).await
     }
 
     pub(super) async fn try_out_hook(&mut self, work: &Work<'_>, hook: &Value) -> Result<(), Halt> {
@@ -54,10 +59,10 @@ impl Pass<'_> {
         }
     }
 
-    async fn run_hook(&mut self, work: &Work<'_>, hook: &Value, event: &str) -> Result<(), Halt> {
+    async fn run_hook(&mut self, work: &Work<'_>, hook: &Value, event: &str, run: &str) -> Result<(), Halt> {
         let (place, title) = (self.locate(hook).await?, format!("the {event} hook {}", hook.title()));
         let mut marked = hook.clone();
-        marked["metadata"]["annotations"][annotation::HOOK_EVENT] = event.into();
+        marked["metadata"]["annotations"][annotation::HOOK_EVENT] = run.into();
         let live = place.fetch().await?;
         let json = json!(live);
         // Two Releases that are new here would delete each other's Job for ever. The contender goes first.
@@ -65,7 +70,7 @@ impl Pass<'_> {
         if others.any(|it| json.label(label::OWNED_BY) == Some(it.name()) && !self.has_done(it, INSTALLED)) {
             return Err(Halt::waiting(format!("{title} waits for that of a newer Release")));
         }
-        match (hooks::step(hook, event, live.as_ref().map(|_| &json)), &live) {
+        match (hooks::step(hook, run, live.as_ref().map(|_| &json)), &live) {
             (Step::Create, _) | (_, None) => _ = place.create(merge::dressed(&marked)).await?,
             (Step::Update, _) if !merge::must_be_made_anew(&marked, &json) => {
                 place.replace(merge::merged(&marked, &json)).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_plan::install::{health, is_wanted};
+use slipway_plan::install::{health, hooks, is_wanted};
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -56,7 +56,12 @@ impl Pass<'_> {
         if is_new && !work.is_predecessor() {
             self.prepare(&work).await?;
         }
-        let mut outcome = Ok(());
+        let before_rollback = self.run_rollback_hooks(&work, "pre-rollback").await;
+        // What runs already is repaired meanwhile.
+        let (may_follow, mut outcome) = match before_rollback {
+            Ok(has_succeeded) => (has_succeeded, Ok(())),
+            Err(halt) => (false, Err(halt)),
+        };
         for rendered in &work.manifest.objects {
             if !matches!(rendered.role(), Some(role::HOOK | role::AUTOSCALER)) && (outcome.is_ok() || !is_new)
             {
@@ -80,6 +85,9 @@ impl Pass<'_> {
         if phase == Some(InstallationPhase::Arrived) && !self.has_done(target, FINISHED) {
             self.finish(&work).await?;
         }
+        if phase == Some(InstallationPhase::Arrived) && may_follow {
+            self.run_rollback_hooks(&work, "post-rollback").await?;
+        }
         Ok(())
     }
 
@@ -89,6 +97,8 @@ impl Pass<'_> {
             self.keep_data(work).await?;
             for rendered in &work.manifest.objects {
                 match rendered.role() {
+                    Some(role::HOOK)
+                        if work.rollback().is_some() || !hooks::is_needed_going_forward(rendered) => {}
                     Some(role::HOOK) => self.try_out_hook(work, rendered).await?,
                     _ => self.try_out(work, rendered).await?,
                 }
@@ -103,7 +113,11 @@ impl Pass<'_> {
         for object in work.manifest.objects.iter().filter(is_for_hooks).collect::<Vec<_>>() {
             self.ensure(work, object).await?;
         }
-        self.run_hooks(work, work.pre_event()).await
+        self.run_hooks_going_forward(work, work.pre_event()).await
+    }
+
+    async fn run_hooks_going_forward(&mut self, work: &Work<'_>, event: &str) -> Result<(), Halt> {
+        if work.rollback().is_some() { Ok(()) } else { self.run_hooks(work, event).await }
     }
 
     async fn finish(&mut self, work: &Work<'_>) -> Result<(), Halt> {
@@ -115,7 +129,7 @@ impl Pass<'_> {
                 return Err(Halt::waiting(self.with_pods_trouble(shortfall, &live).await));
             }
         }
-        self.run_hooks(work, work.post_event()).await?;
+        self.run_hooks_going_forward(work, work.post_event()).await?;
         self.note(work.target, FINISHED).await
     }
 }

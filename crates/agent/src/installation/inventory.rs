@@ -88,7 +88,9 @@ fn metadata(json: &str) -> serde_json::Result<ObjectMeta> {
     let Envelope { mut metadata } = serde_json::from_str(json)?;
     metadata.managed_fields = None;
     metadata.annotations.iter_mut().for_each(|annotations| {
-        annotations.retain(|key, _| key == annotation::CHART_REPLICAS || key == annotation::ROLE)
+        annotations.retain(|key, _| {
+            [annotation::CHART_REPLICAS, annotation::ROLE, annotation::KEEPS_PORTS_OF].contains(&&**key)
+        })
     });
     Ok(metadata)
 }

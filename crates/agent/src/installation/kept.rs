@@ -17,6 +17,9 @@ use super::{Halt, Pass};
 
 const SECRET_TYPE: &str = "shipper.booking.com/render";
 const SECRET_KEY: &str = "manifest";
+const ARCHIVE_KEY: &str = "chart";
+/// If the two are larger together, the archive is left out. A Secret holds 1 MiB.
+const ROOM_FOR_ARCHIVE: usize = 512 << 10;
 
 /// Notes. The others are hook events, and single hooks as `event/kind/name`.
 pub const INSTALLED: &str = "installed";
@@ -70,18 +73,27 @@ impl Pass<'_> {
         })
     }
 
+    pub(super) async fn stored_archive(&self, release: &str) -> Option<Vec<u8>> {
+        let secret = self.tenant.secrets().get(&secret_name(release)).await.ok()?;
+        Some(secret.data?.remove(ARCHIVE_KEY)?.0)
+    }
+
+    /// With the archive, a rollback to this Release needs no repository.
     pub(super) async fn store(
         &self,
         application: &str,
         release: &str,
         manifest: Manifest,
+        archive: Option<Vec<u8>>,
     ) -> Result<Kept, Halt> {
         let name = secret_name(release);
         let bytes = manifest.encode().map_err(|error| Halt::Again(error.into()))?;
+        let archive = archive.filter(|archive| archive.len() + bytes.len() <= ROOM_FOR_ARCHIVE);
+        let entries = [(SECRET_KEY, bytes)].into_iter().chain(archive.map(|archive| (ARCHIVE_KEY, archive)));
         let mut secret = Secret {
             type_: Some(SECRET_TYPE.into()),
             immutable: Some(true),
-            data: Some([(SECRET_KEY.into(), ByteString(bytes))].into()),
+            data: Some(entries.map(|(key, bytes)| (key.into(), ByteString(bytes))).collect()),
             ..Secret::default()
         };
         secret.metadata.name = Some(name.clone());

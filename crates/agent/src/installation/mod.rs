@@ -3,6 +3,7 @@
 
 mod autoscalers;
 mod catalogue;
+mod download;
 mod hooks;
 mod install;
 mod inventory;
@@ -14,7 +15,9 @@ mod objects;
 mod place;
 mod render;
 mod retirement;
+mod rollback;
 mod secrets;
+mod services;
 mod takeover;
 mod tenant;
 
@@ -65,6 +68,10 @@ struct Memory {
     undrifted: HashMap<ObjectId, Option<String>>,
     /// By the same UID: why the chart did not render, and until when that stands.
     bad_charts: HashMap<String, (String, Instant)>,
+    /// By the same UID.
+    downloads: HashMap<String, download::Download>,
+    /// By run: since when its rollback hooks have been waited for.
+    hooks_began: HashMap<String, Instant>,
     watches: Vec<Arc<Watch>>,
     lookout: secrets::Lookout,
     is_bound: bool,
@@ -79,6 +86,8 @@ struct Pass<'a> {
     slot: Slot,
     /// What the members of the Release in hand wait for, and their counts.
     members: Option<(Option<String>, Vec<SetStatus>)>,
+    /// What is wrong with its rollback hooks.
+    hook_trouble: Option<String>,
 }
 
 /// One Release's part of a pass.
@@ -167,15 +176,25 @@ impl Controllers {
         memory.kept.retain(|uid, _| is_current(uid));
         if memory.kept.len() < known {
             memory.undrifted.clear();
+            memory.hooks_began.retain(|_, began| began.elapsed() < rollback::PATIENCE * 2);
         }
         memory.vetted.retain(is_current);
+        memory.downloads.retain(|uid, _| targets.iter().any(|it| it.uid() == uid && !it.spec.uninstall));
         memory.bad_charts.retain(|uid, (_, until)| is_current(uid) && *until > Instant::now());
         // Repair waits for no repository, and a missing shared object comes back in its right form.
         targets.sort_by_key(|target| {
             (!memory.kept.contains_key(target.uid()), target.spec.uninstall, !target.spec.can_override)
         });
 
-        let mut pass = Pass { shared: &self, key: &key, tenant, memory: &mut memory, slot, members: None };
+        let mut pass = Pass {
+            shared: &self,
+            key: &key,
+            tenant,
+            memory: &mut memory,
+            slot,
+            members: None,
+            hook_trouble: None,
+        };
         let mut outcome = Ok(());
         for target in &targets {
             outcome = outcome.and(pass.enforce(target, &targets).await);
@@ -200,7 +219,7 @@ impl Pass<'_> {
         {
             return Ok(());
         }
-        self.members = None;
+        (self.members, self.hook_trouble) = (None, None);
         let work = match namespaces::check(&context.flags, target.ns()) {
             Ok(()) if target.spec.uninstall => {
                 self.uninstall(target, all).await.map(|()| Outcome::Uninstalled)
@@ -225,6 +244,7 @@ impl Pass<'_> {
         if let Some((Some(wait), _)) = &mut findings.members {
             *wait = redact(wait, &secrets);
         }
+        findings.hook_trouble = self.hook_trouble.take().map(|trouble| redact(&trouble, &secrets));
         if let Some(status) = status_with(target, &outcome.without(&secrets), findings, now()) {
             context.report(&context.installations, &status).await?;
         }
@@ -245,6 +265,7 @@ impl Pass<'_> {
             inventory: manifest.is_helm_style.then(|| inventory(&manifest.objects)),
             changed_inputs: changed,
             members: self.members.take(),
+            hook_trouble: None,
         }
     }
 

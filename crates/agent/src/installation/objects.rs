@@ -4,15 +4,17 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
-use slipway_api::rendered::Rendered;
-use slipway_api::{Drift, Meta, role};
+use slipway_api::rendered::{Labels, Rendered};
+use slipway_api::{Drift, Meta, annotation, role};
+use slipway_plan::install::ports::with_node_ports;
 use slipway_plan::install::{
-    Action, ObjectId, action, adoption, helm_action, is_legacy_owner, last_writer, merge, reach, replacement,
+    Action, ObjectId, action, adoption, helm_action, is_legacy_owner, last_writer, lost_labels, merge,
+    relabelling, replacement,
 };
-
 use slipway_plan::members::data;
 
 use super::place::Place;
+use super::services::Form;
 use super::{Halt, Pass, Work};
 
 /// The API server judges the others by objects that may not exist yet.
@@ -22,6 +24,12 @@ pub(super) fn can_be_tried(object: &Value) -> bool {
 
 impl Work<'_> {
     fn action(&self, place: &Place, rendered: &Value, live: Option<&ObjectMeta>) -> Action {
+        let kept_ports = live.and_then(|it| it.annotations.as_ref()?.get(annotation::KEEPS_PORTS_OF));
+        if self.wrote(live)
+            && kept_ports.map(String::as_str) != rendered.annotation(annotation::KEEPS_PORTS_OF)
+        {
+            return Action::Replace;
+        }
         if !self.manifest.is_helm_style {
             return action(self.target, &place.id, live);
         }
@@ -60,8 +68,11 @@ impl Pass<'_> {
         let mut place = self.locate(rendered).await?;
         place.is_trial = is_trial;
         let is_helm_style = work.manifest.is_helm_style;
+        let Form { object, refusal } = self.form(work, rendered).await?;
+        let rendered = &*object;
         let is_settled = |live: &ObjectMeta| match work.action(&place, rendered, Some(live)) {
-            Action::Replace => is_trial && !is_helm_style,
+            _ if !lost_labels(rendered, live.labels.as_ref().unwrap_or(&Labels::new())).is_empty() => false,
+            Action::Replace => is_trial && !is_helm_style && refusal.is_none(),
             Action::Keep => {
                 let may_have_drifted = work.repairs(live)
                     && self.memory.undrifted.get(&place.id) != Some(&live.resource_version);
@@ -72,10 +83,18 @@ impl Pass<'_> {
         if place.cached.as_deref().is_some_and(is_settled) {
             return Ok(());
         }
-        let live = place.fetch().await?;
+        let mut live = place.fetch().await?;
+        if let Some(patch) = live.as_ref().and_then(|live| relabelling(rendered, &json!(live))) {
+            tracing::info!(key = self.key, "giving {} its labels back", place.id);
+            live = Some(place.patch(patch).await?);
+        }
 
         match (work.action(&place, rendered, live.as_ref().map(|live| &live.metadata)), live) {
             (Action::Refuse(message), _) => Err(Halt::refused(message)),
+            // On the way back it keeps its form until those pods have gone.
+            (Action::Replace, Some(_)) if refusal.is_some() => {
+                refusal.filter(|_| work.is_new).map_or(Ok(()), |message| Err(Halt::refused(message)))
+            }
             _ if is_trial && !(is_helm_style && can_be_tried(rendered)) => Ok(()),
             (_, None)
                 if rendered.role() == Some(role::STATEFUL)
@@ -98,7 +117,7 @@ impl Pass<'_> {
             }
             (Action::Replace, Some(live)) => {
                 let live = json!(self.adopt(&place, rendered, live).await?);
-                place.replace(replacement(&place.id, rendered, &live)).await.map(drop)
+                place.replace(with_node_ports(replacement(&place.id, rendered, &live), &live)).await.map(drop)
             }
         }
     }
@@ -144,14 +163,6 @@ impl Pass<'_> {
         if work.is_predecessor() && live.application_name().is_none() {
             return self.take_over(place, rendered, live).await;
         }
-        if let Some((release, how)) = self.cutoff(work, rendered).await? {
-            let message = format!(
-                "{} would be cut off from Release {release}: {how}; make the change in two Releases, or rename the Service",
-                place.id
-            );
-            // On the way back it keeps its form until those pods have gone.
-            return if work.is_new { Err(Halt::refused(message)) } else { Ok(()) };
-        }
         let live = if place.is_trial { live } else { self.adopt(place, rendered, live).await? };
         let mut json = json!(live);
         if let Some(refusal) = data::immutable_change(rendered, &json) {
@@ -164,29 +175,14 @@ impl Pass<'_> {
             json["spec"]["template"] = rendered.pod().clone();
         }
         // A Job runs again for a Release that changes it, and not on the way back.
-        if !merge::must_be_made_anew(rendered, &json) || (rendered.is_task() && !work.is_new) {
-            place.replace(merge::merged(rendered, &json)).await?;
+        let goes_back = !work.is_new || work.rollback().is_some();
+        if !merge::must_be_made_anew(rendered, &json) || (rendered.is_task() && goes_back) {
+            place.replace(with_node_ports(merge::merged(rendered, &json), &json)).await?;
         } else if !place.is_trial {
             place.delete(&live).await?;
             place.create(merge::dressed(rendered)).await?;
         }
         Ok(())
-    }
-
-    async fn cutoff(&mut self, work: &Work<'_>, rendered: &Value) -> Result<Option<(String, String)>, Halt> {
-        let capacities = self.shared.context.capacities.peek(self.key);
-        let runs = |release: &str| {
-            capacities.iter().any(|target| target.name() == release && target.spec.percent > 0)
-        };
-        let others = work.all.iter().filter(|other| other.name() != work.target.name() && runs(other.name()));
-        for other in others.filter(|_| rendered.is("", "Service")).collect::<Vec<_>>() {
-            if let Some(how) =
-                self.recall(other).await?.and_then(|theirs| reach::cutoff(rendered, &theirs.objects))
-            {
-                return Ok(Some((other.name().into(), how)));
-            }
-        }
-        Ok(None)
     }
 
     async fn repair(

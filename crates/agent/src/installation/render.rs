@@ -7,8 +7,8 @@ use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{DEPLOYER, InstallationTarget, Meta, Style, Values, role};
 use slipway_chart::{
-    Archive, Capabilities, FetchError, Manifest, Occasion, RenderError, RenderRequest, ShapeError, lay_out,
-    render_name, shape, shape_for_helm, style_of,
+    Archive, Capabilities, Manifest, Occasion, RenderError, RenderRequest, ShapeError, lay_out, render_name,
+    shape, shape_for_helm, style_of,
 };
 use slipway_plan::inputs::Inputs;
 use slipway_plan::install::{Outcome, with_grant};
@@ -24,12 +24,6 @@ const RENDER_AGAIN_LATER: Duration = Duration::from_secs(600);
 
 /// Why there is no manifest, and for how long that stands.
 struct Flaw(String, Duration);
-
-impl From<FetchError> for Flaw {
-    fn from(error: FetchError) -> Self {
-        Self(error.to_string(), TRY_AGAIN)
-    }
-}
 
 impl From<ShapeError> for Flaw {
     fn from(error: ShapeError) -> Self {
@@ -66,15 +60,24 @@ impl Pass<'_> {
             // One that cannot be read says so in its own status.
             let _ = self.recall(other).await;
         }
-        let manifest = self.render(target, all).await?;
-        let kept = self.store(target.application_name().unwrap_or_default(), target.name(), manifest).await?;
+        let archive = self.archive(target).await?;
+        let manifest = self.render(target, all, &archive).await?;
+        let application = target.application_name().unwrap_or_default();
+        let kept = self.store(application, target.name(), manifest, Some(archive.bytes)).await?;
         Ok(self.memory.kept.entry(target.uid().into()).or_insert(kept).manifest.clone())
+    }
+
+    /// Reports a bad chart, and leaves it alone for a while.
+    pub(super) fn hold_off(&mut self, target: &InstallationTarget, message: String, wait: Duration) -> Halt {
+        self.memory.bad_charts.insert(target.uid().into(), (message.clone(), Instant::now() + wait));
+        Halt::Report(Outcome::BadChart(message))
     }
 
     async fn render(
         &mut self,
         target: &InstallationTarget,
         all: &[Arc<InstallationTarget>],
+        archive: &Archive,
     ) -> Result<Manifest, Halt> {
         let shared = self.shared;
         let served = shared.catalogue.current().await?;
@@ -99,13 +102,9 @@ impl Pass<'_> {
             || all.iter().any(|it| runs(it) && self.has_done(it, INSTALLED));
         let render =
             Render { shared, tenant: &self.tenant, target, capabilities: &served.capabilities, is_upgrade };
+        let rendered = self.slot.idle(render.manifest(archive, style)).await;
         let mut manifest =
-            self.slot.idle(render.manifest(style)).await.map_err(|Flaw(message, stands_for)| {
-                self.memory
-                    .bad_charts
-                    .insert(target.uid().into(), (message.clone(), Instant::now() + stands_for));
-                Halt::Report(Outcome::BadChart(message))
-            })?;
+            rendered.map_err(|Flaw(message, stands_for)| self.hold_off(target, message, stands_for))?;
         // Shipper's Helm may have named the Deployment otherwise, and a Release has only one.
         if let Some(running) = running.filter(|it| !manifest.is_helm_style && it.node_set.is_empty()) {
             for object in &mut manifest.objects {
@@ -129,14 +128,14 @@ struct Render<'a> {
 }
 
 impl Render<'_> {
-    async fn manifest(&self, style: Option<Style>) -> Result<Manifest, Flaw> {
-        let (archive, inputs) = (self.fetch().await?, Inputs::of(&self.target.spec));
+    async fn manifest(&self, archive: &Archive, style: Option<Style>) -> Result<Manifest, Flaw> {
+        let inputs = Inputs::of(&self.target.spec);
         let mut texts = Vec::new();
         for source in self.target.sources() {
             let text = secrets::read(self.tenant, source).await;
             texts.push(text.map_err(|cause| Flaw(format!("valuesFrom: {cause}"), TRY_AGAIN))?);
         }
-        match self.shaped(&archive, &inputs.resolve(&texts), style).await {
+        match self.shaped(archive, &inputs.resolve(&texts), style).await {
             Ok(manifest) => Ok(Manifest { secrets: texts, ..manifest }),
             Err(flaw) if texts.is_empty() || flaw.1 == RENDER_AGAIN_LATER => Err(flaw),
             // A template can put a value into its error in any form, so the error of a run without them is told.
@@ -145,7 +144,7 @@ impl Render<'_> {
                 let sources =
                     Vec::from_iter(self.target.sources().map(|it| format!("{}/{}", it.secret, it.key)))
                         .join(", ");
-                let message = match self.shaped(&archive, &inputs.resolve(&stand_ins), style).await {
+                let message = match self.shaped(archive, &inputs.resolve(&stand_ins), style).await {
                     Ok(_) => format!(
                         "the chart fails only with the values from the Secrets {sources}, so its error is withheld; check them"
                     ),
@@ -207,18 +206,6 @@ impl Render<'_> {
             is_upgrade,
             ..shape_for_helm(lay_out(documents, release, layout, Style::Helm)?, release, &labels)?
         })
-    }
-
-    async fn fetch(&self) -> Result<Archive, FetchError> {
-        let spec = &self.target.spec;
-        let mut repositories = self.shared.repositories.clone();
-        if let Some(login) = &spec.chart_secret_ref {
-            let secret =
-                slipway_runtime::client::secret(&self.tenant.client, &self.tenant.namespace, &login.name)
-                    .await;
-            repositories = repositories.with_credentials(&secret.map_err(FetchError::BadSecret)?)?;
-        }
-        repositories.archive(&spec.chart, spec.chart_digest.as_deref()).await
     }
 
     async fn run(

@@ -94,7 +94,7 @@ impl Pass<'_> {
                 [(label::APP.into(), application.into()), (label::RELEASE.into(), name.clone())].into();
             let manifest = shape_predecessor(objects, &name, &labels)
                 .map_err(|error| Halt::refused(format!("cannot take over Helm's release: {error}")))?;
-            self.store(application, &name, manifest).await?;
+            self.store(application, &name, manifest, None).await?;
         }
         Err(Halt::Report(Outcome::AwaitsTakeover))
     }

@@ -13,8 +13,16 @@ use super::{
 };
 use crate::Manifest;
 
-const HOOK_EVENTS: [&str; 6] =
-    ["pre-install", "post-install", "pre-upgrade", "post-upgrade", "pre-delete", "post-delete"];
+const HOOK_EVENTS: [&str; 8] = [
+    "pre-install",
+    "post-install",
+    "pre-upgrade",
+    "post-upgrade",
+    "pre-rollback",
+    "post-rollback",
+    "pre-delete",
+    "post-delete",
+];
 
 /// `labels` are the InstallationTarget's, and `release` is its name.
 pub fn shape_for_helm(documents: Vec<Value>, release: &str, labels: &Labels) -> Result<Manifest, ShapeError> {

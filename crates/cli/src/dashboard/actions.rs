@@ -11,7 +11,7 @@ use slipway_plan::summary::Subject;
 use slipway_runtime::now;
 
 use super::{Dashboard, Page, fields, layout};
-use crate::steer::{as_seen, roll_back};
+use crate::steer::as_seen;
 
 pub async fn carry_out(
     State(dashboard): State<Arc<Dashboard>>,
@@ -35,8 +35,11 @@ pub async fn carry_out(
             "abort" => hub.steer(&name, |it| steering::abort(as_seen(it, seen)?)).await.map(drop),
             "retry" => hub.steer(&name, |it| steering::retry(as_seen(it, seen)?, now())).await.map(drop),
             "rollback" => {
-                as_seen(&hub.subject(&name).await?, seen).map_err(anyhow::Error::msg)?;
-                roll_back(&hub, &name, to, false).await.map(drop)
+                let back = |it: &Subject| steering::rollback(as_seen(it, seen)?, Some(to), false, now());
+                hub.steer(&name, back).await.map(drop)
+            }
+            "hold" => {
+                hub.steer(&name, |it| steering::hold(as_seen(it, seen)?, Some(to), now())).await.map(drop)
             }
             _ => bail!("there is no such action"),
         }

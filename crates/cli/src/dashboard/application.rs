@@ -26,6 +26,7 @@ pub fn page(subject: &Subject) -> Markup {
                     }
                 }
             }
+            @for note in &summary.notes { p.cause { b { "Note: " } span { (note) } } }
         }
         ol #steps .steps data-live aria-label="Steps" { @for (index, step) in (0..).zip(&summary.steps) { (self::step(summary, index, step)) } }
         section #clusters .card data-live { h2 { "Clusters" } (clusters(summary)) }
@@ -142,6 +143,9 @@ fn history(subject: &Subject, summary: &Summary) -> Markup {
                 th scope="row" { (release.name) } td { (release.role) } td { (release.chart) } td { (age(release.created)) }
                 td.end { @if release.role == "earlier" || fallback == Some(&release.name) {
                     (button(summary, "rollback", &release.name, "Roll back", Some(format!("Roll back to {}, in one step?", release.name))))
+                    @if steering::hold(subject, Some(&release.name), now()).is_ok() {
+                        (button(summary, "hold", &release.name, "Roll back and hold", Some(format!("Return to {}, and stay there until the template changes?", release.name))))
+                    }
                 } }
             } } }
         } }

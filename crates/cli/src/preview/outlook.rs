@@ -77,7 +77,8 @@ impl Outlook {
             version: 1,
             application: application.qualified_name(),
             starts_a_rollout: subject.current().is_none(),
-            problems: Vec::from_iter(forecast.shortfall),
+            problems: forecast.shortfall.into_iter().chain(forecast.strategy.flaws).collect(),
+            notes: forecast.strategy.warnings,
             candidates: forecast.candidates,
             steps: application.spec.template.strategy.steps.clone(),
             ..Self::default()

@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use slipway_api::{Application, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
 use slipway_plan::admission::{self, Guarded};
+use slipway_plan::soundness;
 use slipway_runtime::cache::application_key;
 use slipway_runtime::write::FIELD_MANAGER;
 
@@ -66,7 +67,9 @@ pub async fn handle(
         _ => Ok(()),
     };
     let status = verdict.as_ref().err().map(|message| json!({"code": 403, "message": message}));
-    let response = json!({"uid": request.uid, "allowed": verdict.is_ok(), "status": status});
+    let warnings = reviewer.warnings(&request).unwrap_or_default();
+    let response =
+        json!({"uid": request.uid, "allowed": verdict.is_ok(), "status": status, "warnings": warnings});
     Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }
 
@@ -102,6 +105,18 @@ impl Reviewer {
         let blocks =
             self.live_blocks(object.ns()).await.unwrap_or_else(|_| self.context.blocks_covering(object.ns()));
         admission::review(&request, &blocks)
+    }
+
+    /// An unsound strategy is let in, since what is stored must stay open to edits. Its rollout holds.
+    fn warnings(&self, request: &Request) -> Option<Vec<String>> {
+        let object = request
+            .object
+            .as_ref()
+            .filter(|_| request.kind.kind == "Application" && !self.is_exempt(request))?;
+        let application: Application = serde_json::from_str(object.get()).ok()?;
+        let review = soundness::review(&application.spec.template.strategy, &self.context.clusters.all());
+        let flaws = review.flaws.iter().map(|flaw| format!("the rollout will hold: {flaw}"));
+        Some(flaws.chain(review.warnings).collect())
     }
 
     fn has_lost_its_owner(&self, object: &impl Meta) -> bool {

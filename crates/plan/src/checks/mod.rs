@@ -41,9 +41,20 @@ pub struct Query {
 pub struct Measurement {
     pub ticket: Ticket,
     pub time: Timestamp,
-    /// One value for each series, or why there is no answer.
-    pub values: Result<Vec<f64>, String>,
+    pub answer: Result<Answer, String>,
 }
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    /// One for each series.
+    pub values: Vec<f64>,
+    /// The server says that some of its data was out of reach.
+    pub is_partial: bool,
+    pub warning: Option<String>,
+}
+
+/// With these, Thanos and VictoriaMetrics answer in whole or not at all. Prometheus ignores them.
+pub const WHOLE_ANSWERS: [(&str, &str); 2] = [("partial_response", "false"), ("deny_partial_response", "1")];
 
 pub(crate) fn interval(check: &Check) -> Duration {
     let given = check.interval.as_deref().and_then(|text| duration::parse(text).ok());
@@ -84,9 +95,17 @@ pub(crate) fn pod_pattern(targets: &Targets) -> String {
     format!("(?:{})", if names.is_empty() { "-".into() } else { names.join("|").replace('.', "[.]") })
 }
 
-/// The values in an answer of `/api/v1/query`.
-pub fn read(status: u16, body: &[u8]) -> Result<Vec<f64>, String> {
+/// Reads an answer of `/api/v1/query`.
+pub fn read(status: u16, body: &[u8]) -> Result<Answer, String> {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    Ok(Answer {
+        values: values(status, &answer)?,
+        is_partial: answer["isPartial"] == true,
+        warning: answer["warnings"][0].as_str().map(|it| format!("Prometheus warns: {it:.300}")),
+    })
+}
+
+fn values(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
     let number = |sample: &Value| {
         sample[1].as_str().and_then(|it| it.parse().ok()).ok_or("a series has no plain value".to_owned())
     };
@@ -115,12 +134,17 @@ fn beside(value: f64, bound: f64) -> f64 {
 /// The status after one more measurement.
 pub(crate) fn count(check: &Check, before: CheckStatus, measurement: &Measurement) -> CheckStatus {
     let (min, max) = (check.min.unwrap_or(f64::NEG_INFINITY), check.max.unwrap_or(f64::INFINITY));
-    let values = measurement.values.as_deref().unwrap_or_default();
+    let answer = measurement.answer.as_ref().ok();
+    let values = answer.map_or(&[][..], |it| &it.values);
     let excess = |value: &f64| (min - value).max(value - max);
     let worst =
         values.iter().copied().filter(|it| !it.is_nan()).max_by(|a, b| excess(a).total_cmp(&excess(b)));
     let no_data = |why: &str| (check.on_no_data.unwrap_or_default(), None, why.to_owned());
-    let (result, value, message) = match (worst, &measurement.values) {
+    let (result, value, message) = match (worst, &measurement.answer) {
+        (_, Ok(Answer { is_partial: true, .. })) => {
+            let verdict = check.on_no_data.filter(|it| *it == Verdict::Fail).unwrap_or(Verdict::Wait);
+            (verdict, None, "the answer is partial, since the server cannot reach all its data".into())
+        }
         (Some(value), _) if value > max => {
             (Verdict::Fail, worst, format!("{} is above the maximum of {max}", beside(value, max)))
         }
@@ -132,6 +156,9 @@ pub(crate) fn count(check: &Check, before: CheckStatus, measurement: &Measuremen
         (None, _) => no_data("the query finds no series"),
         _ => (Verdict::Pass, worst, String::new()),
     };
+    let said =
+        Some(message).filter(|it| !it.is_empty()).into_iter().chain(answer.and_then(|it| it.warning.clone()));
+    let message = Vec::from_iter(said).join("; ");
     let time = Some(Time(measurement.time));
     let value = value.map(|value| value.to_string());
     let kept = &before.recent[before.recent.len().saturating_sub(RECENT - 1)..];

@@ -37,7 +37,18 @@ fn the_pattern_covers_each_deployments_pods() {
 #[test]
 fn only_values_within_the_bounds_pass_unless_the_check_says_otherwise() {
     let vector = |values: &[&str]| json!({"data": {"resultType": "vector", "result": Vec::from_iter(values.iter().map(|it| json!({"value": [0, it]})))}});
+    let with = |key: &str, value, mut answer: Value| {
+        answer[key] = value;
+        answer
+    };
+    let partial = |values| with("isPartial", json!(true), vector(values));
     for (answer, on_no_data, expected) in [
+        (partial(&["0"]), None, "Wait  the answer is partial"),
+        (partial(&["0"]), Some(Verdict::Pass), "Wait  the answer is partial"),
+        (partial(&[]), Some(Verdict::Pass), "Wait  the answer is partial"),
+        (partial(&["0"]), Some(Verdict::Fail), "Fail  the answer is partial"),
+        (with("isPartial", json!(false), vector(&["0"])), None, "Pass 0 "),
+        (with("warnings", json!(["slow"]), vector(&["0"])), None, "Pass 0 Prometheus warns: slow"),
         (vector(&["1"]), None, "Pass 1 "),
         (vector(&["0.5", "0.9"]), None, "Pass 0.9 "),
         (vector(&["0.5", "7", "2"]), None, "Fail 7 7 is above the maximum of 1"),
@@ -71,7 +82,7 @@ fn only_values_within_the_bounds_pass_unless_the_check_says_otherwise() {
         let measurement = Measurement {
             ticket,
             time: Timestamp::UNIX_EPOCH,
-            values: read(200, answer.to_string().as_bytes()),
+            answer: read(200, answer.to_string().as_bytes()),
         };
         let status = count(&check, CheckStatus::default(), &measurement);
         let said = format!("{:?} {} {}", status.result, status.value.unwrap_or_default(), status.message);

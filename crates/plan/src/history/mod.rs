@@ -1,21 +1,20 @@
 //! Which Releases an Application has: new ones, aborts, trimming and teardown.
 
+mod new_release;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use slipway_api::meta::{MAX_NAME, join, shorten};
-use slipway_api::{
-    API_VERSION, Application, Chart, FINALIZER, Meta, MetaMut, Release, ReleaseSpec, Target, Write,
-    annotation, label,
-};
+use slipway_api::meta::{MAX_NAME, shorten};
+use slipway_api::{Application, Chart, FINALIZER, Meta, MetaMut, Release, Target, Write, annotation};
 
+use self::new_release::{iteration, make_a_rollback, new_release, owner_reference};
 use crate::blocks::Cover;
 use crate::draft::Draft;
 use crate::lineage::{Lineage, Member, Ownership, is_orphaning, ownership};
+use crate::rollback::{Rollback, stands_for};
 use crate::{ChartAnswers, Link, Snapshot, Timestamp};
 
 /// Accepted deletions that are remembered after their Release has gone, for targets that turn up late.
@@ -25,7 +24,7 @@ const REMEMBERED_DELETIONS: usize = 8;
 pub struct Plan {
     pub application: Option<Write<Application>>,
     pub releases: Vec<Write<Release>>,
-    /// Plan again with the highest version that matches this chart.
+    /// Plan again once the highest version that matches this chart is known. The writes do for until then.
     pub resolve: Option<Chart>,
 }
 
@@ -63,7 +62,7 @@ pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
         return Plan { application: Some(write), ..Plan::default() };
     }
     let creating = plan.releases.iter().any(|write| matches!(write, Write::Create(_)));
-    if plan.resolve.is_none() && !creating {
+    if !creating {
         plan.application = status::write(snapshot, &lineage, obstacle, now);
     }
     plan
@@ -111,8 +110,10 @@ impl History<'_> {
             )));
         }
         let contender = self.contender();
-        let is_current =
-            contender.is_some_and(|(_, release)| release.spec.environment.same_as(&next.spec.template));
+        let is_current = contender.is_some_and(|(_, release)| stands_for(release, &next.spec.template));
+        if is_current || self.rollback().is_none() {
+            next.remove_annotation(annotation::ROLLBACK_REQUEST);
+        }
         if Cover::of(&**self.application, &self.snapshot.blocks).is_blocked() {
             return if is_current { Ok(()) } else { Err(Obstacle::Blocked) };
         }
@@ -123,6 +124,10 @@ impl History<'_> {
             self.lineage.releases().rfind(|(member, _)| !member.deleted).map(|(member, _)| member.generation);
         let ahead = self.lineage.remnant_ahead_of(newest);
         let Some((index, release)) = contender.filter(|_| is_current) else {
+            if let Some(withdrawn) = self.reverted_contender().filter(|_| ahead.is_none()) {
+                plan.releases.push(Write::Delete(withdrawn.clone()));
+                return Err(Obstacle::Waiting(format!("Release {} is being deleted", withdrawn.name())));
+            }
             return self.create(ahead, next, plan);
         };
         let member = &self.lineage.members[index];
@@ -159,6 +164,22 @@ impl History<'_> {
         members.find_map(|(index, member)| {
             Some((index, member.release.filter(|release| !release.is_terminating())?))
         })
+    }
+
+    /// A withdrawn contender, once the template is its incumbent's again. That runs already, and needs no Release.
+    fn reverted_contender(&self) -> Option<&Arc<Release>> {
+        let (index, release) =
+            self.contender().filter(|(index, _)| self.lineage.members[*index].withdrawn)?;
+        let incumbent = self.lineage.members[self.lineage.incumbent_of(index)?].release?;
+        let is_wanted = incumbent.spec.environment.same_as(&self.application.spec.template);
+        (is_wanted && !incumbent.is_terminating()).then_some(release)
+    }
+
+    /// The rollback that gave the Application its template, with the Release that it names.
+    fn rollback(&self) -> Option<(Rollback, &Release)> {
+        let rollback = Rollback::requested_on(&**self.application)?;
+        let (_, model) = self.lineage.releases().find(|(member, _)| member.name == rollback.to)?;
+        model.spec.environment.same_as(&self.application.spec.template).then_some((rollback, model))
     }
 
     /// Adopts the Releases that have no owner. One with a stale owner is never relinked: the garbage
@@ -237,10 +258,15 @@ impl History<'_> {
                 ));
             }
         }
-        // What already runs needs no repository.
-        if taken_over.is_none() && !is_resolved(next) {
+        // What runs, or has run, needs no repository.
+        if taken_over.is_none() && self.rollback().is_none() && !is_resolved(next) {
             match self.answers.versions.get(&next.spec.template.chart) {
-                None => plan.resolve = Some(next.spec.template.chart.clone()),
+                None => {
+                    plan.resolve = Some(next.spec.template.chart.clone());
+                    return Err(Obstacle::Waiting(
+                        "waiting for the chart's repository to list its versions".into(),
+                    ));
+                }
                 Some(Ok(version)) => note_resolution(next.edit(), version.clone()),
                 Some(Err(failure)) => return Err(Obstacle::Unresolved(failure.message.clone())),
             }
@@ -263,7 +289,11 @@ impl History<'_> {
                 (shorten(next.name(), MAX_NAME - end.len()) + &end, self.next_generation())
             }
         };
-        plan.releases.push(Write::Create(new_release(next, &name, &hash, generation)));
+        let mut release = new_release(next, &name, &hash, generation);
+        if let Some((rollback, model)) = self.rollback() {
+            make_a_rollback(&mut release, &rollback, model);
+        }
+        plan.releases.push(Write::Create(release));
         Ok(())
     }
 
@@ -314,39 +344,4 @@ fn note_resolution(application: &mut Application, version: String) {
     application.annotate(annotation::CHART_NAME, name);
     application.annotate(annotation::CHART_VERSION_RAW, raw);
     application.annotate(annotation::CHART_VERSION_RESOLVED, version);
-}
-
-fn iteration(release_name: &str) -> Option<u64> {
-    release_name.rsplit('-').next()?.parse::<u32>().ok().map(u64::from)
-}
-
-fn owner_reference(application: &Application) -> OwnerReference {
-    OwnerReference {
-        api_version: API_VERSION.into(),
-        kind: "Application".into(),
-        name: application.name().into(),
-        uid: application.uid().into(),
-        ..OwnerReference::default()
-    }
-}
-
-fn new_release(application: &Application, name: &str, hash: &str, generation: i64) -> Release {
-    let mut release = Release::new(
-        name,
-        ReleaseSpec { target_step: 0, environment: application.spec.template.clone(), aborted: false },
-    );
-    release.metadata.namespace = application.metadata.namespace.clone();
-    release.metadata.labels = application.metadata.labels.clone();
-    release.metadata.owner_references = Some(vec![owner_reference(application)]);
-    release.add_finalizer();
-    release.set_label(label::APP, application.name());
-    release.set_label(label::RELEASE, name);
-    release.set_label(label::RELEASE_HASH, hash);
-    release.annotate(annotation::GENERATION, generation);
-    release.annotate(annotation::ITERATION, iteration(name).unwrap_or(0));
-    let overrides = application.annotation_list(annotation::BLOCK_OVERRIDE);
-    if !overrides.is_empty() {
-        release.annotate(annotation::BLOCK_OVERRIDE, join(overrides));
-    }
-    release
 }

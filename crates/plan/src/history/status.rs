@@ -24,15 +24,23 @@ pub(super) fn write(
     let aborted = lineage.releases().rfind(|(member, _)| member.deleted).filter(|(aborted, _)| {
         contender.is_some_and(|contender| aborted.generation > lineage.members[contender].generation)
     });
+    let giving_back = |name: &str| {
+        let mut stalls = lineage.releases().filter(|(it, _)| it.complete && !it.deleted).rev().take(1);
+        let stall = stalls.find_map(|(_, it)| it.conditions().find(kind::STALLED).filter(|it| it.is_true()));
+        let cause = stall.map(|it| format!("; {}", it.message)).unwrap_or_default();
+        format!("giving back what Release {name} held{cause}")
+    };
     let aborting = match aborted {
-        Some((member, _)) => Condition::new(kind::ABORTING, true)
-            .because("ContenderDeleted", format!("giving back what Release {} held", member.name)),
+        Some((member, _)) => {
+            Condition::new(kind::ABORTING, true).because("ContenderDeleted", giving_back(member.name))
+        }
         None => match contender
             .map(|index| &lineage.members[index])
             .filter(|it| it.withdrawn && !it.targets.is_empty())
         {
-            Some(member) => Condition::new(kind::ABORTING, true)
-                .because("ContenderAborted", format!("giving back what Release {} held", member.name)),
+            Some(member) => {
+                Condition::new(kind::ABORTING, true).because("ContenderAborted", giving_back(member.name))
+            }
             None => Condition::new(kind::ABORTING, false),
         },
     };

@@ -22,8 +22,17 @@ pub fn of<'a>(objects: &'a [Value], event: &str) -> Vec<&'a Value> {
 
 pub fn goes_on_success(hook: &Value) -> bool {
     hook.lists(DELETE_POLICY, "hook-succeeded")
+        && !hook.is("apiextensions.k8s.io", "CustomResourceDefinition")
         && !hook.is("", "PersistentVolumeClaim")
         && !hook.is("", "Namespace")
+}
+
+/// One that only a rollback runs must not keep a Release from being installed.
+pub fn is_needed_going_forward(hook: &Value) -> bool {
+    let events = hook.annotation(annotation::HELM_HOOK).unwrap_or_default().split(',');
+    events
+        .map(|event| event.trim().to_lowercase())
+        .any(|event| !event.ends_with("-rollback") && event != "test")
 }
 
 #[derive(Debug, PartialEq)]

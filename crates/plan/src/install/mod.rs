@@ -4,6 +4,7 @@ pub mod autoscaler;
 pub mod health;
 pub mod hooks;
 pub mod merge;
+pub mod ports;
 pub mod reach;
 mod removal;
 pub mod takeover;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 use slipway_api::condition::{self, kind, reason};
-use slipway_api::rendered::Rendered;
+use slipway_api::rendered::{Labels, Rendered, labels};
 use slipway_api::{
     Condition, Conditions, InstallationPhase, InstallationTarget, InstallationTargetStatus, Inventory, Meta,
     SetStatus, Target, Truth, Write, annotation, label, role,
@@ -248,6 +249,37 @@ pub fn adoption(rendered: &Value, live: &ObjectMeta) -> Option<Value> {
     Some(json!({"metadata": metadata}))
 }
 
+/// The merge patch that gives a Deployment or a Service back the labels by which we find it. Its selector says
+/// whose it is, and no edit of its labels changes that.
+pub fn relabelling(rendered: &Value, live: &Value) -> Option<Value> {
+    let (selector, keys) = match rendered.is_stepped() {
+        true => (&live["spec"]["template"]["metadata"]["labels"], &[label::APP, label::RELEASE][..]),
+        false => (&live["spec"]["selector"], &[label::APP][..]),
+    };
+    let is_ours = keys.iter().all(|key| selector[key].as_str() == rendered.label(key));
+    let lost = lost_labels(rendered, &labels(&live["metadata"]["labels"]));
+    let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "labels": lost});
+    (is_ours && !lost.is_empty()).then(|| json!({"metadata": metadata}))
+}
+
+pub fn lost_labels(rendered: &Value, live: &Labels) -> Labels {
+    let mut lost = labels(&rendered["metadata"]["labels"]);
+    // A Service has the form of one Release at a time, and another's may not be shifted.
+    let has_this_form =
+        live.get(label::OWNED_BY).is_none_or(|it| Some(&**it) == rendered.label(label::OWNED_BY));
+    lost.retain(|key, _| {
+        let is_needed = match key.as_str() {
+            label::APP | label::OWNED_BY => true,
+            label::RELEASE | label::COMPONENT | label::NODE_SET => rendered.is_stepped(),
+            label::LB => has_this_form,
+            _ => false,
+        };
+        is_needed && !live.contains_key(key) && (rendered.is_stepped() || rendered.is_shifted())
+    });
+    // Shipper set no owner, and that alone is no loss.
+    if lost.keys().all(|key| key == label::OWNED_BY) { Labels::new() } else { lost }
+}
+
 /// Shipper made a target (0.9) or an anchor ConfigMap (0.10) the owner of what it installed. With
 /// such a reference left on it, an object would be collected along with that owner.
 pub fn is_legacy_owner(owner: &OwnerReference) -> bool {
@@ -263,6 +295,8 @@ pub enum Outcome {
     Uninstalled,
     /// For pods, a hook or a workload.
     Waiting(String),
+    /// For a short while only.
+    AwaitsRollbackHook(String),
     /// For `mgmt` to make the targets of what `helm install` made.
     AwaitsTakeover,
     /// The chart cannot be fetched or rendered, or breaks a rule.
@@ -280,20 +314,25 @@ pub struct Findings {
     pub changed_inputs: Option<String>,
     /// What they wait for, if anything, and their counts.
     pub members: Option<(Option<String>, Vec<SetStatus>)>,
+    /// What is wrong with a rollback hook that is no longer waited for.
+    pub hook_trouble: Option<String>,
 }
 
 impl Findings {
     /// As last reported.
     pub fn of(target: &InstallationTarget) -> Self {
         let changed_inputs = target.conditions().find(kind::INPUTS_CHANGED).map(|it| it.message.clone());
-        Self { inventory: target.inventory().cloned(), changed_inputs, members: None }
+        Self { inventory: target.inventory().cloned(), changed_inputs, members: None, hook_trouble: None }
     }
 }
 
 impl Outcome {
     pub fn without(mut self, secrets: &[String]) -> Self {
-        if let Self::Waiting(text) | Self::BadChart(text) | Self::Refused(text) | Self::Failed(text) =
-            &mut self
+        if let Self::Waiting(text)
+        | Self::AwaitsRollbackHook(text)
+        | Self::BadChart(text)
+        | Self::Refused(text)
+        | Self::Failed(text) = &mut self
         {
             *text = crate::redaction::redact(text, secrets);
         }
@@ -312,7 +351,7 @@ pub fn status(
 pub fn status_with(
     target: &Arc<InstallationTarget>,
     outcome: &Outcome,
-    Findings { inventory, changed_inputs, members }: Findings,
+    Findings { inventory, changed_inputs, members, hook_trouble }: Findings,
     now: Timestamp,
 ) -> Option<Write<InstallationTarget>> {
     let mut operational = Condition::new(kind::OPERATIONAL, true);
@@ -321,6 +360,7 @@ pub fn status_with(
         Outcome::Installed => Condition::new(kind::READY, true),
         Outcome::Uninstalled => unready(reason::UNINSTALLED, "what this Release installed has been removed"),
         Outcome::Waiting(message) => unready(reason::IN_PROGRESS, message),
+        Outcome::AwaitsRollbackHook(message) => unready(reason::ROLLBACK_HOOK_RUNNING, message),
         Outcome::AwaitsTakeover => unready(reason::IN_PROGRESS, "taking over what Helm has installed"),
         Outcome::Refused(message) => unready(reason::CHART_ERROR, message),
         Outcome::Failed(message) => unready(reason::INTERNAL_ERROR, message),
@@ -336,7 +376,9 @@ pub fn status_with(
         Some(message) => Condition::new(kind::MEMBERS_MOVED, false).because(reason::IN_PROGRESS, message),
         None => Condition::new(kind::MEMBERS_MOVED, true),
     });
-    let conditions = [operational, ready].into_iter().chain(changed).chain(moved).collect();
+    let hooks =
+        hook_trouble.map(|it| Condition::new(kind::ROLLBACK_HOOKS_DONE, false).because("NotWaitedFor", it));
+    let conditions = [operational, ready].into_iter().chain(changed).chain(moved).chain(hooks).collect();
     let conditions = condition::merge(target.conditions(), conditions, now);
     let status = InstallationTargetStatus {
         inventory,

@@ -17,6 +17,7 @@ use crate::evidence::{
     capacity_is_settled, capacity_is_within, has_pods_to_spare, runs_nothing, selects_nothing,
     traffic_is_settled, was_once_available,
 };
+use crate::rollback::Rollback;
 use crate::serving;
 
 /// What is said of something that is on its way.
@@ -120,7 +121,11 @@ impl crate::rollout::Plan {
 
 /// Whether the Application goes ahead of others in `mgmt`'s queues.
 pub fn is_aborted(releases: &[Arc<Release>]) -> bool {
-    releases.iter().max_by_key(|it| it.generation()).is_some_and(|it| it.spec.aborted || it.is_terminating())
+    releases.iter().max_by_key(|it| it.generation()).is_some_and(|it| {
+        let rolls_back =
+            Rollback::holding(it).is_some() || (Rollback::that_made(it).is_some() && !it.is_complete());
+        it.spec.aborted || it.is_terminating() || rolls_back
+    })
 }
 
 /// The same in an agent's: the newest Release is to hold nothing, and still does.

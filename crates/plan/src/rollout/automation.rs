@@ -10,6 +10,7 @@ use slipway_api::{
 
 use super::goals::Rollout;
 use super::measuring::{CHECK_FAILED, Probes};
+use super::placements::STRAY_WAVE;
 use crate::Timestamp;
 use crate::checks::Query;
 use crate::clock::{Clock, Failure, after, time};
@@ -31,8 +32,9 @@ pub(super) struct Outcome {
 
 pub(super) fn plan(rollout: &Rollout, now: Timestamp) -> Outcome {
     let mut outcome = Outcome::default();
+    let is_aborted = |it: &Member| it.withdrawn && it.hold.is_none();
     for (member, release) in
-        rollout.lineage.releases().filter(|(it, release)| it.withdrawn && !release.is_terminating())
+        rollout.lineage.releases().filter(|(it, release)| is_aborted(it) && !release.is_terminating())
     {
         let mut next = Draft::of(release);
         withdraw(&mut next, Clock::stored(release).filter(|_| !member.deleted));
@@ -93,7 +95,11 @@ impl Pilot<'_> {
         if let Some(Failure { reason, message }) = self.new_failure(&probes) {
             self.clock.failure =
                 Some(Failure { reason, message: format!("at the step {:?}, {message}", self.step.name) });
-            if strategy.on_failure == Some(OnFailure::Abort) && rollout.incumbent.is_some() {
+            // That would bring back the version that a person has just fled.
+            if strategy.on_failure == Some(OnFailure::Abort)
+                && rollout.incumbent.is_some()
+                && !rollout.rolls_back()
+            {
                 withdraw(&mut next, Some(self.clock.clone()));
                 return next.finish();
             }
@@ -116,6 +122,11 @@ impl Pilot<'_> {
             |holds, reason, message| Some(Condition::new(kind::ADVANCING, holds).because(reason, message));
         self.outcome.advancing = match wait {
             _ if !goes_on || self.clock.failure.is_some() || self.clock.aborted => None,
+            _ if rollout.stray_wave().is_some() => advancing(
+                false,
+                STRAY_WAVE,
+                "raise spec.targetStep to go past a wave that moves nothing".into(),
+            ),
             _ if self.clock.held && !is_last => advancing(
                 false,
                 "Held",
@@ -199,7 +210,7 @@ impl Pilot<'_> {
         };
         let end = after(time(achieved), soak.unwrap_or_default());
         if self.clock.stopped.is_some() {
-            return Some(("Stopped", "its timer stands still under a block".into()));
+            return Some(("Stopped", "its timer stands still while no step may move".into()));
         }
         if !self.has_come(end) {
             return Some(("Soaking", format!("it stays until {end:.0}")));

@@ -13,7 +13,8 @@ impl Rollout<'_> {
         if seat.vacates(stage) || seat.awaits_replacement(stage) {
             return seat.vacates(stage);
         }
-        let is_going_back = Some(seat.index) > self.lead
+        let is_going_back = self.rolls_back()
+            || Some(seat.index) > self.lead
             || (Some(seat.index) == self.lead && (!seat.leaving || seat.is_recalled));
         if is_going_back { self.may_shrink_going_back(stage, seat) } else { self.may_shrink_going_forward() }
     }
@@ -62,7 +63,9 @@ impl Rollout<'_> {
         if capacity.spec.percent < seat.goal.percent || traffic.spec.weight < seat.goal.weight {
             return false;
         }
-        if self.gains(stage, seat) {
+        if self.has_to_trade(stage, seat) {
+            self.is_installed(stage, seat) && traffic.is_observed()
+        } else if self.gains(stage, seat) {
             let serves =
                 seat.goal.weight == 0 || (traffic.is_ready() && saw_the_same_pods(capacity, traffic));
             self.has_capacity(stage, seat) && serves
@@ -90,8 +93,10 @@ impl Rollout<'_> {
 
     /// A Release that has run before needs no word on its chart: an abort must not wait for a repository.
     pub fn is_installed(&self, stage: &Stage, seat: &Seat) -> bool {
-        seat.member.complete
-            || !self.leads_forward(stage, seat)
+        if seat.member.complete {
+            return !self.awaits_rollback_hook(stage, seat);
+        }
+        !self.leads_forward(stage, seat)
             || seat.targets.installation.as_ref().is_some_and(|target| target.is_ready())
     }
 
@@ -102,7 +107,8 @@ impl Rollout<'_> {
                 || !self.leads_forward(stage, seat)
                 || self.members_wait(stage, seat).is_none())
             && capacity.is_some_and(|target| {
-                target.spec.percent >= seat.goal.percent && (target.is_ready() || has_pods_to_spare(target))
+                target.spec.percent >= seat.goal.percent
+                    && (target.is_ready() || has_pods_to_spare(target) || self.has_to_trade(stage, seat))
             })
     }
 }

@@ -9,14 +9,15 @@ use xxhash_rust::xxh64::xxh64;
 use crate::blocks::Cover;
 use crate::evidence::Share;
 use crate::lineage::{Lineage, Member};
-
-use crate::{Site, Snapshot, Targets};
+use crate::{Site, Snapshot, Targets, soundness};
 
 /// Why no step may move. Repair and status go on.
 #[derive(Debug)]
 pub(super) enum Freeze {
     Blocked(String),
     StepOutOfRange,
+    /// Says what cannot be meant about a step that a cluster would be taken to.
+    UnsoundStep(String),
     /// Names a remnant that is newer than the lead.
     RemnantAhead(String),
     /// The lead is aborted, and there is nothing to go back to.
@@ -139,6 +140,9 @@ impl<'a> Rollout<'a> {
         if self.lead.is_some_and(|lead| members[lead].is_aborted()) {
             return Some(Freeze::Aborted);
         }
+        if let Some(flaw) = self.flaw_ahead() {
+            return Some(Freeze::UnsoundStep(flaw));
+        }
         // An abort is an act of the deleted contender, so that Release's overrides let it through.
         let aborted = members[self.lead.unwrap_or(0)..]
             .iter()
@@ -153,6 +157,33 @@ impl<'a> Rollout<'a> {
             || members[self.lead.unwrap_or(0)..].iter().any(|member| member.withdrawn)
             || aborted.into_iter().any(|release| !Cover::of(&**release, blocks).is_blocked());
         (own.is_blocked() && !is_let_through).then(|| Freeze::Blocked(join(&own.holding)))
+    }
+
+    /// A complete Release has taken its last step already, and an abort returns to that whatever it is.
+    fn flaw_ahead(&self) -> Option<String> {
+        let (lead, release) = (&self.lineage.members[self.lead?], self.lead_release()?);
+        let (strategy, target) = (&release.spec.environment.strategy, release.spec.target_step);
+        let steps = lead.chosen.iter().filter_map(|cluster| lead.waves.step_in(cluster, target));
+        let mut steps =
+            steps.chain([target]).filter(|step| !(lead.complete && *step == strategy.last_index()));
+        steps.find_map(|step| soundness::flaw(strategy, step))
+    }
+
+    /// Why the lead's wave, which moves none of its clusters, is not passed.
+    pub fn stray_wave(&self) -> Option<String> {
+        let (lead, release) = (&self.lineage.members[self.lead?], self.lead_release()?);
+        let (strategy, target) = (&release.spec.environment.strategy, release.spec.target_step);
+        let step = strategy.step(target).filter(|_| lead.waves.is_empty(target) && !lead.complete)?;
+        let is_in_it = |name: &&str| {
+            self.snapshot
+                .cluster(name)
+                .zip(step.clusters.as_ref())
+                .is_some_and(|(it, wave)| wave.among.covers(it))
+        };
+        soundness::stray_wave(strategy, target, &self.snapshot.clusters).or_else(|| {
+            let late = lead.chosen.iter().find(|name| is_in_it(name))?;
+            Some(format!("{late} did not match the wave {:?} when it was chosen; `restart`", step.name))
+        })
     }
 
     fn name_plan(&self) -> String {

@@ -17,6 +17,7 @@ mod placements;
 mod prepare;
 mod progress;
 mod relocate;
+mod returning;
 mod seating;
 mod status;
 mod targets;
@@ -40,7 +41,7 @@ pub struct Plan {
     pub releases: Vec<Write<Release>>,
     /// By cluster. Each list is written in order, and stops at the first failure.
     pub targets: BTreeMap<String, Vec<TargetWrite>>,
-    /// Plan again with the digest of this chart's archive.
+    /// Plan again once the digest of this chart's archive is known. The writes do for until then.
     pub pin: Option<Chart>,
     /// When to plan again, though nothing has changed.
     pub wake_at: Option<Timestamp>,
@@ -89,13 +90,11 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
     let mut obstacles = BTreeMap::new();
     for (member, release) in lineage.releases() {
         let mut next = Draft::of(release);
-        match prepare::prepare(snapshot, &lineage, member, digests, &mut next) {
-            Ok(()) => {}
-            Err(prepare::Obstacle::NeedsDigest) => {
+        if let Err(obstacle) = prepare::prepare(snapshot, &lineage, member, digests, &mut next) {
+            if matches!(obstacle, prepare::Obstacle::NeedsDigest) {
                 plan.pin = Some(release.spec.environment.chart.clone());
-                return plan;
             }
-            Err(obstacle) => drop(obstacles.insert(member.name, obstacle)),
+            obstacles.insert(member.name, obstacle);
         }
         plan.releases.extend(next.finish());
     }

@@ -83,9 +83,11 @@ impl<'a> Moves<'a> {
             return None;
         }
         let traffic = seat.targets.traffic.as_ref()?;
+        // In a trade its pods serve until they go, so its traffic never settles first.
+        let is_traded = || stage.seats.iter().any(|other| rollout.has_to_trade(stage, other));
         let traffic_has_moved = traffic.spec.weight == seat.goal.weight
             && stage.share_trend(seat) != Ordering::Less
-            && (held == due || (!traffic.spec.provisional && traffic_is_settled(traffic)));
+            && (held == due || (!traffic.spec.provisional && (traffic_is_settled(traffic) || is_traded())));
         (traffic_has_moved && rollout.may_shrink(stage, seat))
             .then_some(Level { value: due, provisional: false })
     }

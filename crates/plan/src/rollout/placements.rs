@@ -11,6 +11,8 @@ use super::status::by_cluster;
 use crate::inputs::Inputs;
 use crate::lineage::Member;
 
+pub(super) const STRAY_WAVE: &str = "WaveMatchesNoCluster";
+
 pub(super) fn placements(
     rollout: &Rollout,
     index: usize,
@@ -93,7 +95,7 @@ pub(super) fn waves_match(member: &Member, release: &Release) -> Option<Conditio
         idle.join(", ")
     );
     let condition = Condition::new(kind::WAVES_MATCH, idle.is_empty());
-    Some(if idle.is_empty() { condition } else { condition.because("WaveMatchesNoCluster", message) })
+    Some(if idle.is_empty() { condition } else { condition.because(STRAY_WAVE, message) })
 }
 
 /// Whether a new Release of the same template would get other values anywhere.

@@ -10,6 +10,7 @@ use crate::draft::Draft;
 use crate::evidence::may_hold_something;
 use crate::lineage::{Lineage, Member};
 use crate::placement::{LEAVES_DATA, Request, Shortfall};
+use crate::rollback::Rollback;
 use crate::{ChartAnswers, ChartFailure, Refusal, Snapshot, Targets, inputs};
 
 /// Why a Release is not placed as it asks.
@@ -20,6 +21,7 @@ pub(super) enum Obstacle {
     NeedsDigest,
     /// Only a newer Release is worth placing.
     Superseded,
+    Withdrawn,
     Connecting,
     /// Names a Release that still has traffic. A newer one would make its abort wait for its own pods.
     Aborting(String),
@@ -39,6 +41,10 @@ pub(super) fn prepare(
         next.add_finalizer();
         if member.complete {
             next.annotate(annotation::COMPLETE, true);
+        }
+        // It must stay withdrawn when the Release with the hold has gone.
+        if let Some(hold) = member.hold.as_ref().filter(|_| next.annotation(annotation::HOLD).is_none()) {
+            next.annotate(annotation::HOLD, Rollback { retried: false, ..hold.clone() }.encode());
         }
         if member.targets.values().any(|targets| targets.is_stateful()) {
             next.annotate(annotation::STATEFUL, true);
@@ -179,6 +185,9 @@ fn place(
         return Ok(());
     }
     if !has_run && placed.is_empty() {
+        if member.withdrawn {
+            return Err(Obstacle::Withdrawn);
+        }
         if lineage
             .releases()
             .rfind(|(other, _)| !other.deleted)
@@ -189,11 +198,11 @@ fn place(
         if snapshot.connecting {
             return Err(Obstacle::Connecting);
         }
-        if let Some(aborted) = lineage
-            .members
-            .iter()
-            .find(|it| it.withdrawn && it.targets.values().any(|targets| targets.weight() > 0))
-        {
+        // A rollback may be the way out of an abort that cannot end.
+        let goes_first = Rollback::that_made(next).is_some_and(|it| !it.stepwise);
+        let has_traffic =
+            |it: &&Member| it.withdrawn && it.targets.values().any(|targets| targets.weight() > 0);
+        if let Some(aborted) = lineage.members.iter().find(has_traffic).filter(|_| !goes_first) {
             return Err(Obstacle::Aborting(aborted.name.into()));
         }
     }

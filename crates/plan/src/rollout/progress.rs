@@ -1,7 +1,7 @@
 //! Compares goals with evidence: what each Release still waits for, and in which cluster.
 
 use slipway_api::condition::{kind, reason};
-use slipway_api::{Meta, Target};
+use slipway_api::{Conditions, Meta, Target};
 
 use super::goals::{Rollout, Seat, Stage};
 use crate::evidence::{Share, capacity_is_settled, runs_nothing, saw_the_same_pods, traffic_is_settled};
@@ -236,7 +236,8 @@ fn installation(rollout: &Rollout, seat: &Seat) -> Outcome {
     {
         return Err(Wait::on("hooks and the objects that keep their names have yet to follow the step"));
     }
-    judge(target, target.is_ready())
+    let hooks = target.conditions().find(kind::ROLLBACK_HOOKS_DONE).filter(|it| !it.is_true());
+    Ok(judge(target, target.is_ready())?.or(hooks.map(|it| it.message.clone())))
 }
 
 fn capacity(seat: &Seat, strict: bool) -> Outcome {

@@ -45,6 +45,9 @@ impl<'a> Rollout<'a> {
     fn target(&self, cluster: &str) -> Option<Position> {
         let lead = &self.lineage.members[self.lead?];
         match lead.release {
+            Some(_) if matches!(self.freeze, Some(Freeze::UnsoundStep(_))) => {
+                self.achieved(cluster).or(Some(Position::default()))
+            }
             Some(release) => {
                 self.position(cluster, release.spec.target_step).or_else(|| self.achieved(cluster))
             }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::meta::join;
 use slipway_api::{
-    CapacityTarget, CapacityTargetSpec, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Record,
-    Target, TrafficTarget, TrafficTargetSpec, Write, annotation, label,
+    CapacityTarget, CapacityTargetSpec, InstallationPhase, InstallationTarget, InstallationTargetSpec, Meta,
+    MetaMut, Record, Target, TrafficTarget, TrafficTargetSpec, Write, annotation, label,
 };
 
 use super::TargetWrite;
@@ -66,7 +66,13 @@ impl Writer<'_> {
                 let held = &target.spec;
                 let uninstall = is_empty || (*leaving && held.uninstall);
                 let follows = target.inventory().is_some() && rollout.freeze.is_none();
-                let phase = if follows { rollout.due_phase(self.seat) } else { held.phase };
+                let hold = rollout.untold_hold(self.stage, self.seat);
+                // The hooks that follow a rollback wait for it to arrive anew.
+                let phase = match follows {
+                    true if hold.is_some() => rollout.at_last_step().then_some(InstallationPhase::LastStep),
+                    true => rollout.due_phase(self.seat),
+                    false => held.phase,
+                };
                 let has_members = target.inventory().is_some_and(|it| !it.stateful_sets.is_empty());
                 let member_percent = match rollout.freeze {
                     None if has_members => {
@@ -79,10 +85,13 @@ impl Writer<'_> {
                     && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
                     && (held.member_percent, held.leave_data) == (member_percent, leave_data)
                     && !lacks_its_chart
+                    && hold.is_none()
                 {
                     return None;
                 }
-                Write::update(target, |InstallationTarget { spec, .. }| {
+                Write::update(target, |target| {
+                    hold.inspect(|hold| target.annotate(annotation::TARGET_ROLLBACK, hold.encode()));
+                    let spec = &mut target.spec;
                     (spec.can_override, spec.uninstall, spec.phase) = (can_override, uninstall, phase);
                     (spec.drift, spec.chart_secret_ref) = (drift, login.cloned());
                     (spec.member_percent, spec.leave_data) = (member_percent, leave_data);
@@ -106,7 +115,11 @@ impl Writer<'_> {
                     ..InstallationTargetSpec::default()
                 };
                 give_chart(&mut spec);
-                self.create(InstallationTarget::new(member.name, spec))
+                let mut target = InstallationTarget::new(member.name, spec);
+                if let Some(rollback) = rollout.rollback_for_new_target(self.stage, self.seat) {
+                    target.annotate(annotation::TARGET_ROLLBACK, rollback.encode());
+                }
+                self.create(target)
             }
         };
         Some(TargetWrite::Installation(write))
@@ -201,7 +214,7 @@ impl Writer<'_> {
             uid: release.uid().into(),
             generation: member.generation.try_into().unwrap_or(0),
             revision: release.revision().try_into().unwrap_or(u32::MAX),
-            step: release.spec.target_step.try_into().unwrap_or(u16::MAX),
+            step: if member.withdrawn { 0 } else { release.spec.target_step.try_into().unwrap_or(u16::MAX) },
             complete: member.complete,
             clusters: join(&member.chosen),
             waves: member.waves.encode(),

@@ -5,10 +5,12 @@
 //! that have no Service in common are planned apart, each in a *lane*.
 
 mod capacity;
+mod clock;
 mod lanes;
 mod report;
 mod route;
 mod routing;
+mod substitutes;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -23,6 +25,8 @@ use std::time::Duration;
 use slipway_api::condition::reason;
 use slipway_api::{CapacityTarget, InstallationTarget, Target, TrafficTarget, Write};
 
+pub use self::clock::Clock;
+use self::clock::Timing;
 pub use self::routing::RouteWrite;
 pub use self::view::*;
 pub(crate) use self::workloads::version;
@@ -50,9 +54,6 @@ pub struct Snapshot {
     pub secrets: BTreeMap<String, Vec<String>>,
 }
 
-/// Since when each pod, by UID, has been seen out of the Service. Losing it only makes a drain longer.
-pub type DrainClock = BTreeMap<String, Timestamp>;
-
 #[derive(Debug, Default)]
 pub struct Plan {
     pub pods: Vec<PodWrite>,
@@ -63,9 +64,15 @@ pub struct Plan {
     /// Written only if the Release's scale, where it has one, succeeded, or if it [`reports_a_fault`].
     pub capacity_statuses: Vec<Write<CapacityTarget>>,
     /// Pass this to the next plan.
-    pub clock: DrainClock,
-    /// When a drain ends, or a route is to be read again.
+    pub clock: Clock,
+    /// When a drain or an overlap ends, or a route is to be read again.
     pub wake_at: Option<Timestamp>,
+}
+
+impl Plan {
+    fn wake(&mut self, time: Option<Timestamp>) {
+        self.wake_at = self.wake_at.into_iter().chain(time).min();
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,29 +98,36 @@ pub struct Scale {
     pub stamp: String,
     /// For an autoscaled Deployment: what 100% now means.
     pub total: Option<i32>,
+    /// Written only to make its ReplicaSet try again.
+    pub retried_at: Option<Timestamp>,
 }
 
-pub fn plan(snapshot: &Snapshot, clock: &DrainClock, drain: Duration, now: Timestamp) -> Plan {
-    let mut plan = Plan::default();
+/// `drain` holds for the Releases that name none of their own.
+pub fn plan(snapshot: &Snapshot, before: &Clock, drain: Duration, now: Timestamp) -> Plan {
     let lanes = lanes::of(snapshot);
     if lanes.iter().flat_map(|lane| &lane.groups).any(workloads::Group::is_read_too_early) {
-        plan.clock = clock.clone();
-        return plan;
+        return Plan { clock: before.clone(), ..Plan::default() };
     }
+    let mut clock = before.at(now, snapshot, &lanes);
+    let (prompts, wake_at) = clock.prompt(now);
+    let mut plan = Plan { clock: clock.clone(), wake_at, ..Plan::default() };
     let mut readings = Vec::new();
-    let splits = Vec::from_iter(lanes.iter().map(traffic::Split::of));
+    let splits = Vec::from_iter(
+        lanes.iter().map(|lane| traffic::Split::of(lane, Timing::of(lane, &clock, drain, now))),
+    );
     let routing = routing::plan(snapshot, &splits);
-    (plan.routes, plan.wake_at) =
-        (routing.writes, routing.look_again.and_then(|wait| now.checked_add(wait).ok()));
-    for ((lane, split), gate) in lanes.iter().zip(&splits).zip(&routing.gates) {
+    plan.routes = routing.writes;
+    plan.wake(routing.look_again.and_then(|wait| now.checked_add(wait).ok()));
+    for (split, gate) in splits.iter().zip(&routing.gates) {
         let mut writes = traffic::Writes::default();
         readings.extend(traffic::plan(split, gate, &mut writes));
-        capacity::plan(lane, !writes.is_empty(), clock, drain, now, &mut plan);
+        capacity::plan(split, !writes.is_empty(), before, prompts, &mut plan);
+        plan.wake(writes.wake_at);
         plan.pods.append(&mut writes.pods);
         plan.services.append(&mut writes.services);
     }
     plan.traffic_statuses = report::traffic(snapshot, &readings, &plan, now);
-    plan.capacity_statuses = report::capacity(snapshot, &lanes, &plan, now);
+    plan.capacity_statuses = report::capacity(snapshot, &splits, &plan, now);
     plan
 }
 

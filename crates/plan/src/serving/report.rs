@@ -10,7 +10,8 @@ use slipway_api::{
 };
 
 use super::lanes::release_of;
-use super::workloads::{Group, Workloads};
+use super::traffic::Split;
+use super::workloads::Group;
 use super::{Plan, Snapshot, ceil_share, count};
 use crate::Timestamp;
 use crate::redaction::redact;
@@ -23,6 +24,7 @@ pub(super) struct Reading<'a> {
     pub has_service: bool,
     pub wait: Option<String>,
     pub selected: usize,
+    pub substitutes: usize,
     /// The pods that should serve, and how many of them are ready and are listed.
     pub chosen: usize,
     pub ready: usize,
@@ -96,6 +98,8 @@ fn traffic_status(
         unready(reason::INTERNAL_ERROR, redact(fault, &all_secrets(snapshot)))
     } else if let Some(wait) = own().find_map(|reading| reading.wait.as_ref()) {
         unready(reason::IN_PROGRESS, wait)
+    } else if target.spec.weight <= 0 && sum(|it| it.substitutes) > 0 {
+        unready(reason::IN_PROGRESS, "its pods serve until those that are to replace them are ready")
     } else if target.spec.weight <= 0 && selected > 0 {
         unready(reason::IN_PROGRESS, "its pods serve until the Application's weights are final")
     } else if sum(|it| it.ready) < chosen {
@@ -133,7 +137,7 @@ fn traffic_status(
 
 pub(super) fn capacity(
     snapshot: &Snapshot,
-    lanes: &[Workloads],
+    lanes: &[Split],
     plan: &Plan,
     now: Timestamp,
 ) -> Vec<Write<CapacityTarget>> {
@@ -145,15 +149,22 @@ pub(super) fn capacity(
         if is_scaling && fault.is_none() && has_reported {
             return None;
         }
-        let groups =
-            lanes.iter().flat_map(|lane| &lane.groups).filter(|group| group.release == release).collect();
+        let own = |group: &&Group| group.release == release;
+        let groups = lanes.iter().flat_map(|lane| &lane.workloads.groups).filter(own).collect();
+        let is_kept = lanes.iter().any(|Split { workloads, substitutes, .. }| {
+            workloads
+                .groups
+                .iter()
+                .filter(own)
+                .any(|it| substitutes.keeps_whole(it) || substitutes.spared(it) > 0)
+        });
         let is_listed = snapshot.inventory(release).is_some();
         let has_secrets = snapshot
             .installation_targets
             .iter()
             .any(|it| it.name() == release && it.sources().next().is_some());
         let secrets = (!has_secrets || snapshot.secrets.contains_key(release)).then(|| all_secrets(snapshot));
-        Capacity { target, groups, is_listed, is_scaling, fault, secrets }.status(now)
+        Capacity { target, groups, is_listed, is_scaling, is_kept, fault, secrets }.status(now)
     });
     statuses.collect()
 }
@@ -164,6 +175,8 @@ struct Capacity<'a> {
     /// The InstallationTarget says which Deployments there should be.
     is_listed: bool,
     is_scaling: bool,
+    /// It has pods that would go, if those that replace them were ready.
+    is_kept: bool,
     fault: Option<&'a String>,
     /// `None` if the Release has some, and they are not known yet.
     secrets: Option<Vec<String>>,
@@ -246,6 +259,9 @@ impl Capacity<'_> {
                     self.groups.iter().filter(is_unwell).map(|it| format!("node set {:?}: ", it.node_set));
                 unready(reason::PODS_NOT_READY, String::from_iter(sets) + &describe(sad, desired))
             }
+            _ if self.is_kept => {
+                unready(reason::IN_PROGRESS, "its pods stay until those that are to replace them are ready")
+            }
             _ if self.sum(present) > desired => {
                 unready(reason::IN_PROGRESS, format!("draining pods, to go down to {desired}"))
             }
@@ -267,9 +283,15 @@ impl Capacity<'_> {
                 || (group.desired.is_some() && (self.is_listed || group.component.is_empty()))
         };
         let desired = self.groups.iter().all(is_known).then(|| self.sum(|group| group.desired.unwrap_or(0)));
-        let conditions = self.conditions(&sad, desired.unwrap_or(0));
+        let mut conditions = self.conditions(&sad, desired.unwrap_or(0));
         if conditions == ready() {
             sad.clear();
+        } else if self
+            .groups
+            .iter()
+            .any(|it| it.absent() > 0 && it.deployment().is_some_and(|it| it.is_over_quota()))
+        {
+            conditions.push(Condition::new(kind::QUOTA_EXCEEDED, true));
         }
         // What ran before we first looked is not growth of ours.
         let proven_before =

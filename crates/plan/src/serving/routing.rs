@@ -1,5 +1,5 @@
 //! Traffic by request. The route leads: no new Release's pod joins a Service, and no pod leaves one, until
-//! the gateway has the weights that allow it.
+//! the gateway has had the weights that allow it for the overlap. `Accepted` does not say that they are in use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,6 +29,7 @@ pub enum RouteWrite {
 /// What the routes mean for one lane.
 #[derive(Clone, Default)]
 pub(super) struct Gate {
+    /// Absent while only the overlap holds pods.
     pub wait: Option<String>,
     pub is_split: bool,
     pub holds_newcomers: bool,
@@ -95,13 +96,20 @@ pub(super) fn plan<'a>(snapshot: &'a Snapshot, lanes: &'a [Split<'a>]) -> Outcom
     }
     router.tend_branches();
     let Router { mut outcome, .. } = router;
-    let is_waiting = !outcome.writes.is_empty() || outcome.gates.iter().any(|gate| gate.wait.is_some());
+    let is_waiting = !outcome.writes.is_empty()
+        || outcome.gates.iter().any(|gate| gate.wait.is_some())
+        || snapshot.routes.keys().any(|name| is_in_overlap(lanes, name));
     outcome.look_again = is_waiting.then_some(WHILE_WAITING).or(outcome
         .gates
         .iter()
         .any(|it| it.is_split)
         .then_some(WHILE_SPLIT));
     outcome
+}
+
+/// Whether a gateway may still use what the route said before.
+fn is_in_overlap(lanes: &[Split], route: &str) -> bool {
+    lanes.iter().any(|Split { timing, .. }| timing.overlap_end(timing.clock.accepted_since(route)).is_some())
 }
 
 impl<'a> Router<'a> {
@@ -126,14 +134,17 @@ impl<'a> Router<'a> {
         for (index, service) in services {
             let (lane, is_split) = (&self.lanes[index], route::is_split(live, &service.name));
             let (weighted, idle): (Vec<_>, Vec<_>) = lane.sides(service).partition(|side| side.weight > 0);
-            let has_stragglers =
-                is_split && !weighted.is_empty() && idle.iter().any(|side| !side.is_newcomer);
+            // Substitutes are reached through the chart's own Service.
+            let has_stragglers = is_split
+                && !weighted.is_empty()
+                && lane.substitutes.pods.is_empty()
+                && idle.iter().any(|side| !side.is_newcomer);
             let needs_split = is_wanted && (weighted.len() > 1 || has_stragglers);
             gates.push((index, is_split, needs_split));
             is_unknown |= lane.lacks_a_weight;
             if needs_split {
                 stamp.push_str(&lane.workloads.stamp);
-                match self.backends(lane, service, &weighted) {
+                match self.backends(live, lane, service, &weighted) {
                     Ok(backends) if backends.is_empty() => {}
                     Ok(backends) => _ = splits.insert(&service.name, backends),
                     Err(cause) => wait = Some(cause),
@@ -154,8 +165,9 @@ impl<'a> Router<'a> {
         for (index, is_split, needs_split) in gates {
             let gate = &mut self.outcome.gates[index];
             gate.is_split |= is_split;
-            if let Some(wait) = &wait {
-                gate.wait = Some(format!("the HTTPRoute {:?}: {wait}", live.name()));
+            if wait.is_some() || is_in_overlap(self.lanes, live.name()) {
+                let wait = wait.as_ref().map(|wait| format!("the HTTPRoute {:?}: {wait}", live.name()));
+                gate.wait = wait.or(gate.wait.take());
                 gate.holds_newcomers |= needs_split;
                 gate.keeps_pods |= needs_split || is_split;
             }
@@ -166,6 +178,7 @@ impl<'a> Router<'a> {
     /// A Release with no ready pod is left out, since the gateway would answer its share with errors.
     fn backends(
         &mut self,
+        live: &Value,
         lane: &Split,
         service: &'a Service,
         weighted: &[Side<'a>],
@@ -174,12 +187,19 @@ impl<'a> Router<'a> {
         self.needed.extend(weighted.iter().map(|side| (name(side), (service, side.release))));
         let serving = weighted.iter().filter(|side| !side.is_newcomer && !side.ready.is_empty());
         let backend = |side: &Side| {
-            let branch = self.snapshot.branches.iter().find(|it| it.name == name(side));
-            match branch.is_some_and(|branch| side.ready.iter().all(|pod| lane.workloads.lists(branch, pod)))
-            {
-                true => Ok((name(side), side.weight)),
-                false => Err(format!("the Service {:?} has yet to list its pods", name(side))),
+            let (name, timing) = (name(side), lane.timing);
+            let branch = self.snapshot.branches.iter().find(|it| it.name == name);
+            let branch = branch
+                .filter(|branch| side.ready.iter().all(|pod| lane.workloads.lists(branch, pod)))
+                .ok_or_else(|| format!("the Service {name:?} has yet to list its pods"))?;
+            let since = side.ready.iter().filter_map(|pod| timing.clock.listed_since(branch, pod)).min();
+            if timing.overlap_end(since).is_some() && !route::leads_to(live, &name) {
+                return Err(format!(
+                    "the Service {name:?} gets its weight after the overlap of {:?}",
+                    timing.overlap
+                ));
             }
+            Ok((name, side.weight))
         };
         serving.map(backend).collect()
     }
@@ -214,7 +234,9 @@ impl<'a> Router<'a> {
         }
         let may_use = |read: &Result<Option<Value>, String>, branch: &Service| match read {
             Ok(live) => live.as_ref().is_some_and(|live| {
-                route::leads_to(live, &branch.name) || route::acceptance(live, &[]).is_err()
+                route::leads_to(live, &branch.name)
+                    || route::acceptance(live, &[]).is_err()
+                    || is_in_overlap(self.lanes, live.name())
             }),
             Err(_) => true,
         };

@@ -1,18 +1,23 @@
-//! Which pods serve. Pods are added first, and taken out only once those serve.
+//! Which pods serve. Pods are added first, and others are taken out only once those have served for the overlap.
 
 use std::sync::Arc;
 
 use slipway_api::label;
 
+use super::clock::Timing;
 use super::report::Reading;
 use super::routing::Gate;
-use super::workloads::{Group, Workloads, weight};
+use super::substitutes::{Substitutes, holds};
+use super::workloads::{Group, Workloads, version, weight};
 use super::{Labels, Pod, PodWrite, Service, ServiceWrite, ceil_share, count};
+use crate::Timestamp;
 
 #[derive(Default)]
 pub(super) struct Writes {
     pub pods: Vec<PodWrite>,
     pub services: Vec<ServiceWrite>,
+    /// When an overlap ends.
+    pub wake_at: Option<Timestamp>,
 }
 
 impl Writes {
@@ -24,6 +29,7 @@ impl Writes {
 /// Why the split is not yet as it should be.
 enum Wait {
     ForListing,
+    ForOverlap,
     ForPodsToLeave,
     Other(String),
 }
@@ -58,6 +64,8 @@ pub(super) fn plan<'a>(split: &Split<'a>, gate: &Gate, writes: &mut Writes) -> V
 
 pub(super) struct Split<'a> {
     pub workloads: &'a Workloads<'a>,
+    pub timing: Timing<'a>,
+    pub substitutes: Substitutes<'a>,
     /// The pods that should serve, for each group.
     chosen: Vec<Vec<&'a Arc<Pod>>>,
     pub lacks_a_weight: bool,
@@ -76,7 +84,7 @@ pub(super) struct Side<'a> {
 }
 
 impl<'a> Split<'a> {
-    pub fn of(workloads: &'a Workloads<'a>) -> Self {
+    pub fn of(workloads: &'a Workloads<'a>, timing: Timing<'a>) -> Self {
         let groups = &workloads.groups;
         let staying = |groups: &[Group]| count(groups.iter().map(|group| group.staying().len()).sum());
         let total_weight = workloads.releases().map(|groups| i64::from(weight(groups))).sum();
@@ -110,9 +118,24 @@ impl<'a> Split<'a> {
         };
         let on_hold =
             lacks_a_weight || groups.iter().any(|group| !group.has_final_weight() && group.weight() > 0);
-        let chosen =
+        let chosen: Vec<_> =
             workloads.releases().flat_map(|own| own.iter().map(|group| choose(own, group))).collect();
-        Self { workloads, chosen, lacks_a_weight, on_hold }
+        let substitutes = Substitutes::of(workloads, &chosen, timing.clock);
+        Self { workloads, timing, substitutes, chosen, lacks_a_weight, on_hold }
+    }
+
+    /// Names what the Deployment is scaled for. See [`super::Deployment::stamped_for`].
+    pub fn stamp(&self, group: &Group) -> Option<String> {
+        let target = version(&**group.capacity?);
+        Some(match self.substitutes.spared(group) {
+            0 => target,
+            spared => format!("{target}+{spared}"),
+        })
+    }
+
+    /// Whether no scale that was decided for an earlier CapacityTarget, or for fewer substitutes, can land any more.
+    pub fn is_fenced(&self, group: &Group) -> bool {
+        group.deployment().is_none_or(|it| it.stamp.is_some() && it.stamp == self.stamp(group))
     }
 
     pub fn sides(&self, service: &Service) -> impl Iterator<Item = Side<'a>> {
@@ -138,19 +161,32 @@ impl<'a> Split<'a> {
 
     /// Every pod, with whether it should serve and whether it is to go.
     fn pods(&self) -> impl Iterator<Item = (&'a Arc<Pod>, bool, bool)> {
-        self.workloads.groups.iter().zip(&self.chosen).flat_map(|(group, chosen)| {
-            let is_chosen = |pod: &Arc<Pod>| chosen.iter().any(|chosen| Arc::ptr_eq(chosen, pod));
+        self.workloads.groups.iter().zip(&self.chosen).flat_map(move |(group, chosen)| {
+            let is_chosen = move |pod: &Arc<Pod>| holds(chosen, pod) || self.substitutes.has(pod);
             // A late scale for the last target would remove the pods that were marked for it, or others.
-            let keeps_marks = !group.is_fenced();
+            let keeps_marks = !self.is_fenced(group);
             group.pods.iter().enumerate().map(move |(position, pod)| match pod.marked && keeps_marks {
                 true => (*pod, is_chosen(pod) && pod.is_enabled(), true),
-                false => (*pod, is_chosen(pod), position < group.surplus),
+                false => (*pod, is_chosen(pod), position < group.surplus && !self.substitutes.has(pod)),
             })
         })
     }
 
     fn ready_chosen(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
         self.chosen.iter().flatten().copied().filter(|pod| pod.is_ready())
+    }
+
+    /// The ready pods that are to go on serving.
+    fn remaining(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.ready_chosen().chain(self.substitutes.pods.iter().copied())
+    }
+
+    /// When the newest of those will have been listed for the overlap, unless it has.
+    fn overlap_end(&self) -> Option<Timestamp> {
+        let (clock, services) = (self.timing.clock, self.services());
+        let since =
+            move |pod: &'a Arc<Pod>| services.iter().filter_map(move |it| clock.listed_since(it, pod));
+        self.timing.overlap_end(self.remaining().flat_map(since).max())
     }
 
     /// Plans the next writes, or says what they wait for.
@@ -212,8 +248,12 @@ impl<'a> Split<'a> {
             .iter()
             .filter(|service| service.is_split() && self.selector(service, None) != service.selector);
         plan.services.extend(mended.filter_map(|service| self.select(service, None)));
-        if !plan.services.is_empty() || gate.keeps_pods {
+        if !plan.services.is_empty() {
             return Ok(());
+        }
+        if gate.keeps_pods {
+            let has_more_to_do = !held.is_empty() || !(surplus.is_empty() || self.on_hold);
+            return if gate.wait.is_none() && has_more_to_do { Err(Wait::ForOverlap) } else { Ok(()) };
         }
         if self.on_hold { self.explain_hold() } else { self.take_out(surplus, plan) }
     }
@@ -221,13 +261,17 @@ impl<'a> Split<'a> {
     fn take_out(&self, surplus: Vec<PodWrite>, plan: &mut Writes) -> Result<(), Wait> {
         let workloads = self.workloads;
         if !surplus.is_empty() {
-            if !self.ready_chosen().all(|pod| workloads.is_listed_everywhere(pod)) {
+            if !self.remaining().all(|pod| workloads.is_listed_everywhere(pod)) {
                 return Err(Wait::ForListing);
             }
             let someone_should_serve =
                 workloads.groups.iter().any(|group| group.weight() > 0 && group.desired != Some(0));
-            if someone_should_serve && self.ready_chosen().next().is_none() {
+            if someone_should_serve && self.remaining().next().is_none() {
                 return Err("the last serving pods stay until a pod that should serve is ready".into());
+            }
+            plan.wake_at = self.overlap_end();
+            if plan.wake_at.is_some() {
+                return Err(Wait::ForOverlap);
             }
         }
         let shrinks = workloads.groups.iter().any(Group::shrinks);
@@ -239,7 +283,7 @@ impl<'a> Split<'a> {
                     .filter_map(|service| self.select(service, None)),
             );
         }
-        if !surplus.is_empty() && self.fence_one(self.ready_chosen(), plan) && plan.services.is_empty() {
+        if !surplus.is_empty() && self.fence_one(self.remaining(), plan) && plan.services.is_empty() {
             plan.pods = surplus;
         }
         if !plan.is_empty() {
@@ -250,6 +294,7 @@ impl<'a> Split<'a> {
         }
         if let Some([holder, ..]) =
             workloads.sole_holder().filter(|groups| groups.iter().all(Group::keeps_its_pods))
+            && self.substitutes.pods.is_empty()
         {
             let to_rest = self.services().iter().filter(|service| service.is_split());
             plan.services.extend(to_rest.filter_map(|service| self.select(service, Some(holder.release))));
@@ -270,7 +315,11 @@ impl<'a> Split<'a> {
             pod.release() != Some(group.release) && self.workloads.groups.iter().any(is_its)
         };
         match wait {
-            Wait::ForListing if group.pods.is_empty() && group.weight() == 0 => None,
+            Wait::ForListing | Wait::ForOverlap if group.pods.is_empty() && group.weight() == 0 => None,
+            Wait::ForOverlap => Some(format!(
+                "waiting out the overlap of {:?}, for load balancers to follow",
+                self.timing.overlap
+            )),
             Wait::ForListing => {
                 Some("waiting for the new pods to be listed as endpoints before others are taken out".into())
             }
@@ -308,7 +357,8 @@ impl<'a> Split<'a> {
     fn may_rest(&self, service: &Service) -> bool {
         let Some(release) = service.rests_on() else { return false };
         let has_all_traffic =
-            self.workloads.groups.iter().all(|group| group.release == release || group.weight() == 0);
+            self.workloads.groups.iter().all(|group| group.release == release || group.weight() == 0)
+                && self.substitutes.pods.iter().all(|pod| pod.release() == Some(release));
         let holds_on = |own: &[Group]| {
             let keeps_its_pods = weight(own) > 0 && own.iter().all(Group::keeps_its_pods);
             // Its pods may serve before the cache shows them, so a lost weight is no reason to split.
@@ -354,6 +404,7 @@ impl<'a> Split<'a> {
             has_service: !self.services().is_empty(),
             wait,
             selected: group.pods.iter().filter(|pod| workloads.is_in_service(pod)).count(),
+            substitutes: group.pods.iter().filter(|pod| self.substitutes.has(pod)).count(),
             chosen: chosen.len(),
             ready: chosen.iter().filter(|pod| pod.is_ready()).count(),
             listed: listed(chosen),

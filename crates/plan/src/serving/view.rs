@@ -19,6 +19,8 @@ pub struct Pod {
     pub resource_version: String,
     pub labels: Labels,
     pub stage: PodStage,
+    /// It has been deleted, and still counts against a quota.
+    pub is_terminating: bool,
     /// It has the lowest deletion cost.
     pub marked: bool,
     pub stamp: Option<String>,
@@ -121,6 +123,26 @@ impl Pod {
 }
 
 impl Deployment {
+    pub fn is_over_quota(&self) -> bool {
+        self.stuck.as_ref().is_some_and(|cause| cause.contains("exceeded quota"))
+    }
+
+    pub(super) fn has(&self, pod: &Pod) -> bool {
+        pod.stage != PodStage::Gone
+            && (pod.release(), pod.component(), pod.node_set())
+                == (Some(&self.release), &self.component, &self.node_set)
+    }
+
+    /// A stamp is `uid/generation`, and then `+count` while substitutes are kept beyond the target.
+    pub(super) fn stamped_for(&self) -> Option<(&str, i64)> {
+        let (uid, rest) = self.stamp.as_ref()?.split_once('/')?;
+        Some((uid, rest.split('+').next()?.parse().ok()?))
+    }
+
+    pub(super) fn was_stamped_for_substitutes(&self) -> bool {
+        self.stamp.as_ref().is_some_and(|stamp| stamp.contains('+'))
+    }
+
     pub fn is_autoscaled(&self) -> bool {
         self.autoscaling.is_some_and(|autoscaling| autoscaling.is_active)
     }
@@ -178,6 +200,7 @@ impl From<core::Pod> for Pod {
             name: pod.name().into(),
             uid: pod.uid().into(),
             stage,
+            is_terminating: pod.is_terminating(),
             marked: pod.annotation(annotation::POD_DELETION_COST) == Some(LOWEST_DELETION_COST),
             stamp: pod.annotation(annotation::WRITTEN_FOR).map(Into::into),
             trouble: trouble.filter(|_| stage != PodStage::Ready).map(Box::new),
@@ -229,7 +252,9 @@ impl From<apps::Deployment> for Deployment {
                 .conditions
                 .into_iter()
                 .flatten()
-                .find(is_stuck)
+                .filter(is_stuck)
+                // A missed deadline says less than the refusal behind it.
+                .min_by_key(|condition| condition.type_ != "ReplicaFailure")
                 .map(|condition| condition.message.unwrap_or_default()),
             resource_version: deployment.metadata.resource_version.unwrap_or_default(),
         }

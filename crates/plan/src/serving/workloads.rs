@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slipway_api::{CapacityTarget, Meta, Record, TrafficTarget, duration};
+use slipway_api::{CapacityTarget, Meta, Record, Traffic, TrafficTarget, duration};
 use xxhash_rust::xxh64::xxh64;
 
 use super::totals::share_out;
@@ -93,10 +93,15 @@ impl<'a> Workloads<'a> {
         self.services.iter().all(|service| !service.is_for(&pod.labels) || self.lists(service, pod))
     }
 
-    /// Whether traffic may reach the pod, now or after the next change of selector.
+    /// Now, or after the next change of selector.
+    pub fn is_selected(&self, pod: &Pod) -> bool {
+        pod.is_enabled() || self.services.iter().any(|service| service.selects(pod))
+    }
+
+    /// Whether traffic may reach the pod.
     pub fn is_in_service(&self, pod: &Pod) -> bool {
-        pod.is_enabled()
-            || self.services.iter().any(|service| service.selects(pod) || self.lists(service, pod))
+        self.is_selected(pod)
+            || self.services.iter().any(|service| self.lists(service, pod))
             || self.snapshot.branches.iter().any(|branch| self.lists(branch, pod))
     }
 
@@ -143,20 +148,21 @@ impl<'a> Group<'a> {
         self.traffic.and_then(|target| Record::of(&**target)).is_some_and(|record| record.complete)
     }
 
-    /// What its Release asks for, in place of the agent's own.
-    pub fn drain(&self) -> Option<Duration> {
-        duration::parse(self.traffic?.spec.traffic.as_ref()?.drain.as_ref()?).ok()
+    /// A wait that its Release sets, in place of the agent's own.
+    pub fn asks_for(&self, wait: fn(&Traffic) -> &Option<String>) -> Option<Duration> {
+        duration::parse(wait(self.traffic?.spec.traffic.as_ref()?).as_ref()?).ok()
     }
 
     pub fn has_final_weight(&self) -> bool {
         self.traffic.is_some_and(|target| !target.spec.provisional)
     }
 
-    /// Whether no scale that was decided for an earlier CapacityTarget can land any more.
-    pub fn is_fenced(&self) -> bool {
-        self.deployment().is_none_or(|deployment| {
-            self.capacity.is_some_and(|target| deployment.stamp == Some(version(&**target)))
-        })
+    /// Whether it shrinks, or will once `mgmt` has seen the traffic move.
+    pub fn gives_pods_up(&self) -> bool {
+        let is_above_its_goal = |target: &Arc<CapacityTarget>| {
+            Record::of(&**target).is_some_and(|goal| i32::from(goal.percent) < target.spec.percent)
+        };
+        self.shrinks() || self.capacity.is_some_and(is_above_its_goal)
     }
 
     pub fn shrinks(&self) -> bool {
@@ -175,6 +181,19 @@ impl<'a> Group<'a> {
         &self.pods[self.surplus..]
     }
 
+    /// Without those that the Deployment has already been scaled away from.
+    pub fn lasting(&self) -> &[&'a Arc<Pod>] {
+        let asked_for = self.deployment().and_then(|it| usize::try_from(it.replicas).ok());
+        &self.pods[asked_for.map_or(0, |count| self.pods.len().saturating_sub(count)).min(self.surplus)..]
+    }
+
+    /// How many of the pods that are due do not exist.
+    pub fn absent(&self) -> usize {
+        let is_asked_for = self.capacity.is_some_and(|target| target.spec.percent > 0);
+        let due = self.desired.or(self.deployment().map(|it| it.replicas)).unwrap_or(is_asked_for.into());
+        usize::try_from(due).unwrap_or(0).saturating_sub(self.pods.len())
+    }
+
     /// Whether the Deployment counts available pods that the pod cache has yet to show.
     pub fn has_unseen_pods(&self) -> bool {
         self.deployment().is_some_and(|deployment| deployment.available > super::count(self.pods.len()))
@@ -188,9 +207,9 @@ impl<'a> Group<'a> {
 
     /// Whether the Deployment was scaled for a newer CapacityTarget than the cache shows.
     pub fn is_read_too_early(&self) -> bool {
-        let stamped = self.deployment().and_then(|deployment| deployment.stamp.as_ref()?.split_once('/'));
+        let stamped = self.deployment().and_then(|deployment| deployment.stamped_for());
         self.capacity.zip(stamped).is_some_and(|(target, (uid, generation))| {
-            uid == target.uid() && generation.parse().ok() > target.metadata.generation
+            uid == target.uid() && Some(generation) > target.metadata.generation
         })
     }
 }

@@ -68,7 +68,20 @@ pub(super) fn of(subject: &Subject, state: State) -> Vec<Cause> {
     let failed = slipway_api::meta::join(failed);
     if let Some(aborted) = said(kind::ABORTED) {
         let why = aborted.message.rsplit_once("; ").map_or(&*aborted.message, |(why, _)| why);
-        return [causes, vec![cause(&failed, why, "mend the template, or `retry`")]].concat();
+        causes.push(cause(&failed, why, "mend the template, or `retry`"));
+        subject.incumbent().into_iter().for_each(|it| in_clusters(it, &mut causes));
+        return causes;
+    }
+    if let Some(stalled) = said(kind::STALLED).filter(|it| it.is_true()) {
+        match stalled.reason.as_str() {
+            "UnsoundStrategy" => {
+                return [causes, vec![cause("", &stalled.message, "correct the template")]].concat();
+            }
+            "WaveMatchesNoCluster" => {
+                causes.push(cause("", &stalled.message, "correct the template, or `promote`"))
+            }
+            _ => {}
+        }
     }
     causes.extend(
         said(kind::STALLED)

@@ -1,6 +1,7 @@
 //! One Application as people are shown it, from what the management cluster has.
 
 mod causes;
+mod notes;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use slipway_api::{Application, CheckStatus, Conditions, Meta, Placement, Release
 
 pub use self::causes::Cause;
 use crate::Timestamp;
+use crate::rollback::{Rollback, stands_for};
 
 /// An Application with what bears on it.
 #[derive(Clone, Debug)]
@@ -49,6 +51,8 @@ pub struct Summary {
     pub releases: Vec<ReleaseSummary>,
     pub checks: Vec<CheckStatus>,
     pub causes: Vec<Cause>,
+    /// What holds nothing up, and should be known.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -77,22 +81,25 @@ impl Subject {
 
     /// The template's Release. Just after an edit there is none, and the last one's status says nothing.
     pub fn current(&self) -> Option<&Arc<Release>> {
-        self.newest().filter(|release| release.spec.environment.same_as(&self.application.spec.template))
+        self.newest().filter(|release| stands_for(release, &self.application.spec.template))
+    }
+
+    /// The complete Releases that no hold has withdrawn, newest first.
+    fn sound(&self) -> impl Iterator<Item = &Arc<Release>> {
+        let hold = self.newest().and_then(|it| Rollback::holding(it));
+        let end = hold.and_then(|hold| self.releases.iter().position(|it| it.name() == hold.to));
+        let earlier = self.releases.iter().take(end.map_or(usize::MAX, |it| it + 1)).rev();
+        earlier.filter(|it| it.is_complete() && !it.is_terminating() && Rollback::holding(it).is_none())
     }
 
     /// The newest complete Release before the newest.
     pub fn incumbent(&self) -> Option<&Arc<Release>> {
-        self.releases
-            .iter()
-            .rev()
-            .filter(|release| !release.is_terminating())
-            .skip(1)
-            .find(|release| release.is_complete())
+        self.sound().find(|release| self.newest().is_some_and(|newest| !Arc::ptr_eq(newest, release)))
     }
 
-    /// What a rollback goes to: the newest complete Release that is not the template's.
+    /// What a rollback goes to: the newest complete Release that is not of the template.
     pub fn fallback(&self) -> Option<&Arc<Release>> {
-        self.newest().filter(|it| it.is_complete() && self.current().is_none()).or(self.incumbent())
+        self.sound().find(|release| !release.spec.environment.same_as(&self.application.spec.template))
     }
 
     pub fn state(&self) -> State {
@@ -115,6 +122,8 @@ impl Subject {
         let holds = |kind| release.conditions().holds(kind);
         let is_last = release.spec.target_step == release.spec.environment.strategy.last_index();
         match () {
+            // A hold changes no generation, so the status may not know of it yet.
+            () if Rollback::holding(release).is_some() && self.incumbent().is_some() => State::Aborted,
             () if holds(kind::ABORTED) => State::Aborted,
             () if holds(kind::STALLED) => State::Stalled,
             () if holds(kind::READY) && holds(kind::COMPLETE) && is_last => State::Complete,
@@ -128,13 +137,17 @@ impl Subject {
         let (newest, state) = (self.newest(), self.state());
         let is =
             |one: Option<&Arc<Release>>, other: &Arc<Release>| one.is_some_and(|one| Arc::ptr_eq(one, other));
+        let is_held = |it: &Release| Rollback::holding(it).is_some() && self.incumbent().is_some();
         let is_over = newest.is_some_and(|it| {
-            it.is_complete() && it.spec.target_step == it.spec.environment.strategy.last_index()
+            it.is_complete()
+                && !is_held(it)
+                && it.spec.target_step == it.spec.environment.strategy.last_index()
         });
         let describe = |release: &Arc<Release>| ReleaseSummary {
             name: release.name().into(),
             role: match (is(newest, release), release.is_complete()) {
                 _ if release.is_terminating() => "deleted",
+                _ if is_held(release) => "aborted",
                 (true, _) if is_over => "live",
                 (true, false) if release.spec.aborted => "aborted",
                 (true, _) => "contender",
@@ -160,6 +173,7 @@ impl Subject {
             releases: self.releases.iter().rev().map(describe).collect(),
             checks: newest.map(|it| it.checks().to_vec()).unwrap_or_default(),
             causes: causes::of(self, state),
+            notes: notes::of(self),
         }
     }
 }

@@ -1,13 +1,6 @@
 use super::*;
-use crate::fixtures::{Act, Bench, block};
+use crate::fixtures::{Act, Bench, NOW, block};
 use crate::steering::{self, Goal, Outcome, To, Vigil};
-
-impl Bench {
-    fn subject(&self) -> Subject {
-        let snapshot = self.snapshot.clone();
-        Subject::new(snapshot.application.expect("an Application"), snapshot.releases, snapshot.blocks)
-    }
-}
 
 #[test]
 fn each_state_has_its_cause_and_what_to_do() {
@@ -61,7 +54,7 @@ fn an_edit_that_never_got_a_release_is_rolled_back_to_what_runs_and_is_no_succes
     let mut bench = Bench::with_v2_at(2, &["eu"]);
     let before = bench.subject();
     let edited = bench.edit("v3", &["eu"]).subject();
-    let back = steering::rollback(&edited, None).unwrap();
+    let back = steering::rollback(&edited, None, false, NOW).unwrap();
     assert_eq!(back.object().spec.template, before.application.spec.template);
     let mut vigil = Vigil::new(&edited, Goal::Complete);
     assert_eq!([vigil.look(&edited), vigil.look(&before)], [Outcome::Pending, Outcome::Failed]);
@@ -73,16 +66,19 @@ fn a_command_that_cannot_be_obeyed_says_what_can() {
     let step = |to| steering::promote(&half, to).map(|write| write.object().spec.target_step);
     assert_eq!([To::Next, To::Step("canary"), To::Step("2")].map(step), [Ok(2), Ok(0), Ok(2)]);
     assert_eq!(
-        steering::rollback(&done, None).map(|it| it.object().spec.template.clone()),
+        steering::rollback(&done, None, false, NOW).map(|it| it.object().spec.template.clone()),
         Ok(done.releases[0].spec.environment.clone())
     );
     for (refusal, expected) in [
         (step(To::Step("typo")).err(), "its steps are 0 \"canary\", 1 \"half\", 2 \"full\""),
         (steering::promote(&done, To::Next).err(), "at its last step"),
         (steering::abort(&done).err(), "use `rollback`"),
-        (steering::retry(&half, crate::fixtures::NOW).err(), "neither aborted nor failed"),
-        (steering::rollback(&Bench::with_v1(&["eu"]).subject(), None).err(), "no earlier complete Release"),
-        (steering::rollback(&done, Some("typo")).err(), "`history`"),
+        (steering::retry(&half, NOW).err(), "neither aborted nor failed"),
+        (
+            steering::rollback(&Bench::with_v1(&["eu"]).subject(), None, false, NOW).err(),
+            "no earlier complete Release",
+        ),
+        (steering::rollback(&done, Some("typo"), false, NOW).err(), "`history`"),
     ] {
         assert!(refusal.as_ref().is_some_and(|it| it.contains(expected)), "{refusal:?}");
     }

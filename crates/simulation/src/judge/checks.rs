@@ -79,11 +79,18 @@ impl Judge {
                 format!("pods served in {} when the agent went on to {call}", cluster.name),
             );
         }
+        if after.len() < before.len() && matches!(call, Call::Pod(_)) {
+            self.check_overlap(call, batch, index, now)?;
+        }
         if self.has_lost_intent {
             return Ok(());
         }
         let total = |intent: &Intent| intent.sides().map(|due| intent.serving(due)).sum::<usize>();
         let mut floor = window.intents.iter().map(total).min().unwrap_or(0);
+        // No more serve than there is room for, and a trade frees the room for one, a quarter of a Deployment.
+        if let Some(quota) = window.quota {
+            floor = floor.min(quota.saturating_sub(1).max(1));
+        }
         if window.has_pod_faults {
             floor = floor.min(usize::from(batch.saw_pods_up_to >= cluster.last_pod_fault));
         }

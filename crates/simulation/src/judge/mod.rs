@@ -5,6 +5,7 @@
 
 mod automation;
 mod checks;
+pub mod last_defence;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -65,6 +66,8 @@ struct Window {
     intents: Vec<Intent>,
     most_pods: usize,
     has_pod_faults: bool,
+    /// The lowest that has been in force.
+    quota: Option<usize>,
     /// Those that served beside the contender when it began. No step of their own bounds them.
     stand_ins: BTreeSet<String>,
 }
@@ -73,7 +76,8 @@ struct Window {
 #[derive(Default)]
 struct Trace {
     serving: Vec<Arc<Pod>>,
-    /// When each pod stopped serving, by UID.
+    /// When each pod began to serve, and when it stopped, by UID.
+    joined: BTreeMap<String, Timestamp>,
     left: BTreeMap<String, Timestamp>,
     /// By Release: what the pass that last scaled it knew of the pods.
     scaled_seeing: BTreeMap<String, u64>,
@@ -85,6 +89,8 @@ impl Trace {
         let before = std::mem::replace(&mut self.serving, cluster.serving());
         let stopped = before.iter().filter(|pod| !self.serving.iter().any(|still| still.uid == pod.uid));
         self.left.extend(stopped.map(|pod| (pod.uid.clone(), now)));
+        let new = self.serving.iter().filter(|pod| !before.iter().any(|old| old.uid == pod.uid));
+        self.joined.extend(new.map(|pod| (pod.uid.clone(), now)));
         before
     }
 }
@@ -102,7 +108,7 @@ impl Judge {
             _ => self.is_untouched = false,
         }
         self.releases_due += match action {
-            Move::Edit(_) | Move::Abort | Move::DeleteOlderRelease(_) => 1,
+            Move::Edit(_) | Move::Abort | Move::DeleteOlderRelease(_) | Move::Rollback(_) | Move::Retry => 1,
             // Each cluster that answers late may show a newer Release that has to be taken over.
             Move::RebuildFromGit | Move::RebuildFromBackup => 1 + clusters.len(),
             _ => 0,
@@ -190,6 +196,7 @@ impl Judge {
     fn note_progress(&mut self, index: usize, cluster: &Cluster) {
         let window = &mut self.windows[index];
         window.most_pods = window.most_pods.max(cluster.pods.all().len());
+        window.quota = window.quota.into_iter().chain(cluster.quota).min();
         let Some(intent) = window.intents.last().filter(|_| !self.met[index]) else { return };
         // Evidence that was true may be overtaken by a failure on its way.
         self.met[index] = window.has_pod_faults
@@ -212,14 +219,15 @@ impl Judge {
         removed: &[Arc<Pod>],
         now: Timestamp,
     ) -> Verdict {
-        let trace = &mut self.traces[index];
-        trace.update(cluster, now);
+        self.traces[index].update(cluster, now);
+        let trace = &self.traces[index];
         // Which pods a ReplicaSet removes cannot be steered past a failure that nobody has seen yet.
         let was_foreseeable = |pod: &Pod| {
             pod.release().and_then(|release| trace.scaled_seeing.get(release))
                 >= Some(&cluster.last_pod_fault)
         };
         for pod in removed.iter().filter(|pod| pod.is_ready() && was_foreseeable(pod)) {
+            self.check_removal(pod, index, cluster)?;
             if let Some(drained) = trace
                 .left
                 .get(&pod.uid)

@@ -184,30 +184,42 @@ fn a_hook_runs_once_for_each_release_and_event() {
 
 #[test]
 fn a_service_may_not_lose_the_pods_that_run() {
-    let service = |selector: Value, port: Value| {
+    let service = |selector: Value| {
         let metadata = json!({"labels": {label::LB: label::LB_PRODUCTION}});
-        object(
-            "Service",
-            json!({"metadata": metadata, "spec": {"selector": selector, "ports": [{"port": 80, "targetPort": port}]}}),
-        )
+        object("Service", json!({"metadata": metadata, "spec": {"selector": selector}}))
     };
-    let pod = json!({"metadata": {"labels": {"a": "1", "b": "1"}}, "spec": {"containers": [{"ports": [{"name": "http", "containerPort": 8080}]}]}});
+    let pod = json!({"metadata": {"labels": {"a": "1", "b": "1"}}});
     let web = object(
         "Deployment",
         json!({"metadata": {"annotations": {annotation::CHART_REPLICAS: "1"}}, "spec": {"template": pod}}),
     );
-    let others = [service(json!({"a": "1"}), json!("http")), web];
-    for (selector, port, is_cut_off) in [
-        (json!({"b": "1"}), json!("http"), false),
-        (json!({"a": "1"}), json!(8080), false),
-        (json!({"a": "2"}), json!("http"), true),
-        (json!({"a": "1"}), json!("web"), true),
-        (json!({"a": "1"}), json!(9090), true),
+    let others = [service(json!({"a": "1"})), web];
+    for (selector, is_cut_off) in
+        [(json!({"b": "1"}), false), (json!({"a": "1"}), false), (json!({"a": "2"}), true)]
+    {
+        assert_eq!(reach::cutoff(&service(selector.clone()), &others).is_some(), is_cut_off, "{selector}");
+    }
+}
+
+#[test]
+fn lost_labels_come_back_on_what_is_provably_ours() {
+    let ours = json!({label::APP: "shop", label::RELEASE: "v1"});
+    let deployment = |own: &Value, of_pods: &Value| {
+        let metadata = json!({"labels": own, "annotations": {annotation::CHART_REPLICAS: "1"}});
+        object(
+            "Deployment",
+            json!({"metadata": metadata, "spec": {"template": {"metadata": {"labels": of_pods}}}}),
+        )
+    };
+    for (own, of_pods, expected) in [
+        (&ours, &ours, Value::Null),
+        (&json!({}), &ours, ours.clone()),
+        (&json!({label::APP: "shop"}), &ours, json!({label::RELEASE: "v1"})),
+        (&json!({}), &json!({label::APP: "shop", label::RELEASE: "v2"}), Value::Null),
+        (&json!({}), &json!({}), Value::Null),
     ] {
-        let mut changed = service(selector, port);
-        assert_eq!(reach::cutoff(&changed, &others).is_some(), is_cut_off, "{changed}");
-        changed["spec"]["ports"][0]["port"] = 81.into();
-        assert_eq!(reach::cutoff(&changed, &others).is_some(), is_cut_off, "{changed}");
+        let patch = relabelling(&deployment(&ours, &ours), &deployment(own, of_pods)).unwrap_or_default();
+        assert_eq!(patch["metadata"]["labels"], expected, "{own} {of_pods}");
     }
 }
 

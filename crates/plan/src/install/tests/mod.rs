@@ -1,4 +1,5 @@
 mod helm;
+mod ports;
 
 use slipway_api::{InstallationTargetSpec, MetaMut};
 

@@ -8,6 +8,7 @@ use super::{Report, by_cluster};
 use crate::blocks::{BLOCKED_REASON, Cover};
 use crate::clock::Clock;
 use crate::rollout::goals::{Freeze, Stage};
+use crate::rollout::placements::STRAY_WAVE;
 use crate::rollout::prepare::Obstacle;
 
 const EXECUTION_FAILED: &str = "StrategyExecutionFailed";
@@ -37,6 +38,10 @@ impl Report<'_> {
             .abort()
             .or(self.failure())
             .or(misuse.clone())
+            .or_else(|| {
+                let message = self.rollout.stray_wave().filter(|_| self.is_lead())?;
+                Some((STRAY_WAVE.into(), format!("{message}, or promote past it")))
+            })
             .or(unplaced.clone().filter(|_| placement_needs_a_person))
             .or_else(|| {
                 let (cluster, wait) =
@@ -75,6 +80,13 @@ impl Report<'_> {
     }
 
     pub(super) fn abort(&self) -> Option<Cause> {
+        if let Some(hold) = &self.member.hold {
+            let message = format!(
+                "it is rolled back to {}, and held there; change the template, or run `mgmt retry`",
+                hold.to
+            );
+            return Some(("RolledBack".into(), message));
+        }
         let cause = || self.failure().unwrap_or_else(|| ("Requested".into(), "spec.aborted is set".into()));
         let (reason, message) = self.member.is_aborted().then(cause)?;
         let effect = if self.member.withdrawn {
@@ -97,9 +109,9 @@ impl Report<'_> {
             }
             Obstacle::Blocked => (BLOCKED_REASON, "a blocked Release is not placed"),
             Obstacle::Superseded => ("Superseded", "a newer Release was made before this one was placed"),
-            Obstacle::Connecting | Obstacle::NeedsDigest => {
-                ("Waiting", "waiting for every cluster to show what already runs there")
-            }
+            Obstacle::Withdrawn => (kind::ABORTED, "it was aborted before it was placed"),
+            Obstacle::NeedsDigest => ("Waiting", "waiting for the chart's repository to send its archive"),
+            Obstacle::Connecting => ("Waiting", "waiting for every cluster to show what already runs there"),
         };
         Some((reason.into(), message.into()))
     }
@@ -135,6 +147,9 @@ impl Report<'_> {
 
     /// A `targetStep` that cannot be obeyed.
     fn misuse(&self) -> Option<Cause> {
+        if let Some(Freeze::UnsoundStep(flaw)) = self.rollout.freeze.as_ref().filter(|_| self.is_lead()) {
+            return Some(("UnsoundStrategy".into(), format!("{flaw} in the Application's template")));
+        }
         let (target, last) =
             (self.release.spec.target_step, self.release.spec.environment.strategy.last_index());
         let message = if target > last {

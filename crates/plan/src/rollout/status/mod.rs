@@ -34,8 +34,7 @@ pub(super) fn write(
     let is_lead = rollout.lead == Some(index);
     let strategy = &release.spec.environment.strategy;
     let target = release.spec.target_step;
-    let can_move =
-        !matches!(rollout.freeze, Some(Freeze::StepOutOfRange | Freeze::RemnantAhead(_) | Freeze::Aborted));
+    let can_move = matches!(rollout.freeze, None | Some(Freeze::Blocked(_) | Freeze::NoLead));
     let mut is_met = is_lead && can_move && report.checks.iter().all(|check| check.wait.is_none());
 
     let completes = target == strategy.last_index() && !release.conditions().holds(kind::COMPLETE);

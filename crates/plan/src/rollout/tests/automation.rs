@@ -91,7 +91,8 @@ fn a_failure_that_arrives_as_the_timer_ends_counts() {
     let mut bench = Bench::with_strategy([checked(json!({})), json!({}), json!({})], json!({}));
     bench.well().step_after(49);
     let mut late = bench.snapshot.measurements.pop().unwrap();
-    (late.ticket.number, late.values) = (late.ticket.number + 1, Ok(vec![9.0]));
+    late.ticket.number += 1;
+    late.answer = Ok(crate::checks::Answer { values: vec![9.0], ..Default::default() });
     bench.snapshot.measurements.push(late);
     bench.wait(11).run();
     bench.says("v2", "Stalled True CheckFailed");

@@ -1,6 +1,8 @@
 mod automation;
 mod phases;
 mod placement;
+mod returning;
+mod soundness;
 mod waves;
 
 use slipway_api::{MetaMut, annotation};

@@ -40,7 +40,7 @@ fn deployment(snapshot: &mut Snapshot, index: usize) -> &mut Deployment {
 
 /// The count that this Deployment of `b` is given.
 fn scaled_to(snapshot: &Snapshot, component: &str) -> Option<i32> {
-    let scales = plan(snapshot, &DrainClock::new(), DRAIN, NOW).scales;
+    let scales = plan(snapshot, &Clock::default(), DRAIN, NOW).scales;
     scales
         .iter()
         .find(|it| it.deployment.release == "b" && it.deployment.component == component)
@@ -66,7 +66,7 @@ fn capacity_is_met_only_with_every_deployment() {
         let mut snapshot = with_worker([(50, 50, "ss"), (50, 50, "ss")]);
         (0..3).for_each(|index| deployment(&mut snapshot, index).stamp = Some("/1".into()));
         lose(&mut snapshot);
-        let statuses = plan(&snapshot, &DrainClock::new(), DRAIN, NOW).capacity_statuses;
+        let statuses = plan(&snapshot, &Clock::default(), DRAIN, NOW).capacity_statuses;
         let said = crate::fixtures::texts(statuses[1].object().conditions());
         assert!(said.contains(expected), "{said}");
     }
@@ -91,7 +91,7 @@ fn helms_service_is_split_only_once_all_its_pods_are_known() {
         let mut snapshot = with_worker([(50, 100, "ss"), (0, 0, "")]);
         Arc::make_mut(&mut snapshot.services[0]).selector = [(label::COMPONENT.into(), "web".into())].into();
         snapshot.installation_targets.retain(|_| is_listed);
-        assert_eq!(plan(&snapshot, &DrainClock::new(), DRAIN, NOW).pods.len(), usize::from(is_listed));
+        assert_eq!(plan(&snapshot, &Clock::default(), DRAIN, NOW).pods.len(), usize::from(is_listed));
     }
 }
 

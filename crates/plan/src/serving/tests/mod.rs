@@ -1,6 +1,7 @@
 mod helm;
 mod node_sets;
 mod routes;
+mod substitutes;
 
 use slipway_api::condition::kind;
 use slipway_api::{CapacityTargetSpec, Conditions, MetaMut, TrafficTargetSpec, label};
@@ -59,7 +60,7 @@ fn snapshot(sides: [Side; 2]) -> Snapshot {
 
 /// Plans and writes until nothing is due or a Deployment is scaled, and tells what happened.
 fn run(mut snapshot: Snapshot, endpoints_follow: bool) -> String {
-    let (mut clock, mut now, mut story) = (DrainClock::new(), NOW, Vec::new());
+    let (mut clock, mut now, mut story) = (Clock::default(), NOW, Vec::new());
     for round in 0..50 {
         if endpoints_follow || round == 0 {
             let ready = snapshot
@@ -75,7 +76,11 @@ fn run(mut snapshot: Snapshot, endpoints_follow: bool) -> String {
             story.push(format!("scale {} to {}", scale.deployment.release, scale.replicas));
             break;
         }
-        if plan.pods.is_empty() && plan.services.is_empty() {
+        for Scale { deployment, stamp, .. } in &plan.scales {
+            let stamped = snapshot.deployments.iter_mut().filter(|it| it.release == deployment.release);
+            stamped.for_each(|it| Arc::make_mut(it).stamp = Some(stamp.clone()));
+        }
+        if plan.pods.is_empty() && plan.services.is_empty() && plan.scales.is_empty() {
             let Some(end) = plan.wake_at else { break };
             story.push(format!("wait {}s", end.duration_since(now).as_secs()));
             now = end;
@@ -129,7 +134,7 @@ fn pods_that_have_gone_are_not_reported_as_available() {
     for (side, counted, expected) in [((50, 50, "ss"), 4, 2), ((0, 0, ""), 2, 0), ((50, 50, "ss"), 1, 1)] {
         let mut snapshot = snapshot([side, (50, 50, "ss")]);
         Arc::make_mut(&mut snapshot.deployments[0]).available = counted;
-        let plan = plan(&snapshot, &DrainClock::new(), DRAIN, NOW);
+        let plan = plan(&snapshot, &Clock::default(), DRAIN, NOW);
         let status = plan.capacity_statuses[0].object().status.as_ref().unwrap();
         assert_eq!((status.available_replicas, status.achieved_percent), (expected, 25 * expected));
     }
@@ -164,7 +169,7 @@ fn pods_that_linger_in_the_endpoints_are_reported_by_their_own_target_if_they_ha
         snapshot.traffic_targets.drain(..usize::from(!has_target));
         let ready = ["a0", "b0", "b1"].map(String::from).into_iter().collect();
         snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
-        let statuses = plan(&snapshot, &DrainClock::new(), DRAIN, NOW).traffic_statuses;
+        let statuses = plan(&snapshot, &Clock::default(), DRAIN, NOW).traffic_statuses;
         let is_ready = |status: &Write<TrafficTarget>| status.object().conditions().holds(kind::READY);
         assert_eq!(Vec::from_iter(statuses.iter().map(is_ready)), expected);
     }
@@ -192,7 +197,7 @@ fn a_fault_is_reported_only_while_its_write_is_still_due() {
         [([(100, 100, "si"), (0, 0, "")], true), ([(50, 50, "ss"), (50, 50, "ss")], false)]
     {
         let snapshot = Snapshot { traffic_fault: Some("no answer".into()), ..snapshot(sides) };
-        let status = plan(&snapshot, &DrainClock::new(), DRAIN, NOW).traffic_statuses.remove(0);
+        let status = plan(&snapshot, &Clock::default(), DRAIN, NOW).traffic_statuses.remove(0);
         assert_eq!(crate::fixtures::texts(status.object().conditions()).contains("no answer"), is_reported);
     }
 }
@@ -204,7 +209,7 @@ fn a_pod_that_is_being_removed_never_serves_again() {
         snapshot.capacity_targets.retain(|_| has_target);
         Arc::make_mut(&mut snapshot.deployments[0]).replicas = 1;
         Arc::make_mut(&mut snapshot.pods[0]).marked = true;
-        let writes = plan(&snapshot, &DrainClock::new(), DRAIN, NOW).pods;
+        let writes = plan(&snapshot, &Clock::default(), DRAIN, NOW).pods;
         assert!(!writes.iter().any(|write| write.enabled && write.pod.marked), "{writes:?}");
     }
 }

@@ -83,7 +83,7 @@ fn only_every_gateways_word_on_the_present_generation_counts() {
 }
 
 /// `a` is complete, and the route leads to the Service `shop`.
-struct Routed(Snapshot, Value);
+struct Routed(Snapshot, Value, Clock, Timestamp);
 
 impl Routed {
     fn new() -> Self {
@@ -92,17 +92,21 @@ impl Routed {
         let record = Record { version: Record::VERSION, complete: true, ..Record::default() };
         Arc::make_mut(&mut snapshot.traffic_targets[0]).annotate(annotation::TARGET_RECORD, record.encode());
         Arc::make_mut(&mut snapshot.traffic_targets[1]).spec.traffic =
-            Some(Traffic { http_route: Some(RouteRef { name: "shop".into() }), drain: None });
-        Self(snapshot, route_with(json!([{"backendRefs": [backend("shop", 1)]}])))
+            Some(Traffic { http_route: Some(RouteRef { name: "shop".into() }), ..Traffic::default() });
+        Self(snapshot, route_with(json!([{"backendRefs": [backend("shop", 1)]}])), Clock::default(), NOW)
     }
 
-    /// Tells each change of the route or of a pod, and then which Releases wait.
     fn run(&mut self, weights: [i32; 2], gateway_answers: bool) -> String {
-        let (Self(snapshot, route), mut story) = (self, Vec::new());
+        self.run_for(30, weights, gateway_answers)
+    }
+
+    /// Plans once a second. Tells each change of the route or of a pod, and then which Releases wait.
+    fn run_for(&mut self, seconds: u32, weights: [i32; 2], gateway_answers: bool) -> String {
+        let (Self(snapshot, route, clock, now), mut story) = (self, Vec::new());
         for (target, weight) in snapshot.traffic_targets.iter_mut().zip(weights) {
             Arc::make_mut(target).spec.weight = weight;
         }
-        for _ in 0..30 {
+        for _ in 0..seconds {
             let list = |service: &Arc<Service>| {
                 let ready = snapshot
                     .pods
@@ -119,7 +123,8 @@ impl Routed {
             }
             snapshot.routes =
                 [("shop".into(), Ok(Some(route.clone()).filter(|it| !it["spec"].is_null())))].into();
-            let plan = plan(snapshot, &DrainClock::new(), DRAIN, NOW);
+            let plan = plan(snapshot, clock, DRAIN, *now);
+            (*clock, *now) = (plan.clock, *now + Duration::from_secs(1));
             for PodWrite { pod, enabled, marked, stamp } in plan.pods {
                 story.extend(
                     (enabled != pod.is_enabled())
@@ -194,6 +199,15 @@ fn the_route_moves_before_any_pod_does() {
 }
 
 #[test]
+fn the_old_backend_keeps_its_pods_for_the_overlap_after_the_weights_have_changed() {
+    let mut routed = Routed::new();
+    routed.run([50, 50], true);
+    let story = routed.run_for(4, [0, 100], true);
+    assert!(story.starts_with("b:100") && !story.contains("-a"), "{story}");
+    assert!(routed.run_for(3, [0, 100], true).contains("-a0"));
+}
+
+#[test]
 fn a_silent_gateway_holds_the_step_and_not_the_way_back() {
     let mut routed = Routed::new();
     assert_eq!(routed.run([99, 1], false), "a:99, waits: the Gateway \"edge\" has yet to accept it");
@@ -210,7 +224,7 @@ fn a_silent_gateway_holds_the_step_and_not_the_way_back() {
 fn a_route_that_is_of_no_use_says_so_and_lets_no_request_reach_the_contender() {
     for (route, said) in [(Value::Null, "it does not exist"), (route_with(json!([])), "none of its backends")]
     {
-        let mut routed = Routed(Routed::new().0, route);
+        let mut routed = Routed { 1: route, ..Routed::new() };
         assert!(routed.run([99, 1], false).starts_with(&format!("waits: {said}")), "{said}");
     }
 }
@@ -227,6 +241,6 @@ fn a_release_without_a_ready_pod_gets_no_share() {
 fn a_release_sets_its_own_drain() {
     let mut snapshot = snapshot([(50, 50, "ssis"), (50, 50, "ss")]);
     Arc::make_mut(&mut snapshot.traffic_targets[1]).spec.traffic =
-        Some(Traffic { drain: Some("10s".into()), http_route: None });
+        Some(Traffic { drain: Some("10s".into()), ..Traffic::default() });
     assert!(run(snapshot, true).ends_with("wait 10s, scale a to 2"));
 }

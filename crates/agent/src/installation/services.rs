@@ -1,0 +1,59 @@
+//! The form of a Service that other Releases' pods are behind too.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use slipway_api::rendered::Rendered;
+use slipway_api::{InstallationTarget, Meta, Record};
+use slipway_plan::install::ports::{self, Neighbour};
+use slipway_plan::install::reach;
+
+use super::{Halt, Pass, Work};
+
+/// The object as it is due, and why it must not be written, if so.
+pub(super) struct Form<'a> {
+    pub object: Cow<'a, Value>,
+    pub refusal: Option<String>,
+}
+
+impl Pass<'_> {
+    pub(super) async fn form<'a>(&mut self, work: &Work<'_>, rendered: &'a Value) -> Result<Form<'a>, Halt> {
+        let mut form = Form { object: Cow::Borrowed(rendered), refusal: None };
+        if !rendered.is("", "Service") || work.is_predecessor() {
+            return Ok(form);
+        }
+        let seen = self.shared.context.glance(self.key);
+        let runs = |release: &str| {
+            seen.capacity_targets.iter().any(|it| it.name() == release && it.spec.percent > 0)
+                || seen.deployments.iter().any(|it| it.release == release && it.replicas > 0)
+        };
+        let age = |target: &InstallationTarget| Record::of(target).map(|it| it.generation);
+        let others = work.all.iter().filter(|it| it.name() != work.target.name() && runs(it.name()));
+        for other in others.collect::<Vec<_>>() {
+            let theirs = match self.recall(other).await {
+                Ok(Some(theirs)) => theirs,
+                // One that cannot be read says so in its own status, and holds up no repair or abort.
+                Err(halt) if work.is_new => return Err(halt),
+                _ => continue,
+            };
+            let neighbour = Neighbour {
+                name: other.name(),
+                objects: &theirs.objects,
+                is_older: age(other) <= age(work.target),
+            };
+            let cutoff = reach::cutoff(rendered, &theirs.objects).filter(|_| work.manifest.is_helm_style);
+            match cutoff.map_or_else(|| ports::shared(&form.object, &work.manifest.objects, &neighbour), Err)
+            {
+                Ok(shared) => form.object = Cow::Owned(shared),
+                Err(how) => {
+                    form.refusal = Some(format!(
+                        "{} would be cut off from Release {}: {how}; make the change in two Releases, or rename the Service",
+                        rendered.title(),
+                        other.name()
+                    ));
+                }
+            }
+        }
+        Ok(form)
+    }
+}
