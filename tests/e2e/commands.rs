@@ -3,11 +3,6 @@
 use crate::harness::*;
 
 impl Scenario<'_> {
-    async fn exit_code(&self, words: &str) -> Result<Option<i32>> {
-        let words = Vec::from_iter(words.split(' ').chain(["-n", &self.ns]));
-        Ok(self.fleet.sandbox.run(&self.fleet.programs.mgmt, &words, "").await?.status.code())
-    }
-
     async fn complaint(&self, words: &str, input: &str) -> Result<String> {
         self.mgmt(words, input).await.err().map(|error| error.to_string()).context("it succeeded")
     }
@@ -80,14 +75,7 @@ fn a_rollout_is_steered_and_awaited() -> Result<()> {
             (&json!(format!("{}1", v1.trim_end_matches('0'))), &json!("live"))
         );
 
-        s.kubectl("eu-1", "create quota few --hard=pods=4", &Value::Null).await?;
-        let is_counted = || async {
-            s.kubectl("eu-1", "get quota few -o jsonpath={.status.used.pods}", &Value::Null)
-                .await?
-                .parse::<u8>()
-                .context("not yet")
-        };
-        until("the quota is in force", is_counted).await?;
+        s.set_quota(4).await?;
         s.mgmt("restart hello", "").await?;
         s.status_says(&[
             "Stalled",

@@ -1,4 +1,4 @@
-//! The built `mgmt` and `app` against real API servers. All but two tests share one sandbox.
+//! The built `mgmt` and `app` against real API servers. Most tests share one sandbox.
 
 mod harness;
 
@@ -10,8 +10,10 @@ mod clusters;
 mod commands;
 mod deployed;
 mod faults;
+mod going_back;
 mod helm;
 mod history;
+mod last_defence;
 mod leaders;
 mod monitoring;
 mod objects;
@@ -20,3 +22,4 @@ mod recovery;
 mod rollout;
 mod strategies;
 mod tutorial;
+mod upgrade;

@@ -53,6 +53,12 @@ fn a_check_says_why_it_cannot_pass_and_an_abort_passes_it_and_a_block() -> Resul
             Api::<Cluster>::all(s.fleet.sandbox.management.client.clone()),
             Page::serve(|_| "hello".into()).await?,
         );
+        // Its value would pass. It owns up to a missing shard only if it is asked for a whole answer.
+        let partial = Page::serve(|asked| {
+            let is_partial = asked.ends_with("&partial_response=false&deny_partial_response=1");
+            json!({"status": "success", "isPartial": is_partial, "data": {"resultType": "scalar", "result": [0, "1"]}}).to_string()
+        })
+        .await?;
         let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         for (access, said) in [
             (
@@ -60,6 +66,7 @@ fn a_check_says_why_it_cannot_pass_and_an_abort_passes_it_and_a_block() -> Resul
                 "shipper-system/absent of the Cluster's",
             ),
             (json!({"secretRef": null}), "is not that of a Prometheus"),
+            (json!({"url": partial.url}), "the answer is partial"),
             (json!({"url": format!("http://{}", silent.local_addr()?)}), "there is no answer within 10s"),
         ] {
             merge(&clusters, "us-1", json!({"spec": {"prometheus": access}})).await?;

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::Result;
+use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -51,6 +52,8 @@ struct Contents {
     entries: BTreeMap<String, Vec<Value>>,
     archives: BTreeMap<String, Vec<u8>>,
     is_failing: bool,
+    /// Each lives while its client listens.
+    slow_answers: Vec<Weak<()>>,
 }
 
 pub struct Repository {
@@ -70,7 +73,11 @@ impl Repository {
         let contents = Arc::<Mutex<Contents>>::default();
         let served = contents.clone();
         let routes = axum::Router::new().fallback(move |uri: Uri, headers: HeaderMap| {
-            std::future::ready(served.lock().answer(uri.path(), &headers))
+            let mut contents = served.lock();
+            std::future::ready(match uri.path().starts_with("/slow/") {
+                true => Ok(contents.drip()),
+                false => contents.answer(uri.path(), &headers).map(Body::from),
+            })
         });
         Ok(Self {
             url,
@@ -102,6 +109,16 @@ impl Repository {
         self.url.replace("/charts", "/private")
     }
 
+    /// A repository whose every answer drips, a byte a second, for ever.
+    pub fn slow_url(&self) -> String {
+        self.url.replace("/charts", "/slow")
+    }
+
+    /// For each download from there so far, whether its client still waits.
+    pub fn slow_downloads(&self) -> Vec<bool> {
+        self.contents.lock().slow_answers.iter().map(|it| it.strong_count() > 0).collect()
+    }
+
     /// While it fails, every request gets a 503.
     pub fn set_failing(&self, is_failing: bool) {
         self.contents.lock().is_failing = is_failing;
@@ -109,6 +126,15 @@ impl Repository {
 }
 
 impl Contents {
+    fn drip(&mut self) -> Body {
+        let token = Arc::new(());
+        self.slow_answers.push(Arc::downgrade(&token));
+        Body::from_stream(futures::stream::unfold(token, async |token| {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            Some((std::io::Result::Ok(" "), token))
+        }))
+    }
+
     fn answer(&self, path: &str, headers: &HeaderMap) -> Result<Vec<u8>, StatusCode> {
         let private = path.strip_prefix("/private/");
         match private.or(path.strip_prefix("/charts/")).unwrap_or_default() {

@@ -74,7 +74,7 @@ impl Fleet {
         charts.publish("shop", "0.1.0", &charts::shop()?)?;
         tokio::try_join!(
             prepare_management(&sandbox, &programs),
-            try_join_all(sandbox.clusters.iter().map(|plane| prepare_cluster(&sandbox, plane)))
+            try_join_all(sandbox.clusters.iter().map(|plane| prepare_cluster(&sandbox, &programs, plane)))
         )?;
         join_all(&sandbox, &programs).await?;
         let helm = format!("--helm={}", sandbox.tools().path("helm").display());
@@ -97,6 +97,25 @@ impl Fleet {
         self.mgmt = launch_mgmt(&self.sandbox, &self.programs)?;
         self.mgmt.process.kill();
         Ok(())
+    }
+
+    /// What `helm upgrade` of the management chart does: its CRDs and rights, and then its program.
+    pub async fn upgrade_management(&mut self, next: &Programs) -> Result<()> {
+        let (sandbox, plane) = (&self.sandbox, &self.sandbox.management);
+        apply_chart(sandbox, plane, next, MGMT_CHART, &[CRDS, RIGHTS].concat()).await?;
+        self.mgmt.process.replace_by(&next.mgmt)?;
+        self.programs.mgmt.clone_from(&next.mgmt);
+        self.until_in_service().await
+    }
+
+    /// The same for the agents' chart, in every cluster.
+    pub async fn upgrade_agents(&mut self, next: &Programs) -> Result<()> {
+        for (plane, agent) in self.sandbox.clusters.iter().zip(&mut self.agents) {
+            apply_chart(&self.sandbox, plane, next, AGENT_CHART, &[CRDS, RIGHTS].concat()).await?;
+            agent.process.replace_by(&next.app)?;
+        }
+        self.programs.app.clone_from(&next.app);
+        self.until_in_service().await
     }
 
     /// What a command for people prints, or as the error what it complains of.
@@ -218,7 +237,8 @@ async fn prepare_management(sandbox: &Sandbox, programs: &Programs) -> Result<()
     sandbox
         .kubectl(&["wait", "--for=condition=Established", "--timeout=120s", "--filename=-"], &crds)
         .await?;
-    grant(sandbox, &sandbox.management, "slipway-mgmt", &[]).await?;
+    sandbox.management.create_namespace(SYSTEM_NAMESPACE).await?;
+    apply_chart(sandbox, &sandbox.management, programs, MGMT_CHART, RIGHTS).await?;
     // Outside a cluster, `mgmt` also registers its webhook.
     let resource = "--resource=validatingwebhookconfigurations.admissionregistration.k8s.io";
     sandbox.kubectl(&["create", "clusterrole", "registrar", "--verb=create", resource], "").await?;
@@ -231,19 +251,32 @@ async fn prepare_management(sandbox: &Sandbox, programs: &Programs) -> Result<()
     sandbox.management.start_controllers().await
 }
 
-async fn prepare_cluster(sandbox: &Sandbox, plane: &ControlPlane) -> Result<()> {
-    grant(sandbox, plane, "slipway-app", &["--set=createNamespaces=true"]).await?;
+async fn prepare_cluster(sandbox: &Sandbox, programs: &Programs, plane: &ControlPlane) -> Result<()> {
+    plane.create_namespace(SYSTEM_NAMESPACE).await?;
+    apply_chart(sandbox, plane, programs, AGENT_CHART, RIGHTS).await?;
     plane.start_controllers().await
 }
 
-/// Gives a program the rights that its chart would, so that every test shows them to be enough.
-async fn grant(sandbox: &Sandbox, plane: &ControlPlane, chart: &str, values: &[&str]) -> Result<()> {
-    plane.create_namespace(SYSTEM_NAMESPACE).await?;
-    let folder = crate::workspace().join("charts").join(chart).display().to_string();
-    let only = ["--show-only=templates/rights.yaml", "--show-only=templates/common/account.yaml"];
-    let arguments = [&["template", &folder, "--set=image.repository=unused"], &only[..], values].concat();
-    let rights = sandbox.helm(&plane.name, &arguments).await?;
-    sandbox.kubectl(&["--context", &plane.name, "create", "--filename=-"], &rights).await.map(drop)
+/// A chart's name, and its values as flags.
+type Chart = (&'static str, &'static [&'static str]);
+const MGMT_CHART: Chart = ("slipway-mgmt", &[]);
+const AGENT_CHART: Chart = ("slipway-app", &["--set=createNamespaces=true"]);
+/// A program has only the rights that its chart gives it, so that every test shows them to be enough.
+const RIGHTS: &[&str] = &["--show-only=templates/rights.yaml", "--show-only=templates/common/account.yaml"];
+const CRDS: &[&str] = &["--show-only=templates/crds.yaml"];
+
+async fn apply_chart(
+    sandbox: &Sandbox,
+    plane: &ControlPlane,
+    programs: &Programs,
+    (chart, values): Chart,
+    parts: &[&str],
+) -> Result<()> {
+    let folder = programs.source.join("charts").join(chart).display().to_string();
+    let arguments = [&["template", &folder, "--set=image.repository=unused"], parts, values].concat();
+    let objects = sandbox.helm(&plane.name, &arguments).await?;
+    let apply = ["--context", &plane.name, "apply", "--server-side", "--force-conflicts", "--filename=-"];
+    sandbox.kubectl(&apply, &objects).await.map(drop)
 }
 
 async fn join_all(sandbox: &Sandbox, programs: &Programs) -> Result<()> {

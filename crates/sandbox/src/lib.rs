@@ -19,6 +19,7 @@ mod prometheus;
 pub mod real;
 pub mod recipes;
 mod registry;
+pub mod released;
 mod sandbox;
 pub mod tools;
 

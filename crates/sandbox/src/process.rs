@@ -104,6 +104,12 @@ impl Process {
         Ok(())
     }
 
+    /// Kills it, and starts another program with its usual arguments.
+    pub(crate) fn replace_by(&mut self, program: &Path) -> Result<()> {
+        self.program = program.into();
+        self.restart_with(&[])
+    }
+
     pub fn id(&self) -> Result<u32> {
         self.child.lock().as_ref().map(Child::id).context("it does not run")
     }

@@ -11,6 +11,8 @@ use serde_json::Value;
 pub struct Programs {
     pub mgmt: PathBuf,
     pub app: PathBuf,
+    /// The root of the project that they come with, for its charts and CRDs.
+    pub source: PathBuf,
 }
 
 impl Programs {
@@ -20,15 +22,16 @@ impl Programs {
     }
 
     pub fn build_as(profile: &str) -> Result<Self> {
+        let source = crate::workspace();
         let Some(folder) = crate::tools::variable("SLIPWAY_PROGRAMS") else {
-            return compile(profile, ["mgmt", "app"]).map(|[mgmt, app]| Self { mgmt, app });
+            return compile(profile, ["mgmt", "app"]).map(|[mgmt, app]| Self { mgmt, app, source });
         };
         let [mgmt, app] = ["mgmt", "app"].map(|name| {
             let path = folder.join(name);
             path.canonicalize()
                 .with_context(|| format!("SLIPWAY_PROGRAMS is set, and there is no {}", path.display()))
         });
-        Ok(Self { mgmt: mgmt?, app: app? })
+        Ok(Self { mgmt: mgmt?, app: app?, source })
     }
 }
 

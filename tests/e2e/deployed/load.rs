@@ -19,19 +19,19 @@ const DEADLINE: Duration = Duration::from_secs(20);
 const SAMPLE: usize = 3000;
 
 /// Keeps its connection, if asked to, until the server says that it closes it.
-struct Client {
+pub struct Client {
     service: SocketAddr,
     keeps_alive: bool,
     connection: Option<Lines<BufReader<TcpStream>>>,
 }
 
 impl Client {
-    fn new(service: SocketAddr, keeps_alive: bool) -> Self {
+    pub fn new(service: SocketAddr, keeps_alive: bool) -> Self {
         Self { service, keeps_alive, connection: None }
     }
 
     /// The name of the pod that answered.
-    async fn request(&mut self) -> Result<String> {
+    pub async fn request(&mut self) -> Result<String> {
         let (service, kind) = (self.service, if self.keeps_alive { "keep-alive" } else { "close" });
         let exchange = async {
             let mut lines = match self.connection.take() {

@@ -3,8 +3,10 @@
 mod gateway;
 mod load;
 mod operations;
+mod overlap;
 mod postgres;
 mod rollout;
+mod slow_proxy;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use slipway_sandbox::example::{Handle, template};
@@ -62,6 +64,7 @@ async fn in_the_lab() -> Result<()> {
         };
         let (v1, (), ()) =
             tokio::try_join!(rollouts, postgres::survives(&d.fleet), gateway::splits_requests_exactly(d))?;
+        overlap::covers_a_slow_proxy(d).await?;
         let v3 = rollout::completes_though_the_leaders_are_killed(d, &load, &v1).await?;
         let workloads = d.workloads().await?;
         operations::upgrades_and_rotates_unnoticed(d, &v3).await?;

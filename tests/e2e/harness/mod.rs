@@ -44,21 +44,8 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("
 static WORLD: OnceCell<Result<RwLock<World>, String>> = OnceCell::const_new();
 
 async fn world() -> Result<&'static RwLock<World>> {
-    let start = async {
-        let fleet = Fleet::start(
-            Programs::build()?,
-            &CLUSTERS,
-            &["--drain=300ms", "--render-cpu=3s"],
-            &workspace().join("target/sandbox/e2e"),
-        )
-        .await?;
-        let observers =
-            try_join_all(fleet.sandbox.clusters.iter().map(|cluster| Observer::start(&cluster.client)))
-                .await?;
-        let world = World { fleet, observers, releases: Arc::default() };
-        world.record_releases().await?;
-        anyhow::Ok(RwLock::new(world))
-    };
+    let flags = ["--drain=300ms", "--render-cpu=3s"];
+    let start = async { World::start(Programs::build()?, CLUSTERS, &flags, "e2e").await.map(RwLock::new) };
     let started =
         WORLD.get_or_init(|| start.map(|outcome| outcome.map_err(|error| format!("{error:#}")))).await;
     started.as_ref().map_err(|cause| anyhow::anyhow!("the sandbox did not start: {cause}"))
@@ -93,6 +80,22 @@ pub fn whole_world(test: impl AsyncFnOnce(&mut World) -> Result<()>) -> Result<(
 }
 
 impl World {
+    pub async fn start(
+        programs: Programs,
+        clusters: [&str; 2],
+        agent_flags: &[&str],
+        name: &str,
+    ) -> Result<Self> {
+        let logs = workspace().join("target/sandbox").join(name);
+        let fleet = Fleet::start(programs, &clusters, agent_flags, &logs).await?;
+        let observers =
+            try_join_all(fleet.sandbox.clusters.iter().map(|cluster| Observer::start(&cluster.client)))
+                .await?;
+        let world = Self { fleet, observers, releases: Arc::default() };
+        world.record_releases().await?;
+        Ok(world)
+    }
+
     pub async fn scenario(&self, namespace: &str) -> Result<Scenario<'_>> {
         self.fleet.create_namespace(namespace).await?;
         Ok(Scenario::new(self, namespace, "hello"))

@@ -14,7 +14,7 @@ use slipway_sandbox::observer::{Counts, Moment, census};
 use slipway_sandbox::{ControlPlane, Fleet, charts};
 
 use super::prelude::*;
-use super::{CLUSTERS, EU, US, World};
+use super::{EU, US, World};
 
 /// A Release, its pods, and how many of them serve.
 pub type Share<'a> = (&'a str, usize, usize);
@@ -135,6 +135,46 @@ impl<'a> Scenario<'a> {
         self.fleet.sandbox.kubectl(&arguments, &input.to_string()).await
     }
 
+    /// A field of an object in the first cluster, such as `configmap/a {.data.key}`.
+    pub async fn read(&self, what: &str) -> Result<String> {
+        self.kubectl("eu-1", &format!("get {}", what.replacen(' ', " -o jsonpath=", 1)), &Value::Null).await
+    }
+
+    pub async fn becomes(&self, what: &str, expected: &str) -> Result<()> {
+        let check = || async {
+            let found = self.read(what).await?;
+            ensure!(found == expected, "{found:?}");
+            Ok(())
+        };
+        until(&format!("{what} is {expected:?}"), check).await
+    }
+
+    /// For the claims `data-hello-<suffix>` in the first cluster.
+    pub async fn make_volumes(&self, suffixes: &[&str]) -> Result<()> {
+        for claim in suffixes {
+            let spec = json!({"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}, "claimRef": {"namespace": self.ns, "name": format!("data-hello-{claim}")}});
+            let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{}-{claim}", self.ns)}, "spec": spec});
+            self.kubectl("eu-1", "create -f-", &volume).await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves room for so many pods in the first cluster.
+    pub async fn set_quota(&self, pods: usize) -> Result<()> {
+        self.kubectl("eu-1", &format!("create quota few --hard=pods={pods}"), &Value::Null).await?;
+        let is_counted = || async { Ok(self.read("quota/few {.status.used.pods}").await?.parse::<u8>()?) };
+        until("the quota is in force", is_counted).await.map(drop)
+    }
+
+    /// By the cluster's audit log.
+    pub fn jobs_made(&self, cluster: usize) -> Result<usize> {
+        let calls = self.plane(cluster).calls()?;
+        Ok(calls
+            .iter()
+            .filter(|it| it.namespace == self.ns && it.resource == "jobs" && it.verb == "create")
+            .count())
+    }
+
     /// Both clusters are like this now, with no waiting, and got there safely.
     pub async fn stands(&self, shares: &[Share<'_>]) -> Result<()> {
         for cluster in [EU, US] {
@@ -170,7 +210,7 @@ impl<'a> Scenario<'a> {
             ensure!(
                 keeps_each && keeps_all,
                 "{}: too few served between {:?} and {after:?}: {moment:?}",
-                CLUSTERS[cluster],
+                self.plane(cluster).name,
                 before.serving
             );
             ensure!(
@@ -195,7 +235,7 @@ impl<'a> Scenario<'a> {
         let found = census(&self.plane(cluster).client, &self.ns, &self.name).await?;
         let is_like =
             found.pods == counts(shares, |share| share.1) && found.serving == counts(shares, |share| share.2);
-        ensure!(is_like, "{} should have {shares:?}, and has {found:?}", CLUSTERS[cluster]);
+        ensure!(is_like, "{} should have {shares:?}, and has {found:?}", self.plane(cluster).name);
         Ok(())
     }
 
@@ -213,6 +253,11 @@ impl<'a> Scenario<'a> {
     /// Runs a command of `mgmt` in the namespace.
     pub async fn mgmt(&self, words: &str, input: &str) -> Result<String> {
         self.fleet.command(&Vec::from_iter(words.split(' ').chain(["-n", &self.ns])), input).await
+    }
+
+    pub async fn exit_code(&self, words: &str) -> Result<Option<i32>> {
+        let words = Vec::from_iter(words.split(' ').chain(["-n", &self.ns]));
+        Ok(self.fleet.sandbox.run(&self.fleet.programs.mgmt, &words, "").await?.status.code())
     }
 
     /// Waits until `status` prints every part.

@@ -77,3 +77,28 @@ fn hooks_run_once_at_their_time_and_a_failed_one_stops_the_rollout() -> Result<(
         told.and(s.becomes("jobs {.items}", "[]").await)
     })
 }
+
+#[test]
+fn a_hook_that_is_a_crd_is_never_deleted_or_written_again() -> Result<()> {
+    shared("crd-hook", async |s| {
+        let hook = json!({"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded"});
+        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "description": "{{ .Values.image }}"}}});
+        let spec = json!({"group": "hooks.example.com", "scope": "Namespaced", "names": {"kind": "Gadget", "plural": "gadgets"}, "versions": [version]});
+        let metadata = json!({"name": "gadgets.hooks.example.com", "annotations": hook});
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec});
+        for grant in [
+            "create clusterrole crd-hook --verb=* --resource=customresourcedefinitions",
+            "create clusterrolebinding crd-hook --clusterrole=crd-hook --serviceaccount=crd-hook:slipway-deployer",
+        ] {
+            s.kubectl("eu-1", grant, &Value::Null).await?;
+        }
+        let files = shop(&[&crd.to_string()])?;
+        for image in ["v1", "v2"] {
+            s.roll_out(&s.chart("1.0.0", &files, json!({"image": image}))?, 2).await?;
+            let description =
+                "crd/gadgets.hooks.example.com {.spec.versions[0].schema.openAPIV3Schema.description}";
+            assert_eq!(s.read(description).await?, "v1");
+        }
+        Ok(())
+    })
+}

@@ -12,11 +12,7 @@ type Members = BTreeMap<String, Pod>;
 
 impl Scenario<'_> {
     async fn database(&self, claims: &[&str], fields: Value) -> Result<Environment> {
-        for claim in claims {
-            let spec = json!({"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}, "claimRef": {"namespace": self.ns, "name": format!("data-hello-{claim}")}});
-            let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{}-{claim}", self.ns)}, "spec": spec});
-            self.kubectl("eu-1", "create -f-", &volume).await?;
-        }
+        self.make_volumes(claims).await?;
         let files = charts::read(&workspace().join("charts/examples/postgres"))?;
         let template = self.chart("0.1.0", &files, json!({"image": "v1"}))?;
         self.with(&self.with(&template, json!({"updateLast": {"matchLabels": {"role": "primary"}}}))?, fields)

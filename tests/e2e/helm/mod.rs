@@ -50,20 +50,6 @@ impl Scenario<'_> {
         self.gone(&self.releases, release).await?;
         self.achieved(&self.current_release().await?).await.map(drop)
     }
-
-    /// A field of an object, such as `configmap/a {.data.key}`.
-    async fn read(&self, what: &str) -> Result<String> {
-        self.kubectl("eu-1", &format!("get {}", what.replacen(' ', " -o jsonpath=", 1)), &Value::Null).await
-    }
-
-    async fn becomes(&self, what: &str, expected: &str) -> Result<()> {
-        let check = || async {
-            let found = self.read(what).await?;
-            ensure!(found == expected, "{found:?}");
-            Ok(())
-        };
-        until(&format!("{what} is {expected:?}"), check).await
-    }
 }
 
 /// The name of a Release's copy of an object.

@@ -20,10 +20,12 @@ fn bad_charts_are_refused_and_the_incumbent_is_untouched() -> Result<()> {
         let idle = "{apiVersion: v1, kind: Service, metadata: {name: idle}, spec: {selector: {app: typo}, ports: [{port: 1}]}}";
         let spin = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}";
         let swell = "{{ $s := \"x\" }}{{ range until 40 }}{{ $s = print $s $s }}{{ end }}";
-        let mut renamed_port = shop(&[])?;
-        renamed_port
-            .values_mut()
-            .for_each(|text| *text = text.replace("http,", "web,").replace("ort: http}", "ort: web}"));
+        let mut moved_port = shop(&[])?;
+        for (old, new) in
+            [("http,", "web,"), ("ort: http}", "ort: web}"), ("containerPort: 80", "containerPort: 81")]
+        {
+            moved_port.values_mut().for_each(|text| *text = text.replace(old, new));
+        }
         let cases = [
             (
                 shop(&[&config("name: stray, namespace: default", "")])?,
@@ -36,7 +38,7 @@ fn bad_charts_are_refused_and_the_incumbent_is_untouched() -> Result<()> {
             (shop(&[&config("name: theirs", "")])?, "belongs to the Application \"cart\""),
             (shop(&[&config("name: Not_A_Name", "")])?, "metadata.name: Invalid value"),
             (shop(&[idle])?, "Service \"idle\" matches no pod"),
-            (renamed_port, "do not declare its targetPort \"web\""),
+            (moved_port, "give that containerPort one name in both"),
             (
                 shop(&[&config("name: a", "{{ lookup \"v1\" \"Secret\" \"kube-system\" \"a\" }}")])?,
                 "forbidden",

@@ -123,7 +123,7 @@ impl Tools {
 }
 
 /// The cache's folder, and a lock that keeps other processes out of it.
-async fn lock_cache() -> Result<(PathBuf, File)> {
+pub(crate) async fn lock_cache() -> Result<(PathBuf, File)> {
     let caches = variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let cache = caches.context("set HOME or XDG_CACHE_HOME")?.join("slipway");
     std::fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
