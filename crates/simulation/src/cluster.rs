@@ -163,7 +163,12 @@ impl Cluster {
         };
         let pods = self.pods.all();
         let pod = *dice.pick(&Vec::from_iter(pods.iter().filter(can_start)))?;
-        Some(self.pods.edit(pod, |pod| (pod.stage, pod.trouble) = (PodStage::Ready, None)))
+        // A node's clock, which need only move.
+        let since = slipway_plan::Timestamp::from_second(self.pods.version().try_into().ok()?).ok();
+        Some(
+            self.pods
+                .edit(pod, |pod| (pod.stage, pod.trouble, pod.ready_since) = (PodStage::Ready, None, since)),
+        )
     }
 
     fn list_endpoints(&self) -> Option<Written> {

@@ -138,12 +138,11 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     let Some(lead) = lead(management) else {
         return owned.iter().any(|release| release.is_terminating()).then(Default::default);
     };
-    if is_at_an_unsound_step(&lead) && !is_aborted(&lead) {
-        return None;
-    }
+    // A rollout holds where it stood, also in a cluster that is added meanwhile.
+    let holds = is_at_an_unsound_step(&lead) && !is_aborted(&lead);
+    let index = if holds { lead.achieved_step()? } else { lead.spec.target_step };
     let strategy = &lead.spec.environment.strategy;
-    let (target, is_last) =
-        (strategy.step(lead.spec.target_step)?, lead.spec.target_step == strategy.last_index());
+    let (target, is_last) = (strategy.step(index)?, index == strategy.last_index());
 
     let incumbent = predecessors(management, clusters, &lead).into_iter().max().map(|(_, name)| name);
 
@@ -155,7 +154,7 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     };
     let total = |release: &Release| rendering(release.spec.environment.values.as_ref()).0;
     Some(clusters.each_ref().map(|cluster| {
-        let wave = (0..=lead.spec.target_step).rev().find(|step| is_in_wave(&lead, *step, cluster.name));
+        let wave = (0..=index).rev().find(|step| is_in_wave(&lead, *step, cluster.name));
         // An aborted Release leads here only if its incumbent has no Release.
         let is_withdrawn = (is_aborted(&lead) || Rollback::holding(&lead).is_some()) && incumbent.is_some();
         let is_covered = runs_in(&lead, cluster.name) && wave.is_some() && !is_withdrawn;

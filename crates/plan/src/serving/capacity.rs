@@ -44,9 +44,6 @@ pub(super) fn plan(split: &Split, is_relabelling: bool, before: &Clock, prompts:
         let total = group.total.filter(|total| desired > 0 && is_new(total));
         let replicas = if is_draining { deployment.replicas } else { replicas };
         let retried_at = (prompts && deployment.is_over_quota() && group.absent() > 0).then_some(now);
-        if replicas < deployment.replicas {
-            plan.clock.note_removal();
-        }
         if needs_stamp || deployment.replicas != replicas || total.is_some() || retried_at.is_some() {
             plan.scales.push(Scale { deployment: deployment.clone(), replicas, stamp, total, retried_at });
         }

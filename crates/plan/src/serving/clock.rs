@@ -19,11 +19,15 @@ pub struct Clock {
     pub(super) out: BTreeMap<String, Timestamp>,
     /// By Service, and then by UID: since when it has listed each pod.
     listed: BTreeMap<String, BTreeMap<String, Timestamp>>,
+    /// By UID: each pod's [`Pod::ready_since`].
+    ready: BTreeMap<String, Option<Timestamp>>,
     /// By route: its generation, and since when the gateways have accepted that.
     accepted: BTreeMap<String, (Option<i64>, Timestamp)>,
     /// The UIDs of the pods that have served, of Releases that are giving pods up.
     served: BTreeSet<String>,
     room: Room,
+    /// By Release and name: each Deployment's count.
+    replicas: BTreeMap<(String, String), i32>,
 }
 
 /// While a quota keeps pods from being made.
@@ -41,9 +45,17 @@ enum Room {
 impl Clock {
     /// Brought up to date with what the snapshot shows. `out` is left for the plan to fill.
     pub(super) fn at(&self, now: Timestamp, snapshot: &Snapshot, lanes: &[Workloads]) -> Self {
-        let mut next = Self { room: self.room.at(now, snapshot), ..Self::default() };
+        let counts =
+            snapshot.deployments.iter().map(|it| ((it.release.clone(), it.name.clone()), it.replicas));
+        let replicas = BTreeMap::from_iter(counts);
+        // Its pods may have gone before this look, so the scale itself counts.
+        let has_shrunk = replicas.iter().any(|(name, count)| self.replicas.get(name) > Some(count));
+        let room = if has_shrunk { Room::BeingFreed } else { self.room }.at(now, snapshot);
+        let mut next = Self { room, replicas, ..Self::default() };
+        next.ready.extend(snapshot.pods.iter().map(|pod| (pod.uid.clone(), pod.ready_since)));
         for slice in &snapshot.endpoints {
-            let since = |uid| self.listed.get(&slice.service)?.get(uid).copied();
+            let is_unbroken = |uid| self.ready.get(uid) == next.ready.get(uid);
+            let since = |uid| self.listed.get(&slice.service)?.get(uid).copied().filter(|_| is_unbroken(uid));
             let listed = slice.ready.iter().map(|uid| (uid.clone(), since(uid).unwrap_or(now)));
             next.listed.entry(slice.service.clone()).or_default().extend(listed);
         }
@@ -79,11 +91,6 @@ impl Clock {
     /// Whether all the room that has been made so far has had its chance of being used.
     pub(super) fn may_make_room(&self) -> bool {
         self.room == Room::Unchanged
-    }
-
-    /// Its pods may have gone by the next plan, so the scale itself counts.
-    pub(super) fn note_removal(&mut self) {
-        self.room = Room::BeingFreed;
     }
 
     /// Whether the ReplicaSets that lack room are to be prompted now, and when to ask again.

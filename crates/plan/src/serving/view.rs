@@ -19,6 +19,8 @@ pub struct Pod {
     pub resource_version: String,
     pub labels: Labels,
     pub stage: PodStage,
+    /// Only ever compared with itself. It shows a failure that came and went between two looks.
+    pub ready_since: Option<crate::Timestamp>,
     /// It has been deleted, and still counts against a quota.
     pub is_terminating: bool,
     /// It has the lowest deletion cost.
@@ -181,10 +183,12 @@ impl From<core::Pod> for Pod {
     fn from(pod: core::Pod) -> Self {
         let status = pod.status.clone().unwrap_or_default();
         let conditions = status.conditions.unwrap_or_default();
+        let ready = conditions.iter().find(|it| it.type_ == "Ready" && it.status == "True");
+        let ready_since = ready.and_then(|it| Some(it.last_transition_time.as_ref()?.0));
         let stage = match status.phase.as_deref() {
             _ if pod.is_terminating() => PodStage::Gone,
             Some("Succeeded" | "Failed") => PodStage::Gone,
-            _ if conditions.iter().any(|c| c.type_ == "Ready" && c.status == "True") => PodStage::Ready,
+            _ if ready.is_some() => PodStage::Ready,
             _ if pod.spec.as_ref().is_none_or(|spec| spec.node_name.is_none()) => PodStage::Unscheduled,
             Some("Running") => PodStage::Unready,
             _ => PodStage::Pending,
@@ -200,6 +204,7 @@ impl From<core::Pod> for Pod {
             name: pod.name().into(),
             uid: pod.uid().into(),
             stage,
+            ready_since,
             is_terminating: pod.is_terminating(),
             marked: pod.annotation(annotation::POD_DELETION_COST) == Some(LOWEST_DELETION_COST),
             stamp: pod.annotation(annotation::WRITTEN_FOR).map(Into::into),

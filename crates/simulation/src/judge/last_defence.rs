@@ -28,15 +28,18 @@ pub fn check_at_rest(cluster: &Cluster) -> Verdict {
 }
 
 impl Judge {
+    fn wants_requests_served(&self, index: usize) -> bool {
+        let intents = &self.windows[index].intents;
+        !self.has_lost_intent
+            && !intents.is_empty()
+            && intents.iter().all(|it| it.sides().any(|due| it.serving(due) > 0))
+    }
+
     /// `removed` is a healthy pod that the agent let go, knowing of every failure.
     pub(super) fn check_removal(&self, removed: &Pod, index: usize, cluster: &Cluster) -> Verdict {
-        let intents = &self.windows[index].intents;
-        let is_wanted =
-            !intents.is_empty() && intents.iter().all(|it| it.sides().any(|due| it.serving(due) > 0));
         let has_served = self.traces[index].left.contains_key(&removed.uid);
-        if is_wanted
+        if self.wants_requests_served(index)
             && has_served
-            && !self.has_lost_intent
             && !cluster.pods.all().iter().any(|pod| pod.is_ready())
         {
             return broken(
@@ -49,6 +52,9 @@ impl Judge {
 
     /// A pod has just been taken out. A load balancer must have had the time to learn of one that stays.
     pub(super) fn check_overlap(&self, call: &Call, batch: &Batch, index: usize, now: Timestamp) -> Verdict {
+        if !self.wants_requests_served(index) {
+            return Ok(());
+        }
         let trace = &self.traces[index];
         let longest = trace.serving.iter().filter_map(|pod| trace.joined.get(&pod.uid)).min();
         match longest.map(|since| now.duration_since(*since).unsigned_abs()) {

@@ -54,7 +54,7 @@ fn each_object_gets_its_role() {
     let by_hand = workload("StatefulSet", "db", USES_SETTINGS)
         .replace("replicas: 3", "updateStrategy: {type: OnDelete}");
     let by_role = SERVICE.replace("{app: web}", "{app: web, role: primary}");
-    let cases: [(&[&str], &str); 16] = [
+    let cases: [(&[&str], &str); 17] = [
         (&[&web(""), SERVICE], "web shifted, web-1a2b-0 copy"),
         (&[&format!("{{kind: List, items: [{}, {{kind: List}}]}}", web(""))], "web-1a2b-0 copy"),
         (&[&web(USES_SETTINGS), SETTINGS], "settings shared, settings-1a2b-0 copy, web-1a2b-0 copy"),
@@ -64,7 +64,8 @@ fn each_object_gets_its_role() {
         (&[&web(MOUNTS)], "web in-place"),
         (&[&web(MOUNTS), &claim("ReadWriteOnce")], "data shared, web in-place"),
         (&[&web(MOUNTS), &claim("ReadWriteMany")], "data shared, web-1a2b-0 copy"),
-        (&[&hook("test"), &hook("pre-rollback"), &hook("test, pre-upgrade")], "job-1a2b-0 hook"),
+        (&[&hook("test"), &hook("test, pre-upgrade")], "job-1a2b-0 hook"),
+        (&[&hook("pre-rollback")], "job-1a2b-0 hook"),
         (&[&web(""), &lookalike(""), SERVICE], "web shifted, web in-place, web-1a2b-0 copy"),
         (
             &[&web(""), &lookalike("containers: [{ports: [{name: http}]}]"), SERVICE],

@@ -91,7 +91,7 @@ fn a_hold_lasts_until_the_template_changes_or_a_retry() {
     type Ending = fn(&mut Bench) -> &mut Bench;
     let cases: [(Ending, &str, &[&str], State); 4] = [
         (|b| b.edit("v2", EU), "", &["v1", "v2"], State::Aborted),
-        (|b| b.edit("v1", EU), "", &["v1"], State::Complete),
+        (|b| b.edit("v1", EU), "eu v2 uninstall", &["v1"], State::Complete),
         (
             |b| b.edit("v3", EU),
             "eu v3 10%, eu v3 weight 1, eu v1 weight 9, eu v1 90%",
@@ -130,7 +130,7 @@ fn a_revert_after_an_abort_replaces_nothing_and_can_be_rolled_back() {
     let mut bench = Bench::with_v2_at(2, EU);
     bench.edit("v3", EU).run();
     bench.abort("v3", true).run();
-    assert_eq!(bench.edit("v2", EU).run(), "");
+    assert_eq!(bench.edit("v2", EU).run(), "eu v3 uninstall");
     assert_eq!((bench.images(), bench.subject().state()), (vec!["v1", "v2"], State::Complete));
 
     // And where the revert has got a Release of its own.

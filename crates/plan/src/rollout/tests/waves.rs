@@ -62,10 +62,15 @@ fn a_dead_cluster_of_a_later_wave_holds_up_no_earlier_one() {
 }
 
 #[test]
-fn a_wave_that_matches_nothing_is_reported_and_passed() {
-    let empty = json!({"clusters": {"regions": ["mars"]}, "advanceAfter": "1h", "checks": [{"name": "a", "query": "up", "max": 1}]});
+fn a_wave_is_passed_if_it_has_only_other_applications_clusters_and_holds_if_it_has_none() {
+    let empty = json!({"clusters": {"names": ["zeta"]}, "advanceAfter": "1h", "checks": [{"name": "a", "query": "up", "max": 1}]});
     let mut bench = Bench::with_strategy([empty, json!({}), json!({})], json!({}));
     bench.run();
+    bench.wait(7200).run();
+    assert_eq!(bench.release("v2").spec.target_step, 0);
+    bench.says("v2", "Stalled True WaveMatchesNoCluster the wave \"canary\" matches no Cluster");
+
+    bench.join("zeta").run();
     assert_eq!(bench.release("v2").achieved_step(), Some(1));
     bench.says(
         "v2",

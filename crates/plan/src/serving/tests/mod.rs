@@ -117,10 +117,14 @@ fn pods_are_added_before_others_are_taken_out_and_drained_before_they_go() {
     let cases = [
         ("at its split", [(50, 50, "ss"), (50, 50, "ss")], ""),
         ("growth needs no wait", [(100, 100, "ssss"), (1, 0, "")], "scale b to 1"),
-        ("a shift", [(100, 50, "ssss"), (50, 50, "ii")], "+b0, +b1, -a3"),
+        ("a shift", [(100, 50, "ssss"), (50, 50, "ii")], "+b0, +b1, wait 3s, -a3"),
         ("ready pods first", [(100, 75, "sssi"), (100, 1, "uuiu")], "+a3, +b2"),
-        ("a shrink", [(50, 50, "ssis"), (50, 50, "ss")], "mark a2, -a0, mark a0, wait 3s, scale a to 2"),
-        ("all to one side", [(50, 0, "ss"), (50, 100, "ii")], "+b0, +b1, -a0, -a1, rest on b"),
+        (
+            "a shrink",
+            [(50, 50, "ssis"), (50, 50, "ss")],
+            "mark a2, wait 3s, -a0, mark a0, wait 3s, scale a to 2",
+        ),
+        ("all to one side", [(50, 0, "ss"), (50, 100, "ii")], "+b0, +b1, wait 3s, -a0, -a1, rest on b"),
         ("the last serving pods stay", [(50, 0, "ss"), (50, 100, "uu")], "+b0, +b1"),
         ("no weight at all", [(50, 0, "ss"), (0, 0, "")], "-a0, -a1"),
     ];
@@ -220,8 +224,8 @@ fn marks_stay_until_a_late_scale_is_fenced_off() {
         let mut snapshot = snapshot([(50, 100, "is"), (0, 0, "")]);
         Arc::make_mut(&mut snapshot.deployments[0]).stamp = Some(stamp.into());
         Arc::make_mut(&mut snapshot.pods[0]).marked = true;
-        let story = run(snapshot, true);
-        assert_eq!(story.contains("+a0"), serves_again, "{story}");
+        let writes = plan(&snapshot, &Clock::default(), DRAIN, NOW).pods;
+        assert_eq!(writes.iter().any(|it| it.pod.name == "a0" && it.enabled), serves_again, "{writes:?}");
     }
 }
 

@@ -15,16 +15,32 @@ fn with_incumbent(sides: [Side; 2]) -> Snapshot {
 #[test]
 fn no_healthy_pod_is_taken_out_or_removed_while_its_replacement_is_not_ready() {
     let cases = [
-        ("the contender dies in the last drain", [(0, 0, "iiii"), (100, 100, "uuuu")], ""),
-        ("it dies before the incumbent is out", [(0, 0, "ssss"), (100, 100, "uuuu")], ""),
-        ("one of its pods dies in the drain", [(0, 0, "iiii"), (100, 100, "sssu")], ""),
-        ("its pods have gone", [(0, 0, "iiii"), (100, 100, "")], ""),
+        (
+            "the contender dies in the last drain",
+            [(0, 0, "iiii"), (100, 100, "uuuu")],
+            "+a0, +a1, +a2, +a3, +b0, +b1, +b2, +b3",
+        ),
+        ("it dies before the incumbent is out", [(0, 0, "ssss"), (100, 100, "uuuu")], "+b0, +b1, +b2, +b3"),
+        (
+            "one of its pods dies in the drain",
+            [(0, 0, "iiii"), (100, 100, "sssu")],
+            "mark a0, mark a1, mark a2, +a3, +b3",
+        ),
+        ("its pods have gone", [(0, 0, "iiii"), (100, 100, "")], "+a0, +a1, +a2, +a3"),
         ("a weight with no pods", [(100, 0, "ssss"), (0, 100, "")], ""),
-        ("the incumbent dies in an abort", [(100, 100, "uuuu"), (0, 0, "ss")], ""),
-        ("a version that never served is not tried", [(100, 100, "uuuu"), (50, 0, "ii")], ""),
+        ("the incumbent dies in an abort", [(100, 100, "uuuu"), (0, 0, "ss")], "+a0, +a1, +a2, +a3"),
+        (
+            "a version that never served is not tried",
+            [(100, 100, "uuuu"), (50, 0, "ii")],
+            "+a0, +a1, +a2, +a3, rest on a",
+        ),
     ];
     let wrong = cases.into_iter().filter_map(|(name, sides, expected)| {
-        let story = run(with_incumbent(sides), true);
+        let mut snapshot = with_incumbent(sides);
+        if sides[1].0 == 100 {
+            Arc::make_mut(&mut snapshot.deployments[1]).replicas = 4;
+        }
+        let story = run(snapshot, true);
         (story != expected).then(|| format!("{name}: {story}"))
     });
     assert_eq!(Vec::from_iter(wrong), [""; 0]);
@@ -33,8 +49,16 @@ fn no_healthy_pod_is_taken_out_or_removed_while_its_replacement_is_not_ready() {
 #[test]
 fn under_a_quota_a_few_pods_give_way_and_never_the_last() {
     let cases = [
-        ("a quarter at a time", [(100, 100, "ss"), (0, 0, "sss")], ""),
-        ("with no incumbent pod yet", [(100, 100, ""), (0, 0, "ssss")], ""),
+        (
+            "a quarter at a time",
+            [(100, 100, "ss"), (0, 0, "sss")],
+            "wait 3s, -b0, mark b0, wait 3s, scale b to 2",
+        ),
+        (
+            "with no incumbent pod yet",
+            [(100, 100, ""), (0, 0, "ssss")],
+            "wait 3s, -b0, mark b0, wait 3s, scale b to 3",
+        ),
         ("the last that serves", [(100, 100, ""), (0, 0, "s")], ""),
     ];
     let wrong = cases.into_iter().filter_map(|(name, sides, expected)| {
@@ -60,5 +84,18 @@ fn old_pods_serve_on_for_the_overlap() {
         Arc::make_mut(&mut snapshot.traffic_targets[1]).spec.traffic =
             Some(Traffic { drain, overlap, ..Traffic::default() });
         assert_eq!(run(snapshot, true), expected);
+    }
+}
+
+#[test]
+fn the_overlap_starts_again_for_a_pod_that_failed_between_two_looks() {
+    for (has_failed, is_taken_out) in [(false, true), (true, false)] {
+        let mut snapshot = snapshot([(50, 0, "ss"), (25, 100, "s")]);
+        let ready = ["a0", "a1", "b0"].map(String::from).into();
+        snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
+        let clock = plan(&snapshot, &Clock::default(), DRAIN, NOW).clock;
+        Arc::make_mut(&mut snapshot.pods[2]).ready_since = has_failed.then_some(NOW);
+        let later = plan(&snapshot, &clock, DRAIN, NOW + DRAIN);
+        assert_eq!((later.pods.is_empty(), later.wake_at.is_some()), (!is_taken_out, !is_taken_out));
     }
 }
