@@ -19,9 +19,9 @@ impl Scenario<'_> {
         Ok(template)
     }
 
-    /// Each Job's name and image.
+    /// The images of the upgrade hook and of the rollback hook, as they last ran.
     async fn jobs(&self) -> Result<String> {
-        self.read("jobs {.items[*]['metadata.name','spec.template.spec.containers[0].image']}").await
+        self.read("jobs {.items[*].spec.template.spec.containers[0].image}").await
     }
 }
 
@@ -81,9 +81,7 @@ fn a_rollback_runs_the_rollback_hooks_and_no_hook_holds_it_up() -> Result<()> {
     shared("undone", async |s| {
         s.roll_out(&s.shop("v1", "crash-on-a-newer-schema", "undo-1")?, 2).await?;
         s.roll_out(&s.shop("v2", "migrate-2", "crash-2")?, 2).await?;
-        for (jobs, made) in
-            [("hello-migrate undo migrate-2 undo-1", 2), ("hello-migrate undo migrate-2 crash-2", 3)]
-        {
+        for (jobs, made) in [("migrate-2 undo-1", 2), ("migrate-2 crash-2", 3)] {
             s.mgmt("rollback hello --yes", "").await?;
             s.mgmt("wait hello", "").await?;
             s.stands_in(EU, &[(&s.current_release().await?, 2, 2)]).await?;
@@ -133,7 +131,7 @@ fn a_held_rollback_outlasts_the_file_in_git() -> Result<()> {
         s.settles_in(EU, &[(&v1, 2, 2)]).await?;
         s.application_says(&["Stalled True RolledBack", &v1]).await?;
         s.status_says(&["Aborted", &v1, "`retry`"]).await?;
-        assert_eq!(s.jobs().await?, "hello-migrate undo migrate-2 undo-1");
+        assert_eq!(s.jobs().await?, "migrate-2 undo-1");
         assert_eq!((s.all_releases().await?.len(), s.exit_code("wait hello --grace 0").await?), (2, Some(3)));
 
         s.mgmt("retry hello", "").await?;

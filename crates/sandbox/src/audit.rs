@@ -11,6 +11,7 @@ pub struct Call {
     pub resource: String,
     pub subresource: String,
     pub is_conflict: bool,
+    pub is_dry_run: bool,
     pub namespace: String,
     pub name: String,
     /// The user, or the one that it impersonated.
@@ -46,6 +47,7 @@ pub fn read(log: &Path) -> Result<Vec<Call>> {
                 resource: text("/objectRef/resource").unwrap_or_default(),
                 subresource: text("/objectRef/subresource").unwrap_or_default(),
                 is_conflict: event["responseStatus"]["code"] == 409,
+                is_dry_run: text("/requestURI").is_some_and(|uri| uri.contains("dryRun=")),
                 namespace: text("/objectRef/namespace").unwrap_or_default(),
                 name: text("/objectRef/name").unwrap_or_default(),
                 acting_as: text("/impersonatedUser/username").or(text("/user/username")).unwrap_or_default(),

@@ -142,6 +142,8 @@ impl Fleet {
 
     /// Starts `mgmt dashboard`, and returns the address that it prints.
     pub async fn dashboard(&self) -> Result<(Process, String)> {
+        let _with_an_earlier_address =
+            std::fs::remove_file(self.sandbox.ground.group.logs.join("dashboard.log"));
         let process = self.in_background("dashboard", "--port=0")?;
         let address = || async {
             Ok(std::fs::read_to_string(&process.log)?

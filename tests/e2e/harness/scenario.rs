@@ -169,10 +169,8 @@ impl<'a> Scenario<'a> {
     /// By the cluster's audit log.
     pub fn jobs_made(&self, cluster: usize) -> Result<usize> {
         let calls = self.plane(cluster).calls()?;
-        Ok(calls
-            .iter()
-            .filter(|it| it.namespace == self.ns && it.resource == "jobs" && it.verb == "create")
-            .count())
+        let made = calls.iter().filter(|it| it.verb == "create" && !it.is_dry_run);
+        Ok(made.filter(|it| it.namespace == self.ns && it.resource == "jobs").count())
     }
 
     /// Both clusters are like this now, with no waiting, and got there safely.

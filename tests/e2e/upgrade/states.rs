@@ -51,8 +51,12 @@ async fn pair(s: &Scenario<'_>) -> Result<[String; 2]> {
 
 pub async fn roll_the_witness_out(world: &World) -> Result<()> {
     let s = at(world, "witness");
-    let image = format!("v{}", s.all_releases().await?.len());
-    let release = s.roll_out(&version(&s, "shop", &image), 2).await?;
+    // No cache has this version of the chart.
+    let number = format!("1.0.{}", s.all_releases().await?.len());
+    s.fleet.charts.publish("shop", &number, &charts::shop()?)?;
+    let mut template = version(&s, "shop", &number);
+    template.chart.version = number;
+    let release = s.roll_out(&template, 2).await?;
     s.stands_in(FIRST, &[(&release, 2, 2)]).await.map(drop)
 }
 
