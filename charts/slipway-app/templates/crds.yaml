@@ -702,6 +702,10 @@ spec:
                     required:
                     - name
                     type: object
+                  overlap:
+                    description: "How long new pods, or a route's new weights, are in use before old pods stop serving. Default: the drain time."
+                    pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                    type: string
                 type: object
               weight:
                 description: Relative to the weights of the Application's other TrafficTargets.

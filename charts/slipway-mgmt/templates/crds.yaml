@@ -665,6 +665,10 @@ spec:
                         required:
                         - name
                         type: object
+                      overlap:
+                        description: "How long new pods, or a route's new weights, are in use before old pods stop serving. Default: the drain time."
+                        pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                        type: string
                     type: object
                   updateLast:
                     description: The member of a StatefulSet that moves last, such as a database's primary.
@@ -1435,6 +1439,10 @@ spec:
                         required:
                         - name
                         type: object
+                      overlap:
+                        description: "How long new pods, or a route's new weights, are in use before old pods stop serving. Default: the drain time."
+                        pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                        type: string
                     type: object
                   updateLast:
                     description: The member of a StatefulSet that moves last, such as a database's primary.
