@@ -94,7 +94,7 @@ fn a_hold_lasts_until_the_template_changes_or_a_retry() {
         (|b| b.edit("v1", EU), "eu v2 uninstall", &["v1"], State::Complete),
         (
             |b| b.edit("v3", EU),
-            "eu v3 10%, eu v3 weight 1, eu v1 weight 9, eu v1 90%",
+            "eu v3 10%, eu v2 uninstall, eu v3 weight 1, eu v1 weight 9, eu v1 90%",
             &["v1", "v3"],
             State::Waiting,
         ),
