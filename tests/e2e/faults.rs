@@ -64,8 +64,12 @@ fn there_are_no_writes_at_rest_nor_after_a_restart() -> Result<()> {
 #[test]
 fn stepping_back_from_an_unreached_step_grows_the_incumbent_first() -> Result<()> {
     alone("unreached", async |s| {
-        let v1 = s.with_v1().await?;
-        let v2 = s.roll_out(&s.template("v2"), 0).await?;
+        // The overlap would otherwise be as long as the drain.
+        let traffic: Option<_> = serde_json::from_value(serde_json::json!({"overlap": "300ms"}))?;
+        let template = |version| slipway_api::Environment { traffic: traffic.clone(), ..s.template(version) };
+        let v1 = s.roll_out(&template("v1"), 2).await?;
+        s.stands(&[(&v1, 4, 4)]).await?;
+        let v2 = s.roll_out(&template("v2"), 0).await?;
         // This drain outlasts the test, so the step is met in one cluster only.
         s.fleet.agents[US].restart(&["--drain=1h"]).await?;
         s.set_step(&v2, 2).await?;
