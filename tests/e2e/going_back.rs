@@ -87,7 +87,33 @@ fn a_rollback_runs_the_rollback_hooks_and_no_hook_holds_it_up() -> Result<()> {
             s.stands_in(EU, &[(&s.current_release().await?, 2, 2)]).await?;
             assert_eq!((s.jobs().await?, s.jobs_made(EU)?), (jobs.into(), made));
         }
-        s.status_says(&["Complete", "Note:", "pre-rollback hook Job \"undo\"", "does not wait for it"]).await
+        s.status_says(&["Complete", "Note:", "pre-rollback hook Job \"undo\"", "does not wait for it"])
+            .await?;
+
+        s.kubectl("eu-1", "delete job undo", &Value::Null).await?;
+        s.status_says(&["Complete", "is not started this late"]).await?;
+        assert_eq!(s.jobs_made(EU)?, 3);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_rollback_brings_back_a_label_that_the_selector_has_dropped() -> Result<()> {
+    shared("relabelled", async |s| {
+        let objects = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}], selector: {{ toJson .Values.labels }} }}\n---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {{ toJson .Values.labels }} }, spec: {containers: [{name: web, image: web}]}}}}";
+        let mut files = charts::shop()?;
+        files.retain(|name, _| name == "Chart.yaml");
+        files.insert("templates/all.yaml".into(), objects.into());
+        s.fleet.charts.publish(&s.ns, "1.0.0", &files)?;
+        for labels in [json!({"app": "web", "tier": "front"}), json!({"app": "web"})] {
+            let mut template = s.template_in("eu", "");
+            (template.chart.name, template.chart.version) = (s.ns.clone(), "1.0.0".into());
+            template.values = json!({"labels": labels}).as_object().cloned();
+            s.roll_out(&template, 2).await?;
+        }
+        s.mgmt("rollback hello --yes", "").await?;
+        s.mgmt("wait hello", "").await?;
+        s.becomes("service/web {.spec.selector.tier}", "front").await
     })
 }
 

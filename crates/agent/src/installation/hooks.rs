@@ -10,6 +10,11 @@ use super::kept::INSTALLED;
 use super::objects::can_be_tried;
 use super::{Halt, Pass, Work};
 
+/// The note that a run is no longer waited for. Its hooks are then watched, and none is started.
+pub(super) fn passed_over(run: &str) -> String {
+    format!("{run}/late")
+}
+
 impl Pass<'_> {
     pub(super) async fn run_hooks(&mut self, work: &Work<'_>, event: &str) -> Result<(), Halt> {
         self.run_hooks_as(work, event, event).await
@@ -71,6 +76,13 @@ impl Pass<'_> {
             return Err(Halt::waiting(format!("{title} waits for that of a newer Release")));
         }
         match (hooks::step(hook, run, live.as_ref().map(|_| &json)), &live) {
+            (Step::Create | Step::Update | Step::Delete, _)
+                if self.has_done(work.target, &passed_over(run)) =>
+            {
+                return Err(Halt::refused(format!(
+                    "{title} has not succeeded, and is not started this late"
+                )));
+            }
             (Step::Create, _) | (_, None) => _ = place.create(merge::dressed(&marked)).await?,
             (Step::Update, _) if !merge::must_be_made_anew(&marked, &json) => {
                 place.replace(merge::merged(&marked, &json)).await?;
@@ -88,10 +100,13 @@ impl Pass<'_> {
             (Step::Foreign(owner), _) => return Err(foreign(hook, &owner)),
             (Step::Failed(cause), _) => {
                 let failure = self.with_pods_trouble(format!("{title} has failed: {cause}"), &json).await;
-                return Err(Halt::refused(format!(
-                    "{failure}; delete it to run it again, or give it the annotation {} to go on",
-                    annotation::HOOK_SKIP
-                )));
+                let skip = annotation::HOOK_SKIP;
+                return Err(Halt::refused(match work.rollback() {
+                    Some(_) => failure,
+                    None => format!(
+                        "{failure}; delete it to run it again, or give it the annotation {skip} to go on"
+                    ),
+                }));
             }
         }
         if hook.is_task() { Err(Halt::waiting(format!("{title} is running"))) } else { Ok(()) }

@@ -92,9 +92,9 @@ impl Pass<'_> {
         match (work.action(&place, rendered, live.as_ref().map(|live| &live.metadata)), live) {
             (Action::Refuse(message), _) => Err(Halt::refused(message)),
             // On the way back it keeps its form until those pods have gone.
-            (Action::Replace, Some(_)) if refusal.is_some() => {
-                refusal.filter(|_| work.is_new).map_or(Ok(()), |message| Err(Halt::refused(message)))
-            }
+            (Action::Replace, Some(_)) if refusal.is_some() => refusal
+                .filter(|_| work.is_new && work.rollback().is_none())
+                .map_or(Ok(()), |message| Err(Halt::refused(message))),
             _ if is_trial && !(is_helm_style && can_be_tried(rendered)) => Ok(()),
             (_, None)
                 if rendered.role() == Some(role::STATEFUL)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use slipway_plan::install::Outcome;
 use slipway_plan::rollback::Rollback;
 
+use super::hooks::passed_over;
 use super::{Halt, Pass, TRY_AGAIN, Work};
 
 /// For all the hooks of one event.
@@ -19,12 +20,15 @@ impl Work<'_> {
 impl Pass<'_> {
     /// Returns whether they have all succeeded. One that fails or is slow is reported, and left to itself.
     pub(super) async fn run_rollback_hooks(&mut self, work: &Work<'_>, event: &str) -> Result<bool, Halt> {
-        let Some(rollback) = work.rollback() else { return Ok(true) };
+        // They may share a Job with the hooks of a Release that has taken over since.
+        let Some(rollback) = work.rollback().filter(|_| work.target.spec.can_override) else {
+            return Ok(true);
+        };
         let run = format!("{event}@{}", rollback.id);
-        let passed_over = format!("{run}/late");
+        let passed_over = passed_over(&run);
         let trouble = match self.run_hooks_as(work, event, &run).await {
             Ok(()) => return Ok(true),
-            Err(Halt::Report(Outcome::Waiting(message))) => {
+            Err(Halt::Report(Outcome::Waiting(message) | Outcome::Failed(message))) => {
                 let began = self.memory.hooks_began.entry(run).or_insert_with(Instant::now);
                 if began.elapsed() < PATIENCE && !self.has_done(work.target, &passed_over) {
                     return Err(Halt::Report(Outcome::AwaitsRollbackHook(message)));

@@ -98,6 +98,11 @@ pub(crate) fn pod_pattern(targets: &Targets) -> String {
 /// Reads an answer of `/api/v1/query`.
 pub fn read(status: u16, body: &[u8]) -> Result<Answer, String> {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    // That is how a server with a store down refuses to give a part.
+    if let Some(error) = answer["error"].as_str() {
+        let warning = Some(format!("Prometheus says: {error:.300}"));
+        return Ok(Answer { values: Vec::new(), is_partial: true, warning });
+    }
     Ok(Answer {
         values: values(status, &answer)?,
         is_partial: answer["isPartial"] == true,
@@ -109,13 +114,10 @@ fn values(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
     let number = |sample: &Value| {
         sample[1].as_str().and_then(|it| it.parse().ok()).ok_or("a series has no plain value".to_owned())
     };
-    match (answer["error"].as_str(), answer["data"]["resultType"].as_str()) {
-        (Some(error), _) => Err(format!("Prometheus says: {error:.300}")),
-        (_, Some("vector")) => {
-            items(&answer["data"]["result"]).iter().map(|it| number(&it["value"])).collect()
-        }
-        (_, Some("scalar")) => Ok(vec![number(&answer["data"]["result"])?]),
-        (_, Some(_)) => Err(
+    match answer["data"]["resultType"].as_str() {
+        Some("vector") => items(&answer["data"]["result"]).iter().map(|it| number(&it["value"])).collect(),
+        Some("scalar") => Ok(vec![number(&answer["data"]["result"])?]),
+        Some(_) => Err(
             "the query gives neither an instant vector nor a scalar; wrap a range in a function such as rate"
                 .into(),
         ),
@@ -141,15 +143,16 @@ pub(crate) fn count(check: &Check, before: CheckStatus, measurement: &Measuremen
         values.iter().copied().filter(|it| !it.is_nan()).max_by(|a, b| excess(a).total_cmp(&excess(b)));
     let no_data = |why: &str| (check.on_no_data.unwrap_or_default(), None, why.to_owned());
     let (result, value, message) = match (worst, &measurement.answer) {
-        (_, Ok(Answer { is_partial: true, .. })) => {
-            let verdict = check.on_no_data.filter(|it| *it == Verdict::Fail).unwrap_or(Verdict::Wait);
-            (verdict, None, "the answer is partial, since the server cannot reach all its data".into())
-        }
         (Some(value), _) if value > max => {
             (Verdict::Fail, worst, format!("{} is above the maximum of {max}", beside(value, max)))
         }
         (Some(value), _) if value < min => {
             (Verdict::Fail, worst, format!("{} is below the minimum of {min}", beside(value, min)))
+        }
+        (_, Ok(Answer { is_partial: true, warning, .. })) => {
+            let verdict = check.on_no_data.filter(|it| *it == Verdict::Fail).unwrap_or(Verdict::Wait);
+            let why = "the answer is partial, since the server cannot reach all its data";
+            (verdict, None, if warning.is_some() && values.is_empty() { String::new() } else { why.into() })
         }
         (_, Err(error)) => no_data(error),
         _ if values.iter().any(|it| it.is_nan()) => no_data("the query gives NaN"),

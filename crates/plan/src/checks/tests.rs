@@ -46,6 +46,8 @@ fn only_values_within_the_bounds_pass_unless_the_check_says_otherwise() {
         (partial(&["0"]), None, "Wait  the answer is partial"),
         (partial(&["0"]), Some(Verdict::Pass), "Wait  the answer is partial"),
         (partial(&[]), Some(Verdict::Pass), "Wait  the answer is partial"),
+        (partial(&["7"]), Some(Verdict::Pass), "Fail 7 7 is above"),
+        (json!({"error": "a store is down"}), Some(Verdict::Pass), "Wait  Prometheus says: a store is down"),
         (partial(&["0"]), Some(Verdict::Fail), "Fail  the answer is partial"),
         (with("isPartial", json!(false), vector(&["0"])), None, "Pass 0 "),
         (with("warnings", json!(["slow"]), vector(&["0"])), None, "Pass 0 Prometheus warns: slow"),

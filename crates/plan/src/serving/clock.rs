@@ -19,6 +19,8 @@ pub struct Clock {
     pub(super) out: BTreeMap<String, Timestamp>,
     /// By Service, and then by UID: since when it has listed each pod.
     listed: BTreeMap<String, BTreeMap<String, Timestamp>>,
+    /// By UID: when each pod that is meant to serve was first listed, whatever has failed since.
+    first_listed: BTreeMap<String, Timestamp>,
     /// By UID: each pod's [`Pod::ready_since`].
     ready: BTreeMap<String, Option<Timestamp>>,
     /// By route: its generation, and since when the gateways have accepted that.
@@ -59,6 +61,11 @@ impl Clock {
             let listed = slice.ready.iter().map(|uid| (uid.clone(), since(uid).unwrap_or(now)));
             next.listed.entry(slice.service.clone()).or_default().extend(listed);
         }
+        for pod in snapshot.pods.iter().filter(|pod| pod.is_enabled()) {
+            let listed = || next.listed.values().filter_map(|pods| pods.get(&pod.uid)).min();
+            let first = self.first_listed.get(&pod.uid).or_else(listed).copied();
+            next.first_listed.extend(first.map(|first| (pod.uid.clone(), first)));
+        }
         for (name, read) in &snapshot.routes {
             if let Ok(Some(live)) = read
                 && route::acceptance(live, &[]).is_ok()
@@ -78,6 +85,16 @@ impl Clock {
 
     pub(super) fn listed_since(&self, service: &Service, pod: &Pod) -> Option<Timestamp> {
         self.listed.get(&service.name)?.get(&pod.uid).copied()
+    }
+
+    /// Whether it has failed and recovered since it began to serve.
+    pub(super) fn has_flapped(&self, pod: &Pod) -> bool {
+        let listed = self.listed.values().filter_map(|pods| pods.get(&pod.uid)).min();
+        self.first_listed.get(&pod.uid).is_some_and(|first| Some(first) < listed)
+    }
+
+    pub(super) fn first_listed(&self, pod: &Pod) -> Option<Timestamp> {
+        self.first_listed.get(&pod.uid).copied()
     }
 
     pub(super) fn accepted_since(&self, route: &str) -> Option<Timestamp> {
@@ -136,7 +153,9 @@ impl<'a> Timing<'a> {
     pub fn of(lane: &Workloads, clock: &'a Clock, agents_drain: Duration, now: Timestamp) -> Self {
         let running = || lane.groups.iter().filter(|group| !group.pods.is_empty());
         let drain = running().filter_map(|it| it.asks_for(|it| &it.drain)).max().unwrap_or(agents_drain);
-        let overlap = running().filter_map(|it| it.asks_for(|it| &it.overlap)).max().unwrap_or(drain);
+        let overlaps =
+            running().filter_map(|it| it.asks_for(|it| &it.overlap).or(it.asks_for(|it| &it.drain)));
+        let overlap = overlaps.max().unwrap_or(drain);
         Self { clock, now, drain, overlap }
     }
 

@@ -181,12 +181,17 @@ impl<'a> Split<'a> {
         self.ready_chosen().chain(self.substitutes.pods.iter().copied())
     }
 
-    /// When the newest of those will have been listed for the overlap, unless it has.
+    /// When the newest of those will have been listed for the overlap, unless it has. A failure starts a pod's
+    /// overlap again, unless most others are steady: one that keeps failing must not hold an abort open.
     fn overlap_end(&self) -> Option<Timestamp> {
         let (clock, services) = (self.timing.clock, self.services());
-        let since =
-            move |pod: &'a Arc<Pod>| services.iter().filter_map(move |it| clock.listed_since(it, pod));
-        self.timing.overlap_end(self.remaining().flat_map(since).max())
+        let has_flapped = |pod: &&Arc<Pod>| clock.has_flapped(pod);
+        let most_are_steady = 2 * self.remaining().filter(has_flapped).count() < self.remaining().count();
+        let since = |pod: &'a Arc<Pod>| match most_are_steady && has_flapped(&pod) {
+            true => clock.first_listed(pod),
+            false => services.iter().filter_map(|it| clock.listed_since(it, pod)).max(),
+        };
+        self.timing.overlap_end(self.remaining().filter_map(since).max())
     }
 
     /// Plans the next writes, or says what they wait for.

@@ -100,7 +100,7 @@ fn a_hold_lasts_until_the_template_changes_or_a_retry() {
         ),
         (
             |b| b.retry(),
-            "eu v2 10%, eu v2 weight 1, eu v1 weight 9, eu v1 90%",
+            "eu v2 10%, eu v2 uninstall, eu v2 weight 1, eu v1 weight 9, eu v1 90%",
             &["v1", "v2"],
             State::Waiting,
         ),

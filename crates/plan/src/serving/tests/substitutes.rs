@@ -88,10 +88,22 @@ fn old_pods_serve_on_for_the_overlap() {
 }
 
 #[test]
-fn the_overlap_starts_again_for_a_pod_that_failed_between_two_looks() {
-    for (has_failed, is_taken_out) in [(false, true), (true, false)] {
-        let mut snapshot = snapshot([(50, 0, "ss"), (25, 100, "s")]);
-        let ready = ["a0", "a1", "b0"].map(String::from).into();
+fn the_longer_overlap_holds_though_it_is_only_implied() {
+    let mut snapshot = snapshot([(50, 0, "ss"), (50, 100, "ii")]);
+    let asked = [(Some("1m"), None), (None, Some("0s"))];
+    for (target, (drain, overlap)) in snapshot.traffic_targets.iter_mut().zip(asked) {
+        let (drain, overlap) = (drain.map(Into::into), overlap.map(Into::into));
+        Arc::make_mut(target).spec.traffic = Some(Traffic { drain, overlap, ..Traffic::default() });
+    }
+    assert_eq!(run(snapshot, true), "+b0, +b1, wait 60s, -a0, -a1, rest on b");
+}
+
+#[test]
+fn the_overlap_starts_again_for_a_pod_that_failed_unless_most_are_steady() {
+    let (one, three) = ((25, 100, "s"), (75, 100, "sss"));
+    for (new, has_failed, is_taken_out) in [(one, false, true), (one, true, false), (three, true, true)] {
+        let mut snapshot = snapshot([(50, 0, "ss"), new]);
+        let ready = snapshot.pods.iter().map(|pod| pod.uid.clone()).collect();
         snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
         let clock = plan(&snapshot, &Clock::default(), DRAIN, NOW).clock;
         Arc::make_mut(&mut snapshot.pods[2]).ready_since = has_failed.then_some(NOW);
