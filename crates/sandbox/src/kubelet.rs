@@ -83,7 +83,7 @@ impl SimulatedKubelet {
                 format!("simulated-{name}"),
                 (name == "spot").then(|| json!([{"key": "spot", "effect": "NoSchedule"}])),
             );
-            let room = json!({"cpu": "1000", "memory": "4Ti", "pods": "5000"});
+            let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "1Ti", "pods": "5000"});
             let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "topology.kubernetes.io/zone": zone});
             let node = json!({
                 "metadata": {"name": name, "labels": labels},
