@@ -1652,6 +1652,11 @@ spec:
                       maximum: 2147483647.0
                       minimum: -2147483648.0
                       type: integer
+                    incumbent:
+                      description: >-
+                        The Release that this one replaces there, and that an abort returns to. Absent
+                        once it is complete.
+                      type: string
                     ready:
                       type: boolean
                     region:

@@ -85,6 +85,13 @@ spec:
                 items:
                   type: string
                 type: array
+              dataMayBeIn:
+                description: >-
+                  Other clusters that may hold the Application's data. While there is one, no
+                  first StatefulSet with claims starts.
+                items:
+                  type: string
+                type: array
               drift:
                 description: As in the Application.
                 enum:

@@ -6,7 +6,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Prec
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
-use slipway_plan::serving::RouteWrite;
+use slipway_plan::agent::serving::RouteWrite;
 use slipway_runtime::client::describe;
 use slipway_runtime::write::{WriteError, post_params};
 

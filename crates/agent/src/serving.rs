@@ -9,8 +9,8 @@ use k8s_openapi::api::{apps, core};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use slipway_api::{Meta, annotation, label};
-use slipway_plan::pacing::is_turning_back;
-use slipway_plan::serving::{
+use slipway_plan::agent::pacing::is_turning_back;
+use slipway_plan::agent::serving::{
     self, Clock, LOWEST_DELETION_COST, Plan, PodWrite, Scale, ServiceWrite, Snapshot,
 };
 use slipway_runtime::cache::namespace_of;

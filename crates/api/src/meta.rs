@@ -43,6 +43,8 @@ pub mod annotation {
     pub const GENERATION: &str = "shipper.booking.com/release.generation";
     pub const ITERATION: &str = "shipper.booking.com/release.template.iteration";
     pub const CLUSTERS: &str = "shipper.booking.com/release.clusters";
+    /// All that `mgmt` remembers of a Release, as versioned JSON.
+    pub const STATE: &str = "shipper.booking.com/release.state";
     /// Every cluster that may hold the Release's targets: the chosen ones and those being left.
     pub const PLACED: &str = "shipper.booking.com/release.placed";
     /// Clusters that are being filled or emptied for a drain, a failover or a join.

@@ -21,6 +21,20 @@ pub struct Record {
     /// As in the annotation `release.waves`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub waves: String,
+    /// As in the annotation `release.relocations`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub relocations: String,
+    /// Of two records' clusters, waves and relocations, those with the higher epoch count. 0 stands for none.
+    pub epoch: i64,
+    /// Of the chart's archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The Release's members have claims.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stateful: bool,
+    /// The Release has won this cluster, and is the incumbent here for those after it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub won: bool,
     /// What the Release was to hold in this cluster.
     pub percent: u8,
     pub weight: i32,
@@ -38,6 +52,24 @@ impl Record {
 
     pub fn newest(records: impl IntoIterator<Item = Self>) -> Option<Self> {
         records.into_iter().max_by_key(|record| (record.revision, record.complete, record.generation))
+    }
+
+    /// With the clusters, waves and relocations of whichever has the highest epoch. Those without one have no
+    /// order, so the clusters of all count.
+    pub fn with_placement_of(self, others: &[Self]) -> Self {
+        let all = |list: fn(&Self) -> &str| {
+            let peers = others.iter().filter(|it| it.revision == self.revision);
+            crate::meta::join(peers.flat_map(|it| list(it).split(',')).filter(|entry| !entry.is_empty()))
+        };
+        match others.iter().max_by_key(|it| it.epoch).cloned() {
+            Some(Self { epoch: 0, .. }) if self.epoch == 0 => {
+                Self { clusters: all(|it| &it.clusters), waves: all(|it| &it.waves), ..self }
+            }
+            Some(Self { clusters, waves, relocations, epoch, .. }) => {
+                Self { clusters, waves, relocations, epoch, ..self }
+            }
+            None => self,
+        }
     }
 
     pub fn encode(&self) -> String {

@@ -93,6 +93,9 @@ pub struct Placement {
     /// The step that was last met there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<i32>,
+    /// The Release that this one replaces there, and that an abort returns to. Absent once it is complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub incumbent: Option<String>,
     /// Equal for clusters that got the same values. What Secrets hold is no part of it.
     pub values_digest: String,
     pub desired: i32,

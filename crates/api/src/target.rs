@@ -44,6 +44,9 @@ pub struct InstallationTargetSpec {
     /// It may drop a StatefulSet that has claims.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leave_data: bool,
+    /// Other clusters that may hold the Application's data. While there is one, no first StatefulSet with claims starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub data_may_be_in: Vec<String>,
     /// Whether the objects that Releases share take this Release's form.
     pub can_override: bool,
     /// Tells the janitor to remove what this Release installed.

@@ -8,8 +8,15 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use slipway_api::{Application, CapacityTarget, Cluster, InstallationTarget, Meta, Release, TrafficTarget};
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::{Agent, ChartAnswers, Link, Site, Snapshot, Targets, history, rollout};
+use slipway_plan::management::application;
+use slipway_plan::management::observe::answers::ChartAnswers;
+use slipway_plan::management::observe::health::Agent;
+use slipway_plan::management::observe::health::Link;
+use slipway_plan::management::observe::sight::ClusterView;
+use slipway_plan::management::observe::snapshot::Snapshot;
+use slipway_plan::management::observe::targets::Targets;
+use slipway_plan::management::rollout;
+use slipway_plan::management::targets::write::TargetWrite;
 use slipway_runtime::cache::{Cache, Source};
 use slipway_runtime::now;
 use slipway_sandbox::{ControlPlane, Programs};
@@ -144,14 +151,17 @@ impl Copies {
         for (name, (installations, capacities, traffic)) in &self.targets {
             let targets =
                 Targets::by_release(installations.get(key)?, capacities.get(key)?, traffic.get(key)?);
-            snapshot.add_site(name, Site { link: Link::Up(Agent::Running), targets, refusal: None });
+            snapshot.add_view(name, ClusterView::new(Link::Up(Agent::Running), targets));
         }
         Ok(snapshot)
     }
 
-    /// A target's stamp depends on the names of its clusters, which the copies have changed.
+    /// The stamps of Releases and targets depend on the names of their clusters, which the copies have changed.
     fn stamp_all(&self) -> Result<()> {
         for key in self.applications.keys() {
+            for write in rollout::plan(&self.snapshot(&key)?, &ChartAnswers::new(), now()).releases {
+                self.releases.insert(&serde_json::to_string(write.object())?)?;
+            }
             for (cluster, writes) in rollout::plan(&self.snapshot(&key)?, &ChartAnswers::new(), now()).targets
             {
                 let (_, capacities, traffic) = self.targets.get(&cluster).context("a cluster is missing")?;
@@ -173,13 +183,13 @@ impl Copies {
     fn plan_all(&self) -> Result<()> {
         for key in self.applications.keys() {
             let snapshot = self.snapshot(&key)?;
-            let history = history::plan(&snapshot, &Default::default(), now());
+            let history = application::plan(&snapshot, &Default::default(), now());
             let rollout = rollout::plan(&snapshot, &ChartAnswers::new(), now());
             let writes = [history.releases.len(), rollout.releases.len(), rollout.targets.len()];
             ensure!(
-                writes == [0; 3] && snapshot.sites.len() == 2,
-                "{key} is no copy of a fleet at rest: it has {writes:?} writes in {} sites",
-                snapshot.sites.len()
+                writes == [0; 3] && snapshot.views.len() == 2,
+                "{key} is no copy of a fleet at rest: it has {writes:?} writes in {} clusters",
+                snapshot.views.len()
             );
         }
         Ok(())

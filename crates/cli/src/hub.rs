@@ -10,7 +10,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource};
 use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, Write, label};
-use slipway_plan::summary::Subject;
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::client::{connect, describe, status_code};
 use slipway_runtime::flags::Connection;
 use slipway_runtime::write::{Writable, merge_patch};

@@ -188,7 +188,8 @@ async fn clean(hub: &Hub, clusters: &[String], consent: Option<&Consent>) -> Res
         for release in &subject.releases {
             let mut left = release.chosen_clusters();
             left.retain(|name| !clusters.iter().any(|it| it == name));
-            let is_in_use = [subject.newest(), subject.incumbent()].contains(&Some(release));
+            let is_in_use = [subject.newest(), subject.incumbent()].contains(&Some(release))
+                || subject.keeps_a_cluster(release);
             if left == release.chosen_clusters() {
                 continue;
             }

@@ -29,7 +29,7 @@ pub enum Command {
     History(status::HistoryFlags),
     /// Go to the next step, or to another
     Promote(steer::PromoteFlags),
-    /// Return every cluster to the incumbent, and leave the Application as it is
+    /// Return each cluster to its incumbent, and leave the Application as it is
     Abort(steer::AbortFlags),
     /// Try an aborted Release again from step 0, or a failed step once more
     Retry(hub::Target),

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use clap::Args;
 use slipway_api::meta::join;
-use slipway_plan::summary::{Cause, ReleaseSummary, Subject, Summary, pods};
+use slipway_plan::present::summary::{Cause, ReleaseSummary, Subject, Summary, pods};
 use slipway_runtime::flags::Connection;
 
 use crate::hub::{Hub, PACE, Scope, Target};
@@ -111,6 +111,7 @@ pub fn one(summary: &Summary) -> String {
         plain(&progress(summary))
     );
     let titles = summary.active().map(|it| format!("{} ({})", it.name, it.role));
+    let has_own_incumbents = summary.clusters().into_iter().any(|it| summary.own_incumbent(it).is_some());
     let row = |cluster: &str| {
         let cell =
             |release: &ReleaseSummary| match release.placement(cluster).map(|it| (pods(it), it.traffic)) {
@@ -122,10 +123,17 @@ pub fn one(summary: &Summary) -> String {
         let step = summary
             .step_name(summary.releases.first().and_then(|it| it.placement(cluster)?.step))
             .unwrap_or("-");
-        Vec::from_iter([cluster.into(), step.into()].into_iter().chain(summary.active().map(cell)))
+        let incumbent = has_own_incumbents.then(|| summary.own_incumbent(cluster).unwrap_or("-").into());
+        Vec::from_iter(
+            [cluster.into(), step.into()].into_iter().chain(summary.active().map(cell)).chain(incumbent),
+        )
     };
     if !summary.clusters().is_empty() {
-        let top = heading("CLUSTER,STEP").into_iter().chain(titles).collect();
+        let top = heading("CLUSTER,STEP")
+            .into_iter()
+            .chain(titles)
+            .chain(has_own_incumbents.then(|| "INCUMBENT".into()))
+            .collect();
         text += &format!("\n{}", table([top].into_iter().chain(summary.clusters().into_iter().map(row))));
     }
     if !summary.checks.is_empty() {

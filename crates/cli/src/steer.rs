@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Args;
 use slipway_api::{Application, Meta, Release};
-use slipway_plan::rollback::Rollback;
-use slipway_plan::steering::{self, To};
-use slipway_plan::summary::Subject;
+use slipway_plan::common::rollback::Rollback;
+use slipway_plan::present::steering::{self, To};
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::flags::Connection;
 use slipway_runtime::now;
 
@@ -70,12 +70,11 @@ pub async fn abort(connection: &Connection, AbortFlags { target, consent }: &Abo
     let hub = Hub::open(connection, &target.scope).await?;
     let subject = hub.subject(&target.application).await?;
     let release = steering::abort(&subject).map_err(anyhow::Error::msg)?.object().name().to_owned();
-    let effect = subject.incumbent().map_or("; with no incumbent, it only stands still".into(), |it| {
-        format!("; every cluster returns to {}", it.name())
-    });
+    let effect = subject.incumbent().and(subject.summary().way_back());
+    let effect = effect.unwrap_or("with no incumbent, it only stands still".into());
     consent.ask(&format!("Abort Release {release}?"))?;
     hub.steer(&target.application, |subject| steering::abort(as_seen(subject, &release)?)).await?;
-    say(&format!("Release {release} is aborted{effect}"))
+    say(&format!("Release {release} is aborted; {effect}"))
 }
 
 /// A command is for the Release that the person saw.

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use slipway_plan::Timestamp;
-use slipway_plan::summary::State;
+use slipway_plan::present::summary::State;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {

@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use slipway_api::duration;
-use slipway_plan::steering::{Goal, Outcome, Vigil};
-use slipway_plan::summary::State;
+use slipway_plan::present::steering::{Goal, Outcome, Vigil};
+use slipway_plan::present::summary::State;
 use slipway_runtime::flags::Connection;
 
 use crate::hub::{Hub, PACE, Target};

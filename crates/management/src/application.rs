@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use slipway_api::{Application, Write};
-use slipway_plan::events;
-use slipway_plan::history::{self, Answers};
+use slipway_plan::management::application::{self, Answers};
+use slipway_plan::present::events;
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
@@ -17,7 +17,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     let (mut answers, queue) = (Answers::default(), &context.queues.applications);
     'planning: loop {
         let snapshot = context.snapshot(&key).await?;
-        let plan = history::plan(&snapshot, &answers, now());
+        let plan = application::plan(&snapshot, &answers, now());
         if let Some(chart) = plan.resolve {
             let (shared, application, asked) = (context.clone(), snapshot.application, chart.clone());
             let resolve = async move {
@@ -27,7 +27,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
                 answers.versions.insert(chart, version);
                 continue;
             }
-        } else if answers.versions.is_empty() {
+        } else if answers.versions.is_empty() && !snapshot.is_lagging() {
             context.versions.withdraw(&key);
         }
         for write in &plan.releases {

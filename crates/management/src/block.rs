@@ -6,7 +6,7 @@ use anyhow::Result;
 use kube::Api;
 use slipway_api::RolloutBlock;
 use slipway_api::meta::is_dns_subdomain;
-use slipway_plan::blocks::{status, tidy_overrides};
+use slipway_plan::management::permit::blocks::{status, tidy_overrides};
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::apply;
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use slipway_plan::checks::{self, Answer, Measurement, Query, Ticket};
+use slipway_plan::management::advance::checks::{self, Query};
+use slipway_plan::management::observe::answers::{Answer, Measurement, Ticket};
 use slipway_runtime::now;
 use url::form_urlencoded;
 

@@ -13,8 +13,9 @@ use slipway_api::{
     annotation,
 };
 use slipway_chart::{FetchError, Repositories};
-use slipway_plan::notices::Notice;
-use slipway_plan::{Snapshot, pacing};
+use slipway_plan::management::observe::snapshot::Snapshot;
+use slipway_plan::management::rollout::pacing;
+use slipway_plan::present::notices::Notice;
 use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::RunFlags;
@@ -205,10 +206,13 @@ impl Context {
     }
 
     pub fn blocks_covering(&self, namespace: &str) -> Vec<Arc<RolloutBlock>> {
-        BTreeSet::from([namespace, GLOBAL_BLOCKS_NAMESPACE])
-            .into_iter()
-            .flat_map(|namespace| self.blocks.peek(namespace))
-            .collect()
+        let (mut blocks, unreadable) = self.blocks.sorted();
+        // A block holds by being there, whatever it says.
+        blocks.extend(unreadable.into_iter().map(|(metadata, _)| {
+            Arc::new(RolloutBlock { metadata, ..RolloutBlock::new("", Default::default()) })
+        }));
+        blocks.retain(|block| [namespace, GLOBAL_BLOCKS_NAMESPACE].contains(&block.ns()));
+        blocks
     }
 
     /// As the Application may see them.
@@ -244,7 +248,7 @@ impl Context {
             measurements: self.answers.of(key),
             ..Snapshot::default()
         };
-        self.fleet.describe(key, self.clusters.all(), &mut snapshot)?;
+        self.fleet.describe(key, &self.clusters, &mut snapshot);
         snapshot.api_removed = self.are_deletions_void(key, &snapshot).await?;
         Ok(snapshot)
     }

@@ -9,7 +9,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntGaugeVec, Opts};
 use slipway_api::condition::kind;
 use slipway_api::{Conditions, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, SYSTEM_NAMESPACE, Truth, Write};
-use slipway_plan::stuck::waiting_since;
+use slipway_plan::present::stuck::waiting_since;
 use slipway_runtime::cache::{Cache, Source};
 use slipway_runtime::leadership::is_leading;
 use slipway_runtime::metrics::register;

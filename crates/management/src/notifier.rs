@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use slipway_plan::notices::Notice;
+use slipway_plan::present::notices::Notice;
 use tokio::sync::mpsc;
 
 use crate::context::Context;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Client, redirect};
 use slipway_chart::Credentials;
-use slipway_plan::checks::TIMEOUT;
+use slipway_plan::management::advance::checks::TIMEOUT;
 
 const MAX_ANSWER: usize = 4 << 20;
 /// More than any fleet has credentials. It bounds what rotations leave behind.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use slipway_api::Chart;
 use slipway_chart::FetchError;
-use slipway_plan::ChartFailure;
+use slipway_plan::management::observe::answers::ChartFailure;
 use slipway_runtime::errand::Errand;
 use slipway_runtime::queue::{Queue, Slot};
 

@@ -7,8 +7,13 @@ use anyhow::Result;
 use futures::future::join_all;
 use slipway_api::condition::kind;
 use slipway_api::{Conditions, Release, Write};
-use slipway_plan::history::{self, Answers};
-use slipway_plan::{ChartAnswers, Snapshot, events, notices, pacing, rollout};
+use slipway_plan::management::application::{self as history, Answers};
+use slipway_plan::management::observe::answers::ChartAnswers;
+use slipway_plan::management::observe::snapshot::Snapshot;
+use slipway_plan::management::rollout;
+use slipway_plan::management::rollout::pacing;
+use slipway_plan::present::events;
+use slipway_plan::present::notices;
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
@@ -18,6 +23,7 @@ use crate::{application, checks, fleet, metrics, notifier};
 
 /// A pass waits this long for its target writes. Those to a slower cluster go on without it.
 const PATIENCE: Duration = Duration::from_millis(500);
+const LAG_RETRY: Duration = Duration::from_secs(5);
 
 pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<()> {
     let mut digests = ChartAnswers::new();
@@ -25,7 +31,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
         let snapshot = context.snapshot(&key).await?;
         let plan = rollout::plan(&snapshot, &digests, now());
         let Some(chart) = plan.pin.clone() else {
-            if digests.is_empty() {
+            if digests.is_empty() && !plan.is_partial {
                 context.digests.withdraw(&key);
             }
             break (snapshot, plan);
@@ -41,14 +47,19 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     if let Some(due) = plan.wake_at {
         context.queues.releases.add_after(&key, due.duration_since(now()).try_into().unwrap_or_default());
     }
-    let can_wait = plan.has_reports_that_can_wait() && !pacing::is_aborted(&snapshot.releases);
+    let can_wait =
+        pacing::has_reports_that_can_wait(&plan.releases) && !pacing::is_aborted(&snapshot.releases);
     if let Some(left) = context.pacer.hold(&key, can_wait) {
-        plan.drop_reports_that_can_wait();
+        plan.releases.retain(|write| !pacing::can_wait(write));
         context.queues.releases.add_after(&key, left);
     }
 
     plan.queries.into_iter().for_each(|query| checks::ask(&context, &key, query));
-    if plan.releases.is_empty() {
+    if snapshot.is_lagging() {
+        // The change that the watch owes brings another pass. This one is for a watch that stays silent.
+        context.queues.releases.add_after(&key, LAG_RETRY);
+    }
+    if plan.releases.is_empty() && !plan.is_partial {
         context.answers.forget(&key, &snapshot.measurements);
         context.fleet.forget_refusals(&key, |cluster| !plan.targets.contains_key(cluster));
     }

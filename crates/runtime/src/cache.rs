@@ -5,6 +5,7 @@ mod raw;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -22,8 +23,10 @@ use self::raw::Raw;
 use crate::client::{describe, status_code};
 use crate::queue::backoff;
 
-/// After this long, a write that the watch has not shown is taken to have been missed in a relist.
-const OWN_WRITE_PATIENCE: Duration = Duration::from_secs(30);
+/// A watch that has not shown a write of ours for this long is replaced by a fresh list.
+const OWN_WRITE_PATIENCE: Duration = Duration::from_secs(10);
+/// Watches end all the time. One that has lasted this long had been resumed.
+const RESUMED: Duration = Duration::from_secs(2);
 
 /// Why a key's objects cannot be planned on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -94,6 +97,8 @@ pub struct Cache<V> {
     state: RwLock<State<V>>,
     /// `None` until the first list has ended, then how the last list ended.
     listed: watch::Sender<Option<Result<(), String>>>,
+    /// Why the watch keeps failing, and when it counts as resumed if nothing more is heard.
+    watch_failure: Mutex<Option<(String, Instant)>>,
     relist: Notify,
     /// Who waits for a list that has yet to begin.
     refreshes: Mutex<Vec<oneshot::Sender<()>>>,
@@ -107,6 +112,8 @@ struct State<V> {
     seen: u64,
     /// By key: our latest write that it has not.
     awaited: HashMap<String, (u64, Instant)>,
+    /// One of those is overdue, and a fresh list has been asked for.
+    is_overdue: AtomicBool,
 }
 
 struct Entry<V> {
@@ -116,7 +123,13 @@ struct Entry<V> {
 
 impl<V> Default for State<V> {
     fn default() -> Self {
-        Self { objects: HashMap::new(), index: HashMap::new(), seen: 0, awaited: HashMap::new() }
+        Self {
+            objects: HashMap::new(),
+            index: HashMap::new(),
+            seen: 0,
+            awaited: HashMap::new(),
+            is_overdue: false.into(),
+        }
     }
 }
 
@@ -172,6 +185,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
             decode,
             state: RwLock::default(),
             listed: watch::Sender::new(None),
+            watch_failure: Mutex::default(),
             relist: Notify::new(),
             refreshes: Mutex::default(),
         })
@@ -180,11 +194,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// The objects under a key, by name, if they are fit to decide on.
     pub fn get(&self, key: &str) -> Result<Vec<Arc<V>>, Unusable> {
         let state = self.state.read();
-        if state
-            .awaited
-            .get(key)
-            .is_some_and(|(version, since)| *version > state.seen && since.elapsed() < OWN_WRITE_PATIENCE)
-        {
+        if let Some((_, since)) = state.awaited.get(key).filter(|(version, _)| *version > state.seen) {
+            if since.elapsed() > OWN_WRITE_PATIENCE && !state.is_overdue.swap(true, Ordering::Relaxed) {
+                self.relist.notify_one();
+            }
             return Err(Unusable::Behind);
         }
         let entries = state.index.get(key).into_iter().flatten().filter_map(|name| state.objects.get(name));
@@ -206,6 +219,26 @@ impl<V: Send + Sync + 'static> Cache<V> {
     /// Every decodable object.
     pub fn all(&self) -> Vec<Arc<V>> {
         self.state.read().objects.values().filter_map(|entry| entry.value.as_ref().ok().cloned()).collect()
+    }
+
+    /// Those, and at the same moment the others, each with why it cannot be decoded.
+    pub fn sorted(&self) -> (Vec<Arc<V>>, Vec<(ObjectMeta, String)>) {
+        let mut found = (Vec::new(), Vec::new());
+        for (name, entry) in &self.state.read().objects {
+            match &entry.value {
+                Ok(value) => found.0.push(value.clone()),
+                Err(cause) => {
+                    let (namespace, name) = name.split_once('/').unwrap_or(("", name));
+                    let meta = ObjectMeta {
+                        name: Some(name.into()),
+                        namespace: Some(namespace.into()),
+                        ..Default::default()
+                    };
+                    found.1.push((meta, cause.clone()));
+                }
+            }
+        }
+        found
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -260,6 +293,12 @@ impl<V: Send + Sync + 'static> Cache<V> {
         self.listed.borrow().clone()?.err()
     }
 
+    /// Why the cache is not kept current at present.
+    pub fn failure(&self) -> Option<String> {
+        self.list_failure()
+            .or_else(|| Some(self.watch_failure.lock().clone().filter(|it| it.1 > Instant::now())?.0))
+    }
+
     /// Lists and then watches, for ever, and calls `changed` with each key that a change touches.
     pub async fn run(self: Arc<Self>, client: Client, changed: impl Fn(&str)) {
         let Source { resource, namespace, config, .. } = &self.source;
@@ -270,6 +309,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         let start = || watcher::watcher(api.clone(), config.clone()).boxed();
         let (mut events, mut waiting) = (start(), Vec::new());
         let (mut relist, mut relist_began, mut failures) = (State::default(), Instant::now(), 0);
+        let mut retried_at = Instant::now();
         loop {
             let event = tokio::select! {
                 Some(event) = events.next() => event,
@@ -296,13 +336,16 @@ impl<V: Send + Sync + 'static> Cache<V> {
                 Ok(Event::Apply(raw)) => self.put(&raw),
                 Ok(Event::Delete(raw)) => self.state.write().set(&raw.head, None),
                 Err(error) => {
+                    if retried_at.elapsed() > RESUMED && self.list_failure().is_none() {
+                        failures = 0;
+                    }
                     self.note_failure(&error, failures);
                     tokio::time::sleep(backoff(failures)).await;
-                    failures = failures.saturating_add(1);
+                    (failures, retried_at) = (failures.saturating_add(1), Instant::now());
                     continue;
                 }
             };
-            failures = 0;
+            (failures, *self.watch_failure.lock()) = (0, None);
             touched.iter().for_each(|key| changed(key));
         }
     }
@@ -325,6 +368,8 @@ impl<V: Send + Sync + 'static> Cache<V> {
         let old = std::mem::replace(&mut *state, fresh);
         // The list shows every write that ended before it began.
         state.awaited = old.awaited.into_iter().filter(|(_, (_, written))| *written >= list_began).collect();
+        // The new watch gets its full time for the rest.
+        state.awaited.values_mut().for_each(|(_, written)| *written = Instant::now());
         let touched: BTreeSet<_> = old.index.into_keys().chain(state.index.keys().cloned()).collect();
         drop(state);
         self.listed.send_replace(Some(Ok(())));
@@ -345,8 +390,13 @@ impl<V: Send + Sync + 'static> Cache<V> {
                 message
             }
             // Watches end all the time, and one that cannot be resumed is followed by a list.
-            _ if earlier_failures == 0 => return,
-            other => format!("cannot watch {plural}: {other}"),
+            _ if earlier_failures < 2 => return,
+            other => {
+                let message = format!("cannot watch {plural}: {other}");
+                *self.watch_failure.lock() =
+                    Some((message.clone(), Instant::now() + backoff(earlier_failures) + RESUMED));
+                message
+            }
         };
         tracing::warn!("{message}");
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::{Api, Client};
-use slipway_plan::election::{LEASE_DURATION, Move, TENURE, next};
+use slipway_plan::common::election::{LEASE_DURATION, Move, TENURE, next};
 
 use crate::client::status_code;
 use crate::leadership::{Role, assume};

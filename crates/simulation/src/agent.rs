@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use slipway_api::{InstallationTarget, Meta};
 use slipway_plan::Timestamp;
-use slipway_plan::install::{self, Findings, ObjectId, Outcome};
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::serving::{self, Clock, Deployment, Endpoints, Pod, Service, Snapshot};
+use slipway_plan::agent::install::{self, Findings, ObjectId, Outcome};
+use slipway_plan::agent::serving::{self, Clock, Deployment, Endpoints, Pod, Service, Snapshot};
+use slipway_plan::management::targets::write::TargetWrite;
+
+use slipway_plan::agent::members::data;
 
 use crate::call::Call;
 use crate::cluster::Cluster;
@@ -132,6 +134,10 @@ impl Agent {
                 result
             }
         };
+        let is_first = cluster.members.as_ref().is_some_and(|set| set.live.is_none());
+        if let Some(wait) = data::may_be_elsewhere(target).filter(|_| is_first) {
+            return (calls, Outcome::Refused(wait));
+        }
         if cluster.services.all().is_empty() && self.services.get().is_empty() {
             calls.push(Call::CreateService);
         }

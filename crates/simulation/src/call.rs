@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use slipway_api::{Application, Meta, Release, Target, Write, annotation};
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::serving::{Deployment, PodWrite, Scale, Service, ServiceWrite};
+use slipway_plan::agent::serving::{Deployment, PodWrite, Scale, Service, ServiceWrite};
+use slipway_plan::management::targets::write::TargetWrite;
 
 use crate::members::Change;
 
@@ -43,8 +43,8 @@ pub struct Batch {
     pub calls: VecDeque<Call>,
     /// What the pass knew, for judging it.
     pub saw_a_block: bool,
-    pub saw_an_abort: bool,
     pub saw_pods_up_to: u64,
+    pub saw_members_up_to: u64,
     pub has_conflicted: bool,
     pub is_late: bool,
 }
@@ -70,6 +70,17 @@ impl Call {
     /// Whether an installation's call is for this Release, or for all.
     pub fn concerns(&self, name: &str) -> bool {
         !matches!(self, Self::Render { release, .. } | Self::CreateDeployment { release, .. } if release != name)
+    }
+
+    /// The Release that a call of `mgmt`'s is about.
+    pub fn release(&self) -> Option<&str> {
+        match self {
+            Self::Release(write) => Some(write.object().name()),
+            Self::Target(TargetWrite::Installation(write)) => Some(write.object().name()),
+            Self::Target(TargetWrite::Capacity(write)) => Some(write.object().name()),
+            Self::Target(TargetWrite::Traffic(write)) => Some(write.object().name()),
+            _ => None,
+        }
     }
 
     pub fn creates(&self) -> bool {

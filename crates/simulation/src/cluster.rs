@@ -5,8 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use slipway_api::{CapacityTarget, InstallationTarget, SadPod, TrafficTarget, label};
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::serving::{Deployment, Endpoints, Pod, PodStage, Service};
+use slipway_plan::agent::serving::{Deployment, Endpoints, Pod, PodStage, Service};
+use slipway_plan::management::targets::write::TargetWrite;
+
+use slipway_plan::Timestamp;
 
 use crate::event::{APPLICATION, Dice};
 use crate::members::StatefulSet;
@@ -32,6 +34,9 @@ pub struct Cluster {
     /// The version of `pods` just after a pod last failed or was taken away from outside.
     pub last_pod_fault: u64,
     pub is_partitioned: bool,
+    pub fails_watches: bool,
+    /// While its agent is stopped: when the Lease runs out.
+    pub lease_ends: Option<Timestamp>,
     /// For each of Kubernetes' controllers: the version at which it last found nothing to do.
     idle_at: [u64; 4],
 }
@@ -62,8 +67,15 @@ impl Cluster {
             quota: None,
             last_pod_fault: 0,
             is_partitioned: false,
+            fails_watches: false,
+            lease_ends: None,
             idle_at: [0; 4],
         }
+    }
+
+    /// Whether `mgmt` can learn all that happens here.
+    pub fn is_in_touch(&self) -> bool {
+        !self.is_partitioned && !self.fails_watches && self.lease_ends.is_none()
     }
 
     pub fn write_target(&self, write: TargetWrite) -> Written {
@@ -164,7 +176,7 @@ impl Cluster {
         let pods = self.pods.all();
         let pod = *dice.pick(&Vec::from_iter(pods.iter().filter(can_start)))?;
         // A node's clock, which need only move.
-        let since = slipway_plan::Timestamp::from_second(self.pods.version().try_into().ok()?).ok();
+        let since = Timestamp::from_second(self.pods.version().try_into().ok()?).ok();
         Some(
             self.pods
                 .edit(pod, |pod| (pod.stage, pod.trouble, pod.ready_since) = (PodStage::Ready, None, since)),

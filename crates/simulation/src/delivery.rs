@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Meta, Write, annotation, label};
-use slipway_plan::members::Act;
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::serving::{self, Deployment, Service};
+use slipway_api::{Meta, Target, Write, annotation, label};
+use slipway_plan::agent::members::Act;
+use slipway_plan::agent::serving::{self, Deployment, Service};
+use slipway_plan::management::targets::write::TargetWrite;
 
 use crate::call::{Batch, Call, Worker};
 use crate::cluster::Cluster;
@@ -83,7 +83,7 @@ impl World {
         } else {
             self.log.count("fault: a late write lands");
             if call.creates() && batch.worker.program() == 0 {
-                self.judge.after_late_creation();
+                self.judge.after_late_creation(&call);
             }
         }
         self.late.extend((!batch.calls.is_empty()).then_some(batch));
@@ -95,6 +95,9 @@ impl World {
     }
 
     fn land(&mut self, call: &Call, batch: &Batch, remark: &str) -> Verdict<Written> {
+        if let Some(index) = batch.worker.cluster().filter(|_| !batch.is_late) {
+            self.judge.check_first_members(call, index, &self.management, &self.clusters)?;
+        }
         let written = match (call.clone(), batch.worker.cluster()) {
             (Call::Application(write), _) => self.management.applications.apply(write),
             (Call::Release(write), _) => self.management.releases.apply(write),
@@ -111,57 +114,84 @@ impl World {
                 )
             });
             self.judge.after_call(call, batch, &self.management, &self.clusters, self.now)?;
-            if matches!(call, Call::Release(Write::Update { from, to }) if to.is_complete() && !from.is_complete())
-            {
-                self.log.count(crate::COMPLETED);
-            }
-            if let Call::Release(Write::Update { from, to }) = call {
-                let failure = to.annotation(annotation::CLOCK).unwrap_or_default();
-                if to.spec.aborted && !from.spec.aborted {
-                    self.log.count(if failure.contains("CheckFailed") {
-                        "a failed check aborts"
-                    } else {
-                        "a deadline aborts"
-                    });
-                } else if is_automatic_step(from, to) {
-                    self.log.count("a timer moves a step");
-                }
-            }
-            if let Call::Scale(scale) = call
-                && scale.stamp.contains('+')
-            {
-                let is_trade = scale.replicas < scale.deployment.replicas
-                    && batch.worker.cluster().is_some_and(|index| self.clusters[index].quota.is_some());
-                self.log.count(if is_trade {
-                    "a pod is traded under a quota"
-                } else {
-                    "a pod stays as a substitute"
-                });
-            }
-            if let Call::Release(Write::Status { to, .. }) = call
-                && to.conditions().iter().any(|it| it.reason == "UnsoundStrategy")
-            {
-                self.log.count("an unsound step holds");
-            }
-            if matches!(call, Call::Members(Change::Move(Act::Delete(_)))) {
-                self.log.count("a member is replaced");
-            }
-            if let Call::Release(Write::Update { from, to }) = call
-                && to.annotation(annotation::RELOCATIONS).is_some()
-            {
-                let has_left = |it: &&Cluster| {
-                    from.chosen_clusters().contains(it.name) && !to.chosen_clusters().contains(it.name)
-                };
-                for cluster in self.clusters.iter().filter(has_left) {
-                    self.log.count(match (cluster.is_partitioned, batch.saw_a_block) {
-                        (true, _) => "a dead cluster is replaced",
-                        (_, true) => "a cluster is replaced under a block",
-                        _ => "a cluster is replaced",
-                    });
-                }
-            }
+            self.count(call, batch);
         }
         Ok(written)
+    }
+
+    /// Counts what a run has to bring about to prove anything.
+    fn count(&mut self, call: &Call, batch: &Batch) {
+        if let Call::Release(Write::Update { from, to }) = call
+            && self.management.records.of(to).is_won > self.management.records.of(from).is_won
+        {
+            self.log.count("a cluster is won");
+        }
+        if let Call::Release(Write::Status { to, .. }) = call {
+            let mut incumbents =
+                to.status.iter().flat_map(|it| &it.placements).filter_map(|it| it.incumbent.as_ref());
+            if incumbents.any(|name| {
+                self.management.releases.find(|it| it.name() == name && !it.is_complete()).is_some()
+            }) {
+                self.log.count("a Release keeps what it has won");
+            }
+            if to.conditions().iter().any(|it| it.reason == "WouldLeaveData") {
+                self.log.count("a hold keeps data where it is");
+            }
+        }
+        if let Call::Target(TargetWrite::Installation(Write::Status { to, .. })) = call
+            && to.conditions().iter().any(|it| it.message.contains("would start empty"))
+        {
+            self.log.count("members wait for a cluster to answer");
+        }
+        if matches!(call, Call::Release(Write::Update { from, to }) if to.is_complete() && !from.is_complete())
+        {
+            self.log.count(crate::COMPLETED);
+        }
+        if let Call::Release(Write::Update { from, to }) = call {
+            let failure = to.annotation(annotation::CLOCK).unwrap_or_default();
+            if to.spec.aborted && !from.spec.aborted {
+                self.log.count(if failure.contains("CheckFailed") {
+                    "a failed check aborts"
+                } else {
+                    "a deadline aborts"
+                });
+            } else if is_automatic_step(from, to) {
+                self.log.count("a timer moves a step");
+            }
+        }
+        if let Call::Scale(scale) = call
+            && scale.stamp.contains('+')
+        {
+            let is_trade = scale.replicas < scale.deployment.replicas
+                && batch.worker.cluster().is_some_and(|index| self.clusters[index].quota.is_some());
+            self.log.count(if is_trade {
+                "a pod is traded under a quota"
+            } else {
+                "a pod stays as a substitute"
+            });
+        }
+        if let Call::Release(Write::Status { to, .. }) = call
+            && to.conditions().iter().any(|it| it.reason == "UnsoundStrategy")
+        {
+            self.log.count("an unsound step holds");
+        }
+        if matches!(call, Call::Members(Change::Move(Act::Delete(_)))) {
+            self.log.count("a member is replaced");
+        }
+        if let Call::Release(Write::Update { from, to }) = call
+            && to.annotation(annotation::RELOCATIONS).is_some()
+        {
+            let has_left = |it: &&Cluster| {
+                from.chosen_clusters().contains(it.name) && !to.chosen_clusters().contains(it.name)
+            };
+            for cluster in self.clusters.iter().filter(has_left) {
+                self.log.count(match (cluster.is_partitioned, batch.saw_a_block) {
+                    (true, _) => "a dead cluster is replaced",
+                    (_, true) => "a cluster is replaced under a block",
+                    _ => "a cluster is replaced",
+                });
+            }
+        }
     }
 
     fn watch_of(&self, worker: Worker, call: &Call) -> Option<&dyn Watch> {

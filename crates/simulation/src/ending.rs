@@ -8,7 +8,7 @@ use slipway_api::{Conditions, Meta, Release};
 
 use crate::event::{Dice, Event, Move};
 use crate::intent::{intents, is_aborted, is_at_an_unsound_step, lead};
-use crate::judge::{Verdict, broken};
+use crate::judge::{Verdict, asked_for, broken};
 use crate::members::{MEMBERS, is_ready};
 use crate::template::{Template, fails_its_checks, rendering};
 use crate::world::World;
@@ -18,11 +18,14 @@ impl World {
         self.log.tell(|| "the faults stop".into());
         (self.armed, self.prometheus_fails) = (None, false);
         self.play(Event::Heal)?;
-        for action in [Move::Unblock, Move::Drain(0), Move::Join] {
-            self.play(Event::User(action))?;
-        }
+        self.play(Event::User(Move::Unblock))?;
         while !self.late.is_empty() {
             self.make_late_call(0)?;
+        }
+        self.play(Event::Settle { seed: 0 })?;
+        self.check_drains()?;
+        for action in [Move::AllowLeavingData, Move::Drain(0), Move::Join] {
+            self.play(Event::User(action))?;
         }
         self.play(Event::Settle { seed: 0 })?;
         self.check_abort_under_quota()?;
@@ -64,6 +67,7 @@ impl World {
             self.play(Event::User(Move::StepTo(last.try_into().unwrap_or(0))))?;
             self.play(Event::Settle { seed: 0 })?;
             self.check_step()?;
+            self.check_cluster_count()?;
         }
         self.check_leftovers()?;
 
@@ -72,6 +76,44 @@ impl World {
         (0..4).for_each(|program| drop(self.restart(program)));
         self.settle(&mut Dice::new(0))?;
         if self.call_count() == writes { Ok(()) } else { broken("Quiet", "a restart at rest brought writes") }
+    }
+
+    /// A complete Release has left each drained cluster that another can replace.
+    fn check_drains(&self) -> Verdict {
+        let is_at_rest = |it: &Arc<Release>| {
+            it.is_complete()
+                && it.conditions().holds(kind::READY)
+                && it.achieved_step() == Some(it.spec.environment.strategy.last_index())
+        };
+        let Some(live) =
+            self.management.contender().filter(is_at_rest).filter(|_| !self.management.guards_data)
+        else {
+            return Ok(());
+        };
+        let (joined, chosen) = (self.management.clusters.all(), live.chosen_clusters());
+        let has_spare = joined.iter().any(|it| !it.is_drained() && !chosen.contains(it.name()));
+        let has_extra = asked_for(&live).is_some_and(|count| chosen.len() > count)
+            && !self.judge.edited.contains(live.name());
+        match joined.iter().find(|it| it.is_drained() && chosen.contains(it.name())) {
+            Some(drained) if has_spare || has_extra => {
+                broken("Convergent", format!("{} stays in {}, which is drained", live.name(), drained.name()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_cluster_count(&self) -> Verdict {
+        let Some(live) = self.management.contender().filter(|it| !self.judge.edited.contains(it.name()))
+        else {
+            return Ok(());
+        };
+        match (live.chosen_clusters(), asked_for(&live).unwrap_or(self.clusters.len())) {
+            (chosen, count) if chosen.len() == count => Ok(()),
+            (chosen, count) => broken(
+                "Convergent",
+                format!("{} asks for {count} clusters, and ends in {chosen:?}", live.name()),
+            ),
+        }
     }
 
     /// If each quota has room for what is due, and for a second pod so that one can always serve.
@@ -145,7 +187,9 @@ impl World {
     fn check_leftovers(&self) -> Verdict {
         let (releases, contender) = (self.management.releases.all(), self.management.contender());
         let is_surplus = |release: &&Arc<Release>| {
-            release.is_terminating() || !release.is_complete() || contender.is_none()
+            // A restored one is nobody's until its Application has adopted it.
+            let is_owned = release.owner("Application").is_some();
+            is_owned && (release.is_terminating() || !release.is_complete() || contender.is_none())
         };
         if let Some(release) = releases.iter().find(is_surplus) {
             return broken("Convergent", format!("the Release {} is left", release.name()));

@@ -51,9 +51,16 @@ pub enum Move {
     Drain(u8),
     /// The last cluster joins, if it has not yet.
     Join,
+    EditClusterValues(u8),
+    /// Other content is published under the chart's version.
+    Republish,
+    AllowLeavingData,
     Backup,
     RebuildFromGit,
-    RebuildFromBackup,
+    /// With `backup restore`, or else with the owners' UIDs as they were, so that the Releases are collected.
+    RebuildFromBackup {
+        keeps_releases: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +77,13 @@ pub enum Fault {
     Depose(u8),
     LateWrite(u8),
     Partition(u8),
+    /// `mgmt` can reach the cluster, and cannot watch it.
+    WatchesFail(u8),
+    /// An agent stops. Its Lease runs out at once, or when the time comes.
+    StopAgent(u8),
+    UnreadableCluster(u8),
+    /// A Release's record or inputs get a stray character.
+    UnreadableAnnotation(u8),
     /// The next query gets an error.
     PrometheusFails,
     PodFails(u8),
@@ -87,6 +101,8 @@ pub struct History {
     /// The clusters are of one region, so that each can replace another, and the Application fails over.
     pub is_pool: bool,
     pub is_stateful: bool,
+    /// The Application lacks the annotation `leave-data`.
+    pub guards_data: bool,
     pub first: Template,
     pub events: Vec<Event>,
 }
@@ -106,7 +122,7 @@ fn template() -> impl Strategy<Value = Template> {
 
 /// Mostly one at a time, so that rollouts also get somewhere.
 fn user_move() -> impl Strategy<Value = Move> {
-    (0..110, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
+    (0..116, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
         0..38 => Move::Promote,
         38..42 => Move::SetAborted(false),
         42..56 => Move::Edit(template),
@@ -119,16 +135,18 @@ fn user_move() -> impl Strategy<Value = Move> {
         90..93 => Move::EditClusters(n % 8),
         93..95 => Move::Backup,
         95..97 => Move::RebuildFromGit,
-        97..99 => Move::RebuildFromBackup,
+        97..99 => Move::RebuildFromBackup { keeps_releases: n % 4 > 0 },
         99..102 => Move::Rollback(n),
         102..106 => Move::Hold(n),
         106..109 => Move::Retry,
+        109..112 => Move::EditClusterValues(n),
+        112..115 => Move::Republish,
         _ => Move::DeleteApplication,
     })
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    (0..43, any::<u8>()).prop_map(|(kind, n)| match kind {
+    (0..46, any::<u8>()).prop_map(|(kind, n)| match kind {
         0..4 => Fault::Conflict,
         4..8 => Fault::ReplyLost,
         8..11 => Fault::DelayedWrite,
@@ -143,6 +161,11 @@ fn fault() -> impl Strategy<Value = Fault> {
         39 => Fault::DeploymentDeleted(n),
         40 => Fault::ContenderDies(n),
         41 => Fault::Quota(n),
+        42 => Fault::StopAgent(n),
+        43 if n % 2 == 0 => Fault::WatchesFail(n / 2),
+        43 => Fault::UnreadableCluster(n / 2),
+        44 if n % 2 == 0 => Fault::UnreadableAnnotation(n / 2),
+
         _ => Fault::PrometheusFails,
     })
 }
@@ -163,15 +186,19 @@ pub fn history() -> impl Strategy<Value = History> {
         2 => any::<u8>().prop_map(|n| Event::Fault(Fault::Partition(n))),
         5 => Just(Event::Wait),
     ];
-    (any::<bool>(), prop::bool::weighted(0.25)).prop_flat_map(move |(is_pool, is_stateful)| {
-        let event = prop_oneof![1000 => event.clone(), if is_pool { 70 } else { 0 } => relocation.clone()];
-        (template(), prop::collection::vec(event, EVENTS)).prop_map(move |(first, events)| History {
-            is_pool,
-            is_stateful,
-            first: Template { is_broken: false, ..first },
-            events,
-        })
-    })
+    (any::<bool>(), prop::bool::weighted(0.25), any::<bool>()).prop_flat_map(
+        move |(is_pool, is_stateful, guards_data)| {
+            let event =
+                prop_oneof![1000 => event.clone(), if is_pool { 70 } else { 0 } => relocation.clone()];
+            (template(), prop::collection::vec(event, EVENTS)).prop_map(move |(first, events)| History {
+                is_pool,
+                is_stateful,
+                guards_data: guards_data && is_pool,
+                first: Template { is_broken: false, ..first },
+                events,
+            })
+        },
+    )
 }
 
 /// Starts as the whole history, and shrinks by leaving events out.

@@ -1,14 +1,33 @@
 //! What each fault does to the world.
 
+use std::time::Duration;
+
 use kube::Resource;
-use slipway_api::Meta;
-use slipway_plan::members::Act;
+use slipway_api::{Meta, MetaMut, Release, annotation};
+use slipway_plan::agent::members::Act;
 
 use crate::event::{Fault, nth};
 use crate::judge::Verdict;
 use crate::members::Change;
 use crate::store::Store;
 use crate::world::World;
+
+const JSON_ANNOTATIONS: [&str; 2] = [annotation::STATE, annotation::INPUTS];
+const DAMAGE: char = '!';
+
+pub fn is_damaged(release: &Release) -> bool {
+    JSON_ANNOTATIONS.iter().any(|key| release.annotation(key).is_some_and(|text| text.ends_with(DAMAGE)))
+}
+
+pub fn mend(release: &mut Release) {
+    for key in JSON_ANNOTATIONS {
+        if let Some(whole) =
+            release.annotation(key).and_then(|text| text.strip_suffix(DAMAGE)).map(String::from)
+        {
+            release.annotate(key, whole);
+        }
+    }
+}
 
 impl World {
     pub fn strike(&mut self, fault: Fault) -> Verdict<Option<&'static str>> {
@@ -46,6 +65,32 @@ impl World {
                 self.clusters[place(number)].is_partitioned = true;
                 Some("fault: a cluster is cut off")
             }
+            Fault::WatchesFail(number) => {
+                self.clusters[place(number)].fails_watches = true;
+                Some("fault: watches fail")
+            }
+            Fault::StopAgent(number) => {
+                let lease = Duration::from_secs(if number / 3 % 2 == 0 { 0 } else { 40 });
+                self.clusters[place(number)].lease_ends.get_or_insert(self.now + lease);
+                self.restart(place(number) + 1);
+                Some("fault: an agent stops")
+            }
+            Fault::UnreadableCluster(number) => {
+                let mut is_unreadable = self.management.is_unreadable.get();
+                is_unreadable[place(number)] = true;
+                self.management.is_unreadable.set(is_unreadable);
+                self.wake(0);
+                Some("fault: a Cluster cannot be read")
+            }
+            Fault::UnreadableAnnotation(number) => {
+                let key = JSON_ANNOTATIONS[usize::from(number % 2)];
+                let owned = self.management.owned();
+                nth(&owned, number / 2).filter(|it| !is_damaged(it)).and_then(|release| {
+                    let cut = format!("{}{DAMAGE}", release.annotation(key)?);
+                    self.management.releases.edit(release, |it| it.annotate(key, cut));
+                    Some("fault: an annotation cannot be read")
+                })
+            }
             Fault::Quota(number) => {
                 let cluster = &mut self.clusters[place(number)];
                 let pods = cluster.pods.all().len();
@@ -58,9 +103,15 @@ impl World {
             | Fault::PodEvicted(number)
             | Fault::DeploymentDeleted(number)
             | Fault::ContenderDies(number) => {
+                let before = self.clusters[place(number)].pods.all();
                 let struck = self.strike_pods(fault, place(number), number / 3);
                 struck.inspect(|_| {
-                    self.judge.after_pod_fault(place(number), &self.clusters[place(number)], self.now)
+                    self.judge.after_pod_fault(
+                        place(number),
+                        &before,
+                        &self.clusters[place(number)],
+                        self.now,
+                    )
                 })
             }
             Fault::TargetDeleted(number) => {
@@ -70,6 +121,7 @@ impl World {
                         .map(|_| "fault: a target is deleted")
                 }
                 let cluster = &self.clusters[place(number)];
+                self.judge.after_lost_target(place(number));
                 match number / 3 % 3 {
                     0 => {
                         // Once its Release has gone, it alone says that the other two may go.
@@ -107,7 +159,10 @@ impl World {
                 Fault::PodEvicted(_) => (Change::Move(Act::Delete(pod)), "fault: a member is deleted"),
                 _ => (Change::Remove, "fault: a StatefulSet is deleted"),
             };
+            let before = set.pods.len();
             set.apply(change);
+            set.last_fault = set.version;
+            self.judge.after_lost_members(index, before - set.pods.len());
             self.wake(index + 1);
             return Some(what);
         }

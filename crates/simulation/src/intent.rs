@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Meta, Record, Release, annotation};
-use slipway_plan::rollback::Rollback;
+use slipway_api::{CapacityTarget, Meta, Record, Release, Step, annotation};
+use slipway_plan::common::rollback::Rollback;
 
 use crate::cluster::Cluster;
 use crate::event::CLUSTERS;
@@ -42,9 +42,72 @@ impl Intent {
     }
 }
 
-fn runs_in(release: &Release, cluster: &str) -> bool {
-    let (chosen, placed) = (release.chosen_clusters(), release.placed_clusters());
-    if chosen.is_empty() || !chosen.is_subset(&placed) { placed } else { chosen }.contains(cluster)
+fn runs_in(management: &Management, release: &Release, cluster: usize) -> bool {
+    management.records.of(release).is_chosen[cluster]
+}
+
+/// The step at which the cluster stands, once one of the Release's waves has come to it.
+fn step_in<'a>(release: &'a Release, step: i32, cluster: &str) -> Option<&'a Step> {
+    release.spec.environment.strategy.step((0..=step).rev().find(|step| is_in_wave(release, *step, cluster))?)
+}
+
+/// Whether its waves ask for all of the cluster's traffic.
+pub fn asks_for_all(release: &Release, cluster: usize) -> bool {
+    let step = step_in(release, release.spec.target_step, CLUSTERS[cluster]);
+    release.spec.environment.strategy.is_automatic() && step.is_some_and(|it| it.traffic.incumbent == 0)
+}
+
+pub fn has_failed_a_check(release: &Release) -> bool {
+    release.annotation(annotation::CLOCK).is_some_and(|clock| clock.contains("CheckFailed"))
+}
+
+/// The newest unfinished Release between the two generations that has won the cluster, by its waves or as a rollback.
+fn winner(
+    management: &Management,
+    cluster: &Cluster,
+    index: usize,
+    (after, before): (Option<i64>, Option<i64>),
+) -> Option<Due> {
+    let (owned, application) = (management.owned(), management.application()?);
+    let deleted = application.annotation_list(annotation::ACCEPTED_DELETIONS);
+    let of_release = |it: &Arc<Release>| {
+        let (spec, record) = (&it.spec, management.records.of(it));
+        let is_rollback =
+            Rollback::that_made(it).is_some() && spec.target_step == spec.environment.strategy.last_index();
+        let wave = (0..=spec.target_step).rev().find(|step| is_in_wave(it, *step, cluster.name))?;
+        let clock = it.annotation(annotation::CLOCK).unwrap_or_default();
+        let has_failed_here = has_failed_a_check(it) && clock.contains(&format!("\"step\":{wave},"));
+        let has_won = is_rollback || (record.is_won[index] && asks_for_all(it, index) && !has_failed_here);
+        let stands =
+            !it.is_complete() && !deleted.contains(it.uid()) && !is_aborted(it) && !is_held(management, it);
+        let step = step_in(it, spec.target_step, cluster.name)
+            .filter(|_| has_won && stands && record.is_chosen[index])?;
+        Some((it.generation(), due(it.name(), total(it), step.capacity.contender, step.traffic.contender)))
+    };
+    let of_remnant = |target: &Arc<CapacityTarget>| {
+        let record = Record::of(&**target).filter(|it| it.won && !deleted.contains(it.uid.as_str()))?;
+        let total = cluster
+            .deployment(target.name())
+            .filter(|_| !owned.iter().any(|it| it.name() == target.name()))?
+            .chart_replicas?;
+        Some((Some(record.generation.into()), due(target.name(), total, 100, 100)))
+    };
+    let targets = cluster.capacities.all();
+    let winners = owned.iter().filter_map(of_release).chain(targets.iter().filter_map(of_remnant));
+    winners.filter(|it| after < it.0 && it.0 < before).max_by_key(|it| it.0).map(|it| it.1)
+}
+
+fn due(release: &str, total: i32, percent: i32, weight: i32) -> Due {
+    Due {
+        release: release.into(),
+        pods: usize::try_from(total * percent).unwrap_or(0).div_ceil(100),
+        weight: weight.try_into().unwrap_or(0),
+        members: MEMBERS * usize::try_from(percent).unwrap_or(0) / 100,
+    }
+}
+
+fn total(release: &Release) -> i32 {
+    rendering(release.spec.environment.values.as_ref()).0
 }
 
 /// The complete Releases, lost ones too, that are no newer than `lead`: each one's generation and name.
@@ -77,7 +140,7 @@ fn predecessors(
 /// The newest Release that has been placed and not deleted.
 fn newest(management: &Management) -> Option<Arc<Release>> {
     management.owned().into_iter().rfind(|release| {
-        !release.is_terminating() && CLUSTERS.iter().any(|cluster| runs_in(release, cluster))
+        !release.is_terminating() && management.records.of(release).is_chosen.contains(&true)
     })
 }
 
@@ -140,39 +203,39 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     };
     // A rollout holds where it stood, also in a cluster that is added meanwhile.
     let holds = is_at_an_unsound_step(&lead) && !is_aborted(&lead);
-    let index = if holds { lead.achieved_step()? } else { lead.spec.target_step };
     let strategy = &lead.spec.environment.strategy;
-    let (target, is_last) = (strategy.step(index)?, index == strategy.last_index());
+    let last_met = lead.achieved_step().or(lead.is_complete().then(|| strategy.last_index())).unwrap_or(-1);
+    let index = if holds { last_met } else { lead.spec.target_step };
+    let (target, is_last) = (strategy.step(index.max(0))?, index == strategy.last_index());
 
-    let incumbent = predecessors(management, clusters, &lead).into_iter().max().map(|(_, name)| name);
-
-    let due = |release: &str, total: i32, percent: i32, weight: i32| Due {
-        release: release.into(),
-        pods: usize::try_from(total * percent).unwrap_or(0).div_ceil(100),
-        weight: weight.try_into().unwrap_or(0),
-        members: MEMBERS * usize::try_from(percent).unwrap_or(0) / 100,
-    };
-    let total = |release: &Release| rendering(release.spec.environment.values.as_ref()).0;
-    Some(clusters.each_ref().map(|cluster| {
-        let wave = (0..=index).rev().find(|step| is_in_wave(&lead, *step, cluster.name));
+    let (since, incumbent) = predecessors(management, clusters, &lead).into_iter().max().unzip();
+    let since = if lead.is_complete() { lead.generation() } else { since.flatten() };
+    let newest = newest(management)?;
+    Some([0, 1, 2].map(|position| {
+        let cluster = &clusters[position];
         // An aborted Release leads here only if its incumbent has no Release.
         let is_withdrawn = (is_aborted(&lead) || Rollback::holding(&lead).is_some()) && incumbent.is_some();
-        let is_covered = runs_in(&lead, cluster.name) && wave.is_some() && !is_withdrawn;
-        let step = wave.filter(|_| is_covered).and_then(|step| strategy.step(step)).unwrap_or(target);
-        let incumbent = incumbent.as_ref().and_then(|name| {
+        let winner = winner(management, cluster, position, (since, newest.generation()));
+        if winner.is_some() && (is_withdrawn || !Arc::ptr_eq(&lead, &newest)) {
+            return Intent { contender: None, incumbent: winner };
+        }
+        let wave = step_in(&lead, index, cluster.name)
+            .filter(|_| runs_in(management, &lead, position) && !is_withdrawn);
+        let (step, gives_way) = (wave.unwrap_or(target), wave.is_some() || (is_last && !is_withdrawn));
+        let incumbent = winner.as_ref().map(|it| &it.release).or(incumbent.as_ref()).and_then(|name| {
             let total = match owned.iter().find(|release| release.name() == name) {
-                Some(release) => runs_in(release, cluster.name).then(|| total(release))?,
+                Some(release) => runs_in(management, release, position).then(|| total(release))?,
                 None => cluster.deployment(name)?.chart_replicas?,
             };
-            Some(if is_covered || (is_last && !is_withdrawn) {
-                due(name, total, step.capacity.incumbent, step.traffic.incumbent)
-            } else {
-                due(name, total, 100, 1)
+            Some(match &winner {
+                _ if gives_way => due(name, total, step.capacity.incumbent, step.traffic.incumbent),
+                Some(winner) => winner.clone(),
+                None => due(name, total, 100, 1),
             })
         });
         Intent {
-            contender: is_covered
-                .then(|| due(lead.name(), total(&lead), step.capacity.contender, step.traffic.contender)),
+            contender: wave
+                .map(|step| due(lead.name(), total(&lead), step.capacity.contender, step.traffic.contender)),
             incumbent,
         }
     }))

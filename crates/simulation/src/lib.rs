@@ -13,6 +13,7 @@ mod judge;
 mod members;
 mod mgmt;
 mod play;
+mod records;
 mod store;
 mod template;
 mod world;
@@ -68,6 +69,17 @@ const EXPECTED: &[&str] = &[
     "a cluster is replaced",
     "a cluster is replaced under a block",
     "a dead cluster is replaced",
+    "move: edit a Cluster's values",
+    "move: publish the chart again",
+    "a cluster is won",
+    "a Release keeps what it has won",
+    "a hold keeps data where it is",
+    "members wait for a cluster to answer",
+    "fault: an agent stops",
+    "fault: watches fail",
+    "fault: a Cluster cannot be read",
+    "fault: an annotation cannot be read",
+    "a plan goes back beside a lagging watch",
     "move: back up",
     "move: restore a backup",
     "move: rebuild from Applications",
@@ -97,6 +109,7 @@ pub type Counts = BTreeMap<&'static str, u64>;
 
 fn live_through(history: &History, world: &mut World) -> Verdict {
     world.join(history.is_pool, history.first.image > 0);
+    world.management.guards_data = history.guards_data && history.is_stateful;
     world
         .clusters
         .iter_mut()

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Inventory, Meta, Selector, annotation};
-use slipway_plan::install::Findings;
-use slipway_plan::members::{self, Act, Set, data, template_of};
-use slipway_plan::serving::Snapshot;
+use slipway_plan::agent::install::Findings;
+use slipway_plan::agent::members::{self, Act, Set, data, template_of};
+use slipway_plan::agent::serving::Snapshot;
 
 use crate::call::Call;
 use crate::cluster::Cluster;
@@ -23,6 +23,10 @@ pub struct StatefulSet {
     pub live: Option<Value>,
     pub pods: Vec<Value>,
     pub version: u64,
+    /// The version just after a member, or the whole set, was last taken away from outside.
+    pub last_fault: u64,
+    /// They outlast the set.
+    pub has_claims: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +45,7 @@ impl StatefulSet {
         match change {
             Change::Create(template) if self.live.is_none() => {
                 let spec = json!({"replicas": MEMBERS, "template": template});
+                self.has_claims = true;
                 self.store(json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": NAME}, "spec": spec}));
             }
             Change::Move(Act::Write(next))
@@ -88,6 +93,10 @@ impl StatefulSet {
         Some(())
     }
 
+    pub fn is_given(&self, release: &str) -> bool {
+        self.live.as_ref().is_some_and(|set| template_of(set.pod()) == release)
+    }
+
     pub fn running(&self, release: &str) -> usize {
         self.pods.iter().filter(|pod| template_of(pod) == release).count()
     }
@@ -110,6 +119,9 @@ pub fn tend(
     let inventory = Inventory { stateful_sets: vec![NAME.into()], stateful: true, ..Inventory::default() };
     let mut findings =
         Findings { hook_trouble: None, inventory: Some(inventory), changed_inputs: None, members: None };
+    if let Some(wait) = data::may_be_elsewhere(target).filter(|_| set.live.is_none()) {
+        return Some((None, Findings { members: Some((Some(wait), Vec::new())), ..Findings::of(target) }));
+    }
     let change = match (&set.live, target.spec.member_percent) {
         _ if target.is_retired() => None,
         (None, _) => data::may_create(target, NAME, all, snapshot).then_some(Change::Create(new)),
@@ -118,7 +130,7 @@ pub fn tend(
             let forerunners = data::forerunners(NAME, all, snapshot);
             let templates = forerunners.iter().filter_map(|it| template(cluster, it.name()));
             let old = members::most_run(templates.collect(), &set.pods);
-            let is_old_unproven = forerunners.iter().any(|it| !data::is_proven(it));
+            let is_old_unproven = forerunners.iter().any(|it| !data::is_proven(it, snapshot));
             let last =
                 Selector { match_labels: [("primary".into(), "true".into())].into(), ..Selector::default() };
             let plan = members::plan(

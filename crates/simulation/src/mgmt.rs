@@ -1,18 +1,30 @@
 //! The management cluster, and `mgmt` as far as it is more than its plans: caches, links and passes.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use slipway_api::{
-    Application, CapacityTarget, ClusterSpec, InstallationTarget, Meta, Release, RolloutBlock, TrafficTarget,
+    Application, CapacityTarget, ClusterSpec, InstallationTarget, Meta, Release, RolloutBlock, Target,
+    TrafficTarget, Write,
 };
-use slipway_plan::checks::{Measurement, Ticket};
-use slipway_plan::history::{self, Answers};
-use slipway_plan::{Agent, ChartAnswers, Link, Site, Snapshot, Timestamp, fleet, rollout};
+use slipway_plan::Timestamp;
+use slipway_plan::management::application::{self, Answers};
+use slipway_plan::management::observe::answers::ChartAnswers;
+use slipway_plan::management::observe::answers::{Measurement, Ticket};
+use slipway_plan::management::observe::health;
+use slipway_plan::management::observe::health::Agent;
+use slipway_plan::management::observe::health::Link;
+use slipway_plan::management::observe::sight::{Blindness, ClusterView};
+use slipway_plan::management::observe::snapshot::Snapshot;
+use slipway_plan::management::observe::targets::Targets;
+use slipway_plan::management::rollout;
+use slipway_plan::management::targets::write::TargetWrite;
 
 use crate::call::{Call, Worker};
 use crate::cluster::Cluster;
 use crate::event::{CLUSTERS, POOL};
+use crate::records::Records;
 use crate::store::{Store, View, Watch};
 
 pub struct Management {
@@ -21,7 +33,13 @@ pub struct Management {
     pub blocks: Rc<Store<RolloutBlock>>,
     /// `mgmt` sees their changes at once.
     pub clusters: Rc<Store<slipway_api::Cluster>>,
+    /// By cluster.
+    pub is_unreadable: Rc<Cell<[bool; 3]>>,
     pub is_pool: bool,
+    pub guards_data: bool,
+    /// How often the chart has been published again.
+    pub editions: u32,
+    pub records: Records,
 }
 
 impl Management {
@@ -31,14 +49,21 @@ impl Management {
             releases: Store::new(),
             blocks: Store::new(),
             clusters: Store::new(),
+            is_unreadable: Rc::default(),
             is_pool: false,
+            guards_data: false,
+            editions: 0,
+            records: Records::default(),
         }
     }
 
     pub fn join(&self, name: &str) {
         let region = if self.is_pool { POOL } else { name }.into();
-        self.clusters
-            .insert(slipway_api::Cluster::new(name, ClusterSpec { region, ..ClusterSpec::default() }));
+        let values = serde_json::json!({"edits": 0}).as_object().cloned();
+        self.clusters.insert(slipway_api::Cluster::new(
+            name,
+            ClusterSpec { region, values, ..ClusterSpec::default() },
+        ));
     }
 
     pub fn application(&self) -> Option<Arc<Application>> {
@@ -83,11 +108,41 @@ impl TargetViews {
         [&self.installations, &self.capacities, &self.traffic]
     }
 
+    /// The cached `Arc` stands for the `resourceVersion`, and a plan may have worked on a copy without the status.
+    fn on_cached(&self, write: TargetWrite) -> Call {
+        fn rebase<T: Target>(write: Write<T>, view: &View<T>, keep_status: fn(&mut T, &T)) -> Write<T> {
+            let cached = view.get().into_iter().find(|it| it.name() == write.object().name());
+            match (write, cached) {
+                (Write::Update { from: read, mut to }, Some(from)) => {
+                    if !Arc::ptr_eq(&read, &from) {
+                        keep_status(&mut to, &from);
+                    }
+                    Write::Update { from, to }
+                }
+                (Write::Delete(_), Some(cached)) => Write::Delete(cached),
+                (write, _) => write,
+            }
+        }
+        Call::Target(match write {
+            TargetWrite::Installation(it) => {
+                TargetWrite::Installation(rebase(it, &self.installations, |to, from| {
+                    to.status.clone_from(&from.status)
+                }))
+            }
+            TargetWrite::Capacity(it) => TargetWrite::Capacity(rebase(it, &self.capacities, |to, from| {
+                to.status.clone_from(&from.status)
+            })),
+            TargetWrite::Traffic(it) => {
+                TargetWrite::Traffic(rebase(it, &self.traffic, |to, from| to.status.clone_from(&from.status)))
+            }
+        })
+    }
+
     pub fn watch_of(&self, call: &Call) -> Option<&dyn Watch> {
         match call {
-            Call::Target(rollout::TargetWrite::Installation(_)) => Some(&self.installations),
-            Call::Target(rollout::TargetWrite::Capacity(_)) => Some(&self.capacities),
-            Call::Target(rollout::TargetWrite::Traffic(_)) => Some(&self.traffic),
+            Call::Target(TargetWrite::Installation(_)) => Some(&self.installations),
+            Call::Target(TargetWrite::Capacity(_)) => Some(&self.capacities),
+            Call::Target(TargetWrite::Traffic(_)) => Some(&self.traffic),
             _ => None,
         }
     }
@@ -102,6 +157,7 @@ pub struct Mgmt {
     pub queries: Vec<Ticket>,
     pub measurements: Vec<Measurement>,
     clusters: Rc<Store<slipway_api::Cluster>>,
+    is_unreadable: Rc<Cell<[bool; 3]>>,
     started: Timestamp,
 }
 
@@ -116,6 +172,7 @@ impl Mgmt {
             queries: Vec::new(),
             measurements: Vec::new(),
             clusters: management.clusters.clone(),
+            is_unreadable: management.is_unreadable.clone(),
             started: now,
         };
         mgmt.watches().iter().for_each(|watch| watch.relist());
@@ -132,22 +189,21 @@ impl Mgmt {
 
     /// Notices that a cluster has come or gone. Returns whether it did.
     pub fn probe(&mut self, index: usize, cluster: &Cluster, now: Timestamp) -> bool {
-        if matches!(
-            (&self.links[index], cluster.is_partitioned),
-            (Link::Up(_), false) | (Link::Down(_), true)
-        ) {
+        let link = match cluster.lease_ends {
+            _ if cluster.is_partitioned || cluster.fails_watches => Link::Down(String::new()),
+            Some(end) if end <= now => Link::Up(Agent::Stopped),
+            _ => Link::Up(Agent::Running),
+        };
+        if link == self.links[index] || self.is_unreadable.get()[index] {
             return false;
         }
         let Some(joined) = self.clusters.find(|joined| joined.name() == cluster.name) else { return false };
-        match cluster.is_partitioned {
-            true => self.links[index] = Link::Down("partitioned".into()),
-            false => {
-                self.links[index] = Link::Up(Agent::Running);
-                self.targets[index].watches().iter().for_each(|watch| watch.relist());
-            }
+        if !self.is_up(index) {
+            self.targets[index].watches().iter().for_each(|watch| watch.relist());
         }
-        let health = fleet::Health { link: self.links[index].clone(), ..Default::default() };
-        if let Some(write) = fleet::status(&joined, &health, now) {
+        self.links[index] = link;
+        let health = health::Health { link: self.links[index].clone(), ..Default::default() };
+        if let Some(write) = health::status(&joined, &health, now) {
             self.clusters.swap(&joined, Some(write.object().clone()));
         }
         true
@@ -160,43 +216,47 @@ impl Mgmt {
     }
 
     pub fn is_awaiting(&self) -> bool {
-        self.live_watches().any(Watch::is_awaiting)
+        self.watches().into_iter().any(Watch::is_awaiting)
     }
 
     pub fn is_behind(&self) -> bool {
         self.live_watches().any(Watch::is_behind)
     }
 
-    fn snapshot(&self) -> Snapshot {
+    pub fn view(&self, index: usize) -> ClusterView {
+        let views = &self.targets[index];
+        if self.is_unreadable.get()[index] {
+            ClusterView::blind(Blindness::Unreadable(String::new()))
+        } else if self.is_up(index) && views.watches().into_iter().any(Watch::is_awaiting) {
+            ClusterView::blind(Blindness::Lagging)
+        } else {
+            let targets =
+                Targets::by_release(views.installations.get(), views.capacities.get(), views.traffic.get());
+            ClusterView::new(self.links[index].clone(), targets)
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let (joined, is_unreadable) = (self.clusters.all(), self.is_unreadable.get());
         let mut snapshot = Snapshot {
             application: self.applications.get().pop(),
             releases: self.releases.get(),
             blocks: self.blocks.get(),
-            clusters: self.clusters.all().as_slice().into(),
+            clusters: joined.iter().zip(is_unreadable).filter(|it| !it.1).map(|it| it.0.clone()).collect(),
             probing_since: Some(self.started),
             measurements: self.measurements.clone(),
             ..Snapshot::default()
         };
-        for (index, (name, views)) in
-            CLUSTERS.into_iter().zip(&self.targets).enumerate().take(snapshot.clusters.len())
-        {
-            let mut site = Site { link: self.links[index].clone(), ..Site::default() };
-            if site.is_up() {
-                site.targets = slipway_plan::Targets::by_release(
-                    views.installations.get(),
-                    views.capacities.get(),
-                    views.traffic.get(),
-                );
-            }
-            snapshot.add_site(name, site);
+        for (index, name) in CLUSTERS.into_iter().enumerate().take(joined.len()) {
+            snapshot.add_view(name, self.view(index));
         }
         snapshot
     }
 
-    pub fn plan_history(&self, now: Timestamp) -> Vec<Call> {
-        let (snapshot, mut answers) = (self.snapshot(), Answers::default());
+    pub fn plan_history(snapshot: &Snapshot, now: Timestamp) -> Vec<Call> {
+        let mut answers = Answers::default();
         loop {
-            let plan = history::plan(&snapshot, &answers, now);
+            let plan = application::plan(snapshot, &answers, now);
             let Some(chart) = plan.resolve else {
                 return plan
                     .releases
@@ -209,25 +269,34 @@ impl Mgmt {
         }
     }
 
-    pub fn plan_rollout(&mut self, now: Timestamp) -> Vec<(Worker, Vec<Call>)> {
-        let (snapshot, mut digests) = (self.snapshot(), ChartAnswers::new());
+    pub fn plan_rollout(
+        &mut self,
+        snapshot: &Snapshot,
+        edition: u32,
+        now: Timestamp,
+    ) -> Vec<(Worker, Vec<Call>)> {
+        let mut digests = ChartAnswers::new();
         loop {
-            let mut plan = rollout::plan(&snapshot, &digests, now);
+            let mut plan = rollout::plan(snapshot, &digests, now);
             let Some(chart) = plan.pin else {
                 plan.queries.retain(|query| !self.queries.contains(&query.ticket));
                 self.queries.extend(plan.queries.into_iter().map(|query| query.ticket));
-                self.measurements.retain(|_| !plan.releases.is_empty());
+                self.measurements.retain(|_| !plan.releases.is_empty() || plan.is_partial);
                 let mut targets = |(index, name)| {
                     Some((
                         Worker::Targets(index),
-                        plan.targets.remove::<str>(name)?.into_iter().map(Call::Target).collect(),
+                        plan.targets
+                            .remove::<str>(name)?
+                            .into_iter()
+                            .map(|it| self.targets[index].on_cached(it))
+                            .collect(),
                     ))
                 };
                 let mut batches: Vec<_> = CLUSTERS.into_iter().enumerate().filter_map(&mut targets).collect();
                 batches.push((Worker::Releases, plan.releases.into_iter().map(Call::Release).collect()));
                 return batches;
             };
-            digests.insert(chart, Ok("digest".into()));
+            digests.insert(chart, Ok(format!("digest{edition}")));
         }
     }
 }

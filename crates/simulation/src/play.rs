@@ -6,13 +6,14 @@ use slipway_api::meta::join;
 use slipway_api::{
     Application, ApplicationSpec, Environment, Failover, Meta, MetaMut, RolloutBlock, Write, annotation,
 };
-use slipway_plan::admission::{Guarded, Request, review};
-use slipway_plan::steering;
-use slipway_plan::summary::Subject;
+use slipway_plan::management::permit::admission::{Guarded, Request, review};
+use slipway_plan::present::steering;
+use slipway_plan::present::summary::Subject;
 
 use crate::event::{APPLICATION, CLUSTERS, Dice, Event, FAILOVER, Move, nth};
+use crate::faults::{is_damaged, mend};
 use crate::judge::{Verdict, last_defence};
-use crate::store::{Custom, Store};
+use crate::store::{Custom, Store, Watch};
 use crate::template::clusters_in;
 use crate::world::World;
 
@@ -55,9 +56,15 @@ impl World {
     }
 
     fn note_rest(&mut self) -> Verdict {
-        for (cluster, agent) in self.clusters.iter().zip(&self.agents) {
-            if !agent.watches().iter().any(|watch| watch.is_behind() || watch.lag().is_stalled.get()) {
+        for (index, (cluster, agent)) in self.clusters.iter().zip(&self.agents).enumerate() {
+            let are_current = |watches: &[&dyn Watch]| {
+                !watches.iter().any(|it| it.is_behind() || it.lag().is_stalled.get())
+            };
+            if cluster.lease_ends.is_none() && are_current(&agent.watches()) {
                 last_defence::check_at_rest(cluster)?;
+                if cluster.is_in_touch() && are_current(&self.mgmt.targets[index].watches()) {
+                    self.judge.after_all_is_seen(index);
+                }
             }
         }
         self.judge.at_rest(&self.management, &self.clusters, self.is_healthy());
@@ -65,7 +72,9 @@ impl World {
     }
 
     fn is_healthy(&self) -> bool {
-        self.clusters.iter().all(|cluster| !cluster.is_partitioned && cluster.failing.is_empty())
+        self.clusters.iter().all(|cluster| cluster.is_in_touch() && cluster.failing.is_empty())
+            && self.management.is_unreadable.get() == [false; 3]
+            && self.management.releases.find(is_damaged).is_none()
             && self
                 .all_watches()
                 .into_iter()
@@ -80,8 +89,13 @@ impl World {
         self.all_watches()
             .into_iter()
             .for_each(|(program, number)| self.watch(program, number).lag().is_stalled.set(false));
+        self.management.is_unreadable.take();
+        while let Some(damaged) = self.management.releases.find(is_damaged) {
+            self.management.releases.edit(&damaged, mend);
+        }
+        self.judge.read_specs(&self.management, &self.clusters);
         for cluster in &mut self.clusters {
-            cluster.is_partitioned = false;
+            (cluster.is_partitioned, cluster.fails_watches, cluster.lease_ends) = (false, false, None);
             cluster.failing.clear();
             cluster.wake_kubelet();
         }
@@ -122,7 +136,7 @@ impl World {
                     },
                 );
                 application.metadata.namespace = Some(APPLICATION.into());
-                application.annotate(annotation::LEAVE_DATA, true);
+                application.annotate(annotation::LEAVE_DATA, !self.management.guards_data);
                 Write::Create(application)
             }
         };
@@ -230,6 +244,26 @@ impl World {
                 })?;
                 self.submit(releases, write).map(|()| "move: edit the cluster list")
             }
+            Move::EditClusterValues(number) => {
+                management.clusters.edit(nth(&management.clusters.all(), number)?, |cluster| {
+                    let values = cluster.spec.values.get_or_insert_default();
+                    values["edits"] = (values["edits"].as_u64().unwrap_or(0) + 1).into();
+                });
+                self.wake(0);
+                Some("move: edit a Cluster's values")
+            }
+            Move::Republish => {
+                self.management.editions += 1;
+                Some("move: publish the chart again")
+            }
+            Move::AllowLeavingData => {
+                let write = Write::update(&management.application()?, |it| {
+                    it.annotate(annotation::LEAVE_DATA, true)
+                })?;
+                management.applications.apply(write);
+                self.management.guards_data = false;
+                Some("move: allow leaving data")
+            }
             Move::Backup => {
                 self.backup = Some(self.take_backup()?);
                 Some("move: back up")
@@ -239,13 +273,14 @@ impl World {
                 self.wipe_management();
                 self.apply_template(application.spec.template).map(|()| "move: rebuild from Applications")
             }
-            Move::RebuildFromBackup => {
+            Move::RebuildFromBackup { keeps_releases } => {
                 let (application, releases) = self.backup.take().or_else(|| self.take_backup())?;
                 self.wipe_management();
                 self.management.applications.apply(Write::Create(application));
-                releases
-                    .into_iter()
-                    .for_each(|release| _ = self.management.releases.apply(Write::Create(release)));
+                for mut release in releases {
+                    release.metadata.owner_references.take_if(|_| keeps_releases);
+                    self.management.releases.apply(Write::Create(release));
+                }
                 Some("move: restore a backup")
             }
         }
@@ -262,6 +297,7 @@ impl World {
     }
 
     fn wipe_management(&mut self) {
+        self.let_pass(std::time::Duration::from_secs(1), &mut Dice::new(0));
         self.management.applications.clear();
         self.management.releases.clear();
         self.management.blocks.clear();

@@ -80,6 +80,10 @@ impl Template {
                 .cloned(),
             cluster_requirements: ClusterRequirements { regions, ..Default::default() },
             strategy: self.strategy(),
+            overrides: serde_json::from_value(
+                json!([{"clusters": {"names": [OVERRIDDEN]}, "values": {"overridden": true}}]),
+            )
+            .unwrap_or_default(),
             ..Environment::default()
         }
     }
@@ -91,6 +95,9 @@ pub fn rendering(values: Option<&slipway_api::Values>) -> (i32, bool) {
     let replicas = value("replicas").and_then(|count| count.as_i64()?.try_into().ok());
     (replicas.unwrap_or(1), value("broken").is_none_or(|broken| broken == false))
 }
+
+/// Every template has an override for this cluster.
+pub const OVERRIDDEN: &str = "b";
 
 /// The checks of this image fail in this cluster.
 const FAULTY: (u8, &str) = (2, "b");

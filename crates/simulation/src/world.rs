@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slipway_api::{Application, Meta, Release, Write, annotation};
+use slipway_api::{Application, Meta, Release, Write};
 use slipway_plan::Timestamp;
-use slipway_plan::checks::{Answer, Measurement};
+use slipway_plan::management::observe::answers::{Answer, Measurement};
 
 use crate::agent::Agent;
-use crate::call::{Batch, Worker};
+use crate::call::{Batch, Call, Worker};
 use crate::cluster::{Builtin, Cluster};
 use crate::event::{CLUSTERS, Dice, Fault};
-use crate::judge::{Judge, Verdict, broken};
+use crate::judge::{Judge, Seen, Verdict, broken};
 use crate::mgmt::{Management, Mgmt};
 use crate::store::Watch;
 use crate::template::fails_its_checks;
@@ -200,12 +200,14 @@ impl World {
         Ok(match activity {
             Activity::Work(worker) => match self.batches.iter().position(|batch| batch.worker == worker) {
                 Some(position) => self.make_next_call(position).map(|()| true)?,
-                None => may_pass && self.pass(worker),
+                None => may_pass && self.pass(worker)?,
             },
             Activity::Watch(program, number) => {
                 let is_cut_off = program == 0
                     && number >= 3
-                    && (self.clusters[number / 3 - 1].is_partitioned || !self.mgmt.is_up(number / 3 - 1));
+                    && (self.clusters[number / 3 - 1].is_partitioned
+                        || self.clusters[number / 3 - 1].fails_watches
+                        || !self.mgmt.is_up(number / 3 - 1));
                 let watch = self.watch(program, number);
                 let delivers = watch.is_behind() && !is_cut_off && !watch.lag().is_stalled.get();
                 if delivers {
@@ -228,7 +230,7 @@ impl World {
                 let Some(removed) = self.clusters[index].step(controller, dice) else { return Ok(false) };
                 let cluster = &self.clusters[index];
                 if matches!(controller, Builtin::ReplicaSets | Builtin::Kubelet) {
-                    let show = |pod: &std::sync::Arc<slipway_plan::serving::Pod>| {
+                    let show = |pod: &std::sync::Arc<slipway_plan::agent::serving::Pod>| {
                         format!("{}{}", pod.name, if pod.is_ready() { "" } else { "(unready)" })
                     };
                     self.log.tell(|| {
@@ -257,8 +259,9 @@ impl World {
             Activity::CollectGarbage => {
                 let owner = self.management.application();
                 let is_garbage = |release: &Release| {
-                    release.owner("Application").map(|owner| owner.uid.as_str())
-                        != owner.as_ref().map(|owner| owner.uid())
+                    release
+                        .owner("Application")
+                        .is_some_and(|it| owner.as_ref().is_none_or(|owner| owner.uid() != it.uid))
                 };
                 let garbage =
                     self.management.releases.find(|release| is_garbage(release) && !release.is_terminating());
@@ -303,16 +306,20 @@ impl World {
         }
     }
 
-    fn pass(&mut self, worker: Worker) -> bool {
-        let Some(position) = self.dirty.iter().position(|dirty| *dirty == worker) else { return false };
+    fn pass(&mut self, worker: Worker) -> Verdict<bool> {
+        let Some(position) = self.dirty.iter().position(|dirty| *dirty == worker) else { return Ok(false) };
         self.dirty.swap_remove(position);
         let (batches, is_behind) = match worker {
-            Worker::Applications | Worker::Releases | Worker::Targets(_) if self.mgmt.is_awaiting() => {
-                return false;
+            Worker::Applications | Worker::Releases | Worker::Targets(_) => {
+                if self.mgmt.is_awaiting() {
+                    return Ok(false);
+                }
+                (self.plan_as_mgmt(worker)?, self.mgmt.is_behind())
             }
-            Worker::Applications => (vec![(worker, self.mgmt.plan_history(self.now))], self.mgmt.is_behind()),
-            Worker::Releases | Worker::Targets(_) => {
-                (self.mgmt.plan_rollout(self.now), self.mgmt.is_behind())
+            Worker::Installation(index) | Worker::Serving(index)
+                if self.clusters[index].lease_ends.is_some() =>
+            {
+                return Ok(false);
             }
             Worker::Installation(index) => {
                 (vec![(worker, self.agents[index].plan_installation(&self.clusters[index], self.now))], false)
@@ -333,13 +340,11 @@ impl World {
                     worker,
                     calls: calls.into(),
                     saw_a_block: !self.mgmt.blocks.get().is_empty(),
-                    saw_an_abort: self
-                        .mgmt
-                        .releases
-                        .get()
-                        .iter()
-                        .any(|it| it.spec.aborted || it.annotation(annotation::HOLD).is_some()),
                     saw_pods_up_to,
+                    saw_members_up_to: worker
+                        .cluster()
+                        .and_then(|it| self.clusters[it].members.as_ref())
+                        .map_or(0, |it| it.version),
                     has_conflicted: false,
                     is_late: false,
                 });
@@ -348,7 +353,23 @@ impl World {
                 }
             }
         }
-        true
+        Ok(true)
+    }
+
+    fn plan_as_mgmt(&mut self, worker: Worker) -> Verdict<Vec<(Worker, Vec<Call>)>> {
+        let snapshot = self.mgmt.snapshot();
+        let batches = match worker {
+            Worker::Applications => vec![(worker, Mgmt::plan_history(&snapshot, self.now))],
+            _ => self.mgmt.plan_rollout(&snapshot, self.management.editions, self.now),
+        };
+        for (worker, calls) in &batches {
+            let seen = Seen { snapshot: &snapshot, management: &self.management, cluster: worker.cluster() };
+            calls.iter().try_for_each(|call| self.judge.after_decision(call, &seen))?;
+            if worker.cluster().is_some() && snapshot.is_lagging() {
+                self.log.count("a plan goes back beside a lagging watch");
+            }
+        }
+        Ok(batches)
     }
 
     fn make_next_call(&mut self, position: usize) -> Verdict {

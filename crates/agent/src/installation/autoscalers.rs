@@ -4,8 +4,8 @@
 use k8s_openapi::api::apps::v1 as apps;
 use serde_json::{Value, json};
 use slipway_api::{Meta, annotation, role};
-use slipway_plan::install::{autoscaler, takeover};
-use slipway_plan::serving::Deployment;
+use slipway_plan::agent::install::{autoscaler, takeover};
+use slipway_plan::agent::serving::Deployment;
 use slipway_runtime::write::patch;
 
 use super::{Halt, Pass, Work};

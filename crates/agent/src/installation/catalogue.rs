@@ -7,7 +7,7 @@ use kube::api::ApiResource;
 use kube::discovery::{Scope, verbs};
 use kube::{Client, Discovery};
 use slipway_chart::Capabilities;
-use slipway_plan::install::ObjectId;
+use slipway_plan::agent::install::ObjectId;
 
 use super::Halt;
 

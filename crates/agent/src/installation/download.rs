@@ -2,8 +2,8 @@
 
 use slipway_api::{InstallationTarget, Meta};
 use slipway_chart::{Archive, FetchError};
-use slipway_plan::install::Outcome;
-use slipway_plan::rollback::Rollback;
+use slipway_plan::agent::install::Outcome;
+use slipway_plan::common::rollback::Rollback;
 use slipway_runtime::errand::Errand;
 
 use super::{Halt, Pass};

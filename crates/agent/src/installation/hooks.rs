@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{Meta, annotation, label};
-use slipway_plan::install::hooks::{self, Step};
-use slipway_plan::install::{health, merge};
+use slipway_plan::agent::install::hooks::{self, Step};
+use slipway_plan::agent::install::{health, merge};
 
 use super::kept::INSTALLED;
 use super::objects::can_be_tried;

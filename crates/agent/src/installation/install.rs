@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_plan::install::{health, hooks, is_wanted};
+use slipway_plan::agent::install::{health, hooks, is_wanted};
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -53,6 +53,7 @@ impl Pass<'_> {
         if phase == Some(InstallationPhase::Retired) {
             return self.retire(&work).await;
         }
+        self.await_recovery(&work).await?;
         if is_new && !work.is_predecessor() {
             self.prepare(&work).await?;
         }

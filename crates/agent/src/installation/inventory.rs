@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use slipway_api::{annotation, label};
-use slipway_plan::install::ObjectId;
+use slipway_plan::agent::install::ObjectId;
 use slipway_runtime::cache::{Cache, Source};
 use tokio_util::task::AbortOnDropHandle;
 

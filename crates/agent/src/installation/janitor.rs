@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, label, role};
 use slipway_chart::render_name;
-use slipway_plan::install::{
+use slipway_plan::agent::install::{
     ANCHOR_SUFFIX, ObjectId, adoption, hooks, is_kept, is_legacy_owner, last_to_leave, may_uninstall,
     removable, survivors, unvouched,
 };
-use slipway_plan::serving::Snapshot;
+use slipway_plan::agent::serving::Snapshot;
 use slipway_runtime::client::status_code;
 use slipway_runtime::write::{delete_params, patch_params};
 

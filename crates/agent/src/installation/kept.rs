@@ -10,7 +10,7 @@ use serde_json::json;
 use slipway_api::meta::join;
 use slipway_api::{InstallationTarget, Meta, MetaMut, annotation, label};
 use slipway_chart::Manifest;
-use slipway_plan::install::Outcome;
+use slipway_plan::agent::install::Outcome;
 use slipway_runtime::write::{patch_params, post_params};
 
 use super::{Halt, Pass};

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{Drift, InstallationTarget, Meta, SetStatus, label, role};
-use slipway_plan::install::{ObjectId, merge};
-use slipway_plan::members::{self, Act, Set, data, template_of};
+use slipway_plan::agent::install::{ObjectId, merge};
+use slipway_plan::agent::members::{self, Act, Set, data, template_of};
 use slipway_runtime::write::delete_params;
 
 use super::{Halt, Pass, Work};
@@ -61,7 +61,7 @@ impl Pass<'_> {
             };
             let (own, mut templates) = (self.pods_of(&live).await?, Vec::new());
             for forerunner in data::forerunners(new.name(), work.all, &snapshot) {
-                is_old_unproven |= !data::is_proven(forerunner);
+                is_old_unproven |= !data::is_proven(forerunner, &snapshot);
                 let theirs = self.recall(forerunner).await?;
                 let objects = theirs.iter().flat_map(|it| &it.objects);
                 let same = objects.filter(|it| it.kind() == new.kind() && it.name() == new.name());
@@ -148,6 +148,19 @@ impl Pass<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A StatefulSet that is here already has its data, whatever other clusters may hold.
+    pub(super) async fn await_recovery(&mut self, work: &Work<'_>) -> Result<(), Halt> {
+        let sets = Vec::from_iter(work.manifest.objects.iter().filter(|it| it.has_claims()));
+        let mut wait = data::may_be_elsewhere(work.target).filter(|_| work.is_new && !sets.is_empty());
+        for set in sets {
+            if wait.is_some() && self.locate(set).await?.fetch().await?.is_some() {
+                wait = None;
+            }
+        }
+        self.awaits_recovery = wait.is_some();
+        wait.map_or(Ok(()), |message| Err(Halt::refused(message)))
     }
 
     /// A Release's objects stay while members run its template and no other Release has that.

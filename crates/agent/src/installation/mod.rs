@@ -29,8 +29,8 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use slipway_api::{InstallationTarget, Meta, SetStatus};
 use slipway_chart::{Helm, Limits, Manifest, Repositories};
-use slipway_plan::install::{Findings, ObjectId, Outcome, inventory, status_with, with_grant};
-use slipway_plan::redaction::redact;
+use slipway_plan::agent::install::{Findings, ObjectId, Outcome, inventory, status_with, with_grant};
+use slipway_plan::common::redaction::redact;
 use slipway_runtime::cache::{Unusable, namespace_of};
 use slipway_runtime::client::{describe, status_code};
 use slipway_runtime::now;
@@ -88,6 +88,8 @@ struct Pass<'a> {
     members: Option<(Option<String>, Vec<SetStatus>)>,
     /// What is wrong with its rollback hooks.
     hook_trouble: Option<String>,
+    /// Its data may be elsewhere. An inventory would tell `mgmt` that it is here.
+    awaits_recovery: bool,
 }
 
 /// One Release's part of a pass.
@@ -194,6 +196,7 @@ impl Controllers {
             slot,
             members: None,
             hook_trouble: None,
+            awaits_recovery: false,
         };
         let mut outcome = Ok(());
         for target in &targets {
@@ -219,7 +222,9 @@ impl Pass<'_> {
         {
             return Ok(());
         }
-        (self.members, self.hook_trouble) = (None, None);
+        // Only a pass that gets far enough can tell that it need not wait.
+        let may_wait = !target.spec.data_may_be_in.is_empty() && target.inventory().is_none();
+        (self.members, self.hook_trouble, self.awaits_recovery) = (None, None, may_wait);
         let work = match namespaces::check(&context.flags, target.ns()) {
             Ok(()) if target.spec.uninstall => {
                 self.uninstall(target, all).await.map(|()| Outcome::Uninstalled)
@@ -262,7 +267,8 @@ impl Pass<'_> {
             false => None,
         };
         Findings {
-            inventory: manifest.is_helm_style.then(|| inventory(&manifest.objects)),
+            inventory: (manifest.is_helm_style && !self.awaits_recovery)
+                .then(|| inventory(&manifest.objects)),
             changed_inputs: changed,
             members: self.members.take(),
             hook_trouble: None,

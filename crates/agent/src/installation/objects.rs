@@ -6,12 +6,12 @@ use kube::api::{DeleteParams, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{Drift, Meta, annotation, role};
-use slipway_plan::install::ports::with_node_ports;
-use slipway_plan::install::{
+use slipway_plan::agent::install::ports::with_node_ports;
+use slipway_plan::agent::install::{
     Action, ObjectId, action, adoption, helm_action, is_legacy_owner, last_writer, lost_labels, merge,
     relabelling, replacement,
 };
-use slipway_plan::members::data;
+use slipway_plan::agent::members::data;
 
 use super::place::Place;
 use super::services::Form;

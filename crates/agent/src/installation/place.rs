@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::{DynamicObject, ListParams, ObjectMeta, Patch, PostParams};
 use serde_json::{Value, json};
 use slipway_api::rendered::{Rendered, labels};
-use slipway_plan::install::ObjectId;
+use slipway_plan::agent::install::ObjectId;
 use slipway_runtime::write::{delete_params, patch_params, post_params};
 
 use super::inventory::Watch;

@@ -10,8 +10,8 @@ use slipway_chart::{
     Archive, Capabilities, Manifest, Occasion, RenderError, RenderRequest, ShapeError, lay_out, render_name,
     shape, shape_for_helm, style_of,
 };
-use slipway_plan::inputs::Inputs;
-use slipway_plan::install::{Outcome, with_grant};
+use slipway_plan::agent::install::{Outcome, with_grant};
+use slipway_plan::common::values::Inputs;
 
 use super::kept::INSTALLED;
 use super::lookup::Window;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 use slipway_api::rendered::Rendered;
 use slipway_api::{Meta, role};
-use slipway_plan::install::{ObjectId, Outcome, is_kept, last_to_leave, last_writer, removable};
+use slipway_plan::agent::install::{ObjectId, Outcome, is_kept, last_to_leave, last_writer, removable};
 
 use super::kept::{INSTALLED, LEAVING};
 use super::{Halt, Pass, Work};

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use slipway_plan::install::Outcome;
-use slipway_plan::rollback::Rollback;
+use slipway_plan::agent::install::Outcome;
+use slipway_plan::common::rollback::Rollback;
 
 use super::hooks::passed_over;
 use super::{Halt, Pass, TRY_AGAIN, Work};

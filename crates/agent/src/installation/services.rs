@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, Record};
-use slipway_plan::install::ports::{self, Neighbour};
-use slipway_plan::install::reach;
+use slipway_plan::agent::install::ports::{self, Neighbour};
+use slipway_plan::agent::install::reach;
 
 use super::{Halt, Pass, Work};
 

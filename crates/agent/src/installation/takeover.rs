@@ -13,8 +13,8 @@ use slipway_api::meta::predecessor_name;
 use slipway_api::rendered::{Labels, Rendered, labels};
 use slipway_api::{InstallationTarget, Meta, Target, annotation, label};
 use slipway_chart::{released_objects, shape_predecessor};
-use slipway_plan::install::takeover::{self, Step};
-use slipway_plan::install::{ObjectId, Outcome};
+use slipway_plan::agent::install::takeover::{self, Step};
+use slipway_plan::agent::install::{ObjectId, Outcome};
 use slipway_runtime::write::patch_params;
 
 use super::kept::INSTALLED;

@@ -6,8 +6,8 @@ use anyhow::bail;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Redirect;
-use slipway_plan::steering::{self, To};
-use slipway_plan::summary::Subject;
+use slipway_plan::present::steering::{self, To};
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::now;
 
 use super::{Dashboard, Page, fields, layout};

@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 use slipway_api::{Meta, Step};
-use slipway_plan::steering;
-use slipway_plan::summary::{ReleaseSummary, State, Subject, Summary, pods};
+use slipway_plan::present::steering;
+use slipway_plan::present::summary::{ReleaseSummary, State, Subject, Summary, pods};
 use slipway_runtime::now;
 
 use super::{fleet, layout, plot};
@@ -57,14 +57,14 @@ fn button(summary: &Summary, action: &str, to: &str, label: &str, question: Opti
 fn actions(subject: &Subject, summary: &Summary) -> Markup {
     let next =
         steering::promote(subject, steering::To::Next).ok().map(|write| write.object().spec.target_step);
-    let incumbent = subject.incumbent().map(|it| it.name());
+    let way_back = subject.incumbent().and(summary.way_back());
     html! {
         @if steering::retry(subject, now()).is_ok() { (button(summary, "retry", "", "Retry", None)) }
         @if let Some((step, name)) = next.zip(summary.step_name(next)) {
             (button(summary, "promote", &step.to_string(), &format!("Promote to {name}"), None))
         }
         @if steering::abort(subject).is_ok() && summary.state != State::Aborted {
-            (button(summary, "abort", "", "Abort", Some(incumbent.map_or("Stop this rollout?".into(), |it| format!("Return every cluster to {it}?")))))
+            (button(summary, "abort", "", "Abort", Some(way_back.map_or("Stop this rollout?".into(), |it| format!("Abort, so that {it}?")))))
         }
     }
 }
@@ -125,7 +125,7 @@ fn clusters(summary: &Summary) -> Markup {
                 }
             } }
             tbody { @for cluster in summary.clusters() { tr {
-                th scope="row" { (cluster) }
+                th scope="row" { (cluster) @if let Some(own) = summary.own_incumbent(cluster) { small { "incumbent: " (own) } } }
                 td { (summary.step_name(summary.releases.first().and_then(|it| it.placement(cluster)?.step)).unwrap_or("–")) }
                 td { (layout::bar(summary.active().map(|it| it.placement(cluster).map_or(0, |it| it.traffic)))) }
                 @for release in summary.active() { td { (cell(release, cluster)) } }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use slipway_api::{Cluster, Meta, RolloutBlock};
-use slipway_plan::summary::{State, Subject, Summary, pods};
+use slipway_plan::present::summary::{State, Subject, Summary, pods};
 use url::form_urlencoded::Serializer;
 
 use super::{Fields, layout};

@@ -1,7 +1,7 @@
 //! What the pages have in common. `html!` escapes every string.
 
 use maud::{DOCTYPE, Markup, html};
-use slipway_plan::summary::State;
+use slipway_plan::present::summary::State;
 use url::form_urlencoded::byte_serialize;
 
 pub fn address(namespace: &str, name: &str) -> String {

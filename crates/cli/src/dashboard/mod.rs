@@ -20,7 +20,7 @@ use axum::response::Html;
 use axum::routing::{get, post};
 use clap::Args;
 use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
-use slipway_plan::summary::Subject;
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::cache::{Cache, Source};
 use slipway_runtime::flags::Connection;
 

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use slipway_api::{CheckStatus, Verdict};
-use slipway_plan::summary::Summary;
+use slipway_plan::present::summary::Summary;
 
 use super::layout;
 

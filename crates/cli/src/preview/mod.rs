@@ -12,9 +12,9 @@ use serde_json::Value;
 use similar::TextDiff;
 use slipway_api::meta::join;
 use slipway_api::rendered::items;
-use slipway_api::{API_VERSION, Application, Meta};
-use slipway_plan::forecast;
-use slipway_plan::summary::Subject;
+use slipway_api::{API_VERSION, Application, Meta, Release};
+use slipway_plan::present::forecast;
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::flags::Connection;
 
 use self::objects::Renderer;
@@ -153,17 +153,24 @@ pub async fn diff(connection: &Connection, flags: &DiffFlags) -> Result<()> {
     let hub = Hub::open(connection, &flags.scope).await?;
     let renderer = Renderer::new(&hub, &flags.helm.helm).await?;
     for (_, subject) in proposals(&hub, &renderer, &flags.file).await? {
-        let running =
-            subject.newest().filter(|it| it.is_complete()).or(subject.incumbent()).or(subject.newest());
-        let (before, after) =
-            (running.map(|it| it.chosen_clusters()).unwrap_or_default(), chosen(&subject, &renderer)?);
-        // Both sides get one name, or every object would differ by that.
-        let name = running.map_or_else(|| objects::next_name(&subject), |it| it.name().into());
+        let (incumbents, after) =
+            (forecast::of(&subject, &renderer.clusters).incumbents, chosen(&subject, &renderer)?);
+        let first = subject.newest().filter(|_| incumbents.is_empty());
+        let mut before = first.map(|it| it.chosen_clusters()).unwrap_or_default();
+        before.extend(incumbents.keys().map(String::as_str));
         let everywhere: std::collections::BTreeSet<_> =
             before.iter().copied().chain(after.iter().map(String::as_str)).collect();
         for cluster in everywhere {
+            let is_incumbent =
+                |it: &&Arc<Release>| incumbents.get(cluster).is_some_and(|name| name == it.name());
+            let running = subject.releases.iter().find(is_incumbent).or(first);
+            // Both sides get one name, or every object would differ by that.
+            let name = running.map_or_else(|| objects::next_name(&subject), |it| it.name().into());
             let mut sides = [String::new(), String::new()];
-            if before.contains(cluster) && renderer.clusters.iter().any(|it| it.name() == cluster) {
+            if running.is_some()
+                && before.contains(cluster)
+                && renderer.clusters.iter().any(|it| it.name() == cluster)
+            {
                 sides[0] = renderer.render(&subject, running.map(|it| &**it), &name, cluster).await?;
             }
             if after.iter().any(|it| it == cluster) {

@@ -11,8 +11,9 @@ use slipway_chart::{
     Archive, Capabilities, Helm, Occasion, RenderError, RenderRequest, Repositories, lay_out, render_name,
     shape, shape_for_helm, style_of,
 };
-use slipway_plan::inputs::Inputs;
-use slipway_plan::summary::Subject;
+use slipway_plan::common::values::Inputs;
+use slipway_plan::management::state::inputs::Contributions;
+use slipway_plan::present::summary::Subject;
 
 use crate::hub::Hub;
 use crate::terminal::Format;
@@ -82,7 +83,11 @@ impl Renderer {
             .with_context(|| format!("{cluster} is not joined"))?;
         let environment = release.map_or(&application.spec.template, |it| &it.spec.environment);
         let inputs = release
-            .map_or_else(|| Inputs::at_present(environment, cluster), |it| Inputs::as_given(it, cluster));
+            .map_or_else(
+                || Ok(Inputs::at_present(environment, cluster)),
+                |it| Contributions::preview(it, cluster),
+            )
+            .map_err(anyhow::Error::msg)?;
         let (archive, values) = (
             self.fetch(application, &environment.chart).await?,
             inputs.resolve(&vec![MASK.into(); inputs.layers.len()]),

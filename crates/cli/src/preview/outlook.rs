@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{Application, Candidate, Meta, Step, annotation};
-use slipway_plan::forecast;
-use slipway_plan::summary::Subject;
+use slipway_plan::present::forecast;
+use slipway_plan::present::summary::Subject;
 use slipway_runtime::client::{describe, status_code};
 use slipway_runtime::flags::Connection;
 
@@ -48,6 +48,8 @@ struct Outlook {
 #[derive(Serialize)]
 struct Course {
     name: String,
+    /// The Release that it would replace there.
+    incumbent: Option<String>,
     /// What 100% means, unless an autoscaler has gone further.
     replicas: i32,
     /// Where it stands at each step.
@@ -110,7 +112,12 @@ impl Outlook {
             };
             outlook.problems.extend(objects.as_ref().err().map(|error| format!("{name}: {error:#}")));
             let replicas = objects.iter().flatten().filter_map(count).fold(0, i32::saturating_add);
-            outlook.clusters.push(Course { name, replicas, steps });
+            outlook.clusters.push(Course {
+                incumbent: forecast.incumbents.get(&name).cloned(),
+                name,
+                replicas,
+                steps,
+            });
         }
         Ok(outlook)
     }
@@ -149,7 +156,11 @@ impl Outlook {
                 self.clusters.iter().map(|course| self.cell(course.steps.get(index).copied().flatten()));
             [step.name.clone(), then(step, index + 1 == self.steps.len())].into_iter().chain(cells).collect()
         });
-        text + &format!("\n{}", table([top].into_iter().chain(rows)))
+        let incumbents = self.clusters.iter().map(|it| it.incumbent.clone().unwrap_or("-".into()));
+        let replaces = self.starts_a_rollout && self.clusters.iter().any(|it| it.incumbent.is_some());
+        let incumbents =
+            replaces.then(|| ["(replaces)".into(), String::new()].into_iter().chain(incumbents).collect());
+        text + &format!("\n{}", table([top].into_iter().chain(incumbents).chain(rows)))
     }
 
     fn cell(&self, step: Option<i32>) -> String {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use kube::Api;
 use slipway_api::{Event, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Write, label};
-use slipway_plan::rollout::TargetWrite;
-use slipway_plan::{Refusal, pacing};
+use slipway_plan::management::observe::sight::Refusal;
+use slipway_plan::management::rollout::pacing;
+use slipway_plan::management::targets::write::TargetWrite;
 use slipway_runtime::cache::{Cache, namespace_of};
 use slipway_runtime::queue::backoff;
 use slipway_runtime::write::{Writable, WriteError, apply, post_params};

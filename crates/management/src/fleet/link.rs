@@ -8,8 +8,10 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
 use slipway_api::{AGENT_LEASE, CapacityTarget, InstallationTarget, Meta, TrafficTarget, annotation};
-use slipway_plan::fleet::{Health, Pulse};
-use slipway_plan::{Agent, Link, Targets};
+use slipway_plan::management::observe::health::Agent;
+use slipway_plan::management::observe::health::Link;
+use slipway_plan::management::observe::health::{Health, Pulse};
+use slipway_plan::management::observe::targets::Targets;
 use slipway_runtime::access::Access;
 use slipway_runtime::cache::{Cache, Source, Unusable};
 use slipway_runtime::client::{connect, describe};
@@ -40,18 +42,24 @@ impl Session {
         ))
     }
 
-    async fn listed(&self) -> Result<(), String> {
+    /// Waits for the first lists. Fails if a cache is no longer kept current.
+    async fn is_watching(&self) -> Result<(), String> {
         tokio::try_join!(
             self.installations.first_list(),
             self.capacities.first_list(),
             self.traffic.first_list()
-        )
-        .map(drop)
+        )?;
+        self.installations
+            .failure()
+            .or(self.capacities.failure())
+            .or(self.traffic.failure())
+            .map_or(Ok(()), Err)
     }
 }
 
 pub(super) async fn keep(context: Arc<Context>, member: Arc<Member>, access: Result<Access, String>) {
-    let mut link = Prober { context: &context, member: &member, pulse: Pulse::default() };
+    let mut link =
+        Prober { context: &context, member: &member, pulse: Pulse::default(), had_failing_watches: false };
     let access = match access {
         Ok(access) => access,
         Err(cause) => return link.went_down(cause),
@@ -67,6 +75,7 @@ struct Prober<'a> {
     context: &'a Context,
     member: &'a Member,
     pulse: Pulse,
+    had_failing_watches: bool,
 }
 
 impl Prober<'_> {
@@ -112,7 +121,14 @@ impl Prober<'_> {
                 outcome => outcome,
             };
             let lease = lease.map_err(|error| describe(&error))?;
-            session.listed().await?;
+            if self.had_failing_watches {
+                // Lists may work where watches do not. Those get time to fail, so that the link does not flap.
+                tokio::time::sleep(PROBE_WHILE_WELL).await;
+            }
+            let watching = session.is_watching().await;
+            self.had_failing_watches =
+                watching.as_ref().is_err_and(|cause| cause.starts_with("cannot watch"));
+            watching?;
             let agent = self.pulse.observe(lease.as_ref(), now());
             let says = |key| lease.as_ref()?.annotation(key);
             self.publish(State {

@@ -10,10 +10,13 @@ use anyhow::Result;
 use parking_lot::{Mutex, RwLock};
 use slipway_api::condition::kind;
 use slipway_api::{Cluster, Conditions, Meta, Truth};
-use slipway_plan::fleet::{Health, status};
-use slipway_plan::{Link, Site, Snapshot, Timestamp};
+use slipway_plan::Timestamp;
+use slipway_plan::management::observe::health::Link;
+use slipway_plan::management::observe::health::{Health, status};
+use slipway_plan::management::observe::sight::{Blindness, ClusterView};
+use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_runtime::access::Access;
-use slipway_runtime::cache::Unusable;
+use slipway_runtime::cache::{Cache, Unusable};
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::apply;
@@ -59,24 +62,18 @@ struct State {
 
 impl Fleet {
     /// Fills in what the clusters show of one Application.
-    pub fn describe(
-        &self,
-        key: &str,
-        clusters: Vec<Arc<Cluster>>,
-        snapshot: &mut Snapshot,
-    ) -> Result<(), Unusable> {
-        let members = self.members.read();
-        for cluster in &clusters {
-            let site = members
-                .get(cluster.name())
-                .map(|joined| joined.member.site(key))
-                .transpose()?
-                .unwrap_or_default();
-            snapshot.add_site(cluster.name(), site);
+    pub fn describe(&self, key: &str, clusters: &Cache<Cluster>, snapshot: &mut Snapshot) {
+        let (members, (readable, unreadable)) = (self.members.read(), clusters.sorted());
+        for cluster in &readable {
+            let view = members.get(cluster.name()).map(|joined| joined.member.view(key));
+            snapshot.add_view(cluster.name(), view.unwrap_or(ClusterView::blind(Blindness::Connecting)));
         }
-        snapshot.clusters = clusters.into();
+        for (meta, cause) in unreadable {
+            snapshot
+                .add_view(&meta.name.unwrap_or_default(), ClusterView::blind(Blindness::Unreadable(cause)));
+        }
+        snapshot.clusters = readable.into();
         snapshot.probing_since = Some(*self.probing_since.get_or_init(now));
-        Ok(())
     }
 
     /// A refusal stands only as long as the plan still asks for the write.
@@ -95,24 +92,30 @@ impl Fleet {
 }
 
 impl Member {
-    fn site(&self, key: &str) -> Result<Site, Unusable> {
+    fn view(&self, key: &str) -> ClusterView {
         let State { health: Health { link, .. }, session, .. } = self.state.read().clone();
         match session.map(|session| session.targets(key)).transpose() {
             Ok(targets) => {
                 let refusal = self.lanes.lock().get(key).and_then(|lane| lane.refusal.clone());
-                Ok(Site { link, targets: targets.unwrap_or_default(), refusal })
+                ClusterView { refusal, ..ClusterView::new(link, targets.unwrap_or_default()) }
             }
-            Err(Unusable::Undecodable(cause)) => Ok(Site { link: Link::Down(cause), ..Site::default() }),
-            Err(behind) => Err(behind),
+            Err(Unusable::Undecodable(cause)) => ClusterView::blind(Blindness::Unreachable(cause)),
+            Err(Unusable::Behind) => ClusterView::blind(Blindness::Lagging),
         }
     }
 }
 
 pub async fn pass(context: Arc<Context>, name: String, _slot: Slot) -> Result<()> {
-    let Some(cluster) = context.clusters.get(&name)?.pop() else {
-        if context.fleet.members.write().remove(&name).is_some() {
+    let found = context.clusters.get(&name);
+    if matches!(found, Err(Unusable::Undecodable(_))) {
+        if context.fleet.members.write().get_mut(&name).and_then(|joined| joined.announced.take()).is_some() {
             context.enqueue_all();
         }
+        return Ok(());
+    }
+    let Some(cluster) = found?.pop() else {
+        context.fleet.members.write().remove(&name);
+        context.enqueue_all();
         return Ok(());
     };
     let health = connect(&context, &cluster).state.read().health.clone();

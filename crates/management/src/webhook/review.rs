@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use slipway_api::{Application, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
-use slipway_plan::admission::{self, Guarded};
-use slipway_plan::soundness;
+use slipway_plan::management::permit::admission::{self, Guarded};
+use slipway_plan::management::permit::soundness;
 use slipway_runtime::cache::application_key;
 use slipway_runtime::write::FIELD_MANAGER;
 

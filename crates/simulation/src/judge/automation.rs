@@ -2,7 +2,7 @@
 
 use slipway_api::{Meta, Release, Write, annotation};
 use slipway_plan::Timestamp;
-use slipway_plan::rollout::TargetWrite;
+use slipway_plan::management::targets::write::TargetWrite;
 
 use super::{Judge, Verdict, broken};
 use crate::call::{Batch, Call};
@@ -45,7 +45,7 @@ impl Judge {
                 });
                 let mut sides = self.windows[index].intents.iter().flat_map(|intent| intent.sides());
                 if has_waves
-                    && !self.has_lost_intent
+                    && !self.revenants.contains(target.name())
                     && !batch.is_late
                     && !self.proven.contains(target.name())
                     && !sides.any(|it| it.release == target.name())
@@ -68,7 +68,7 @@ impl Judge {
             .get(release.uid())
             .filter(|it| it.0 == step)
             .map(|it| now.duration_since(it.1).unsigned_abs());
-        let is_restored = release.annotation(annotation::RESUMED).is_some() || self.has_lost_intent;
+        let is_restored = release.annotation(annotation::RESUMED).is_some();
         let (guarantee, what) = match timed {
             _ if wave.iter().any(|cluster| fails_its_checks(release, cluster)) => {
                 ("Truthful", "though a check fails")

@@ -1,10 +1,9 @@
 //! What each kind of write must not do.
 
 use slipway_api::condition::kind;
-use slipway_api::{Conditions, Meta, Release, Write};
+use slipway_api::{Conditions, Meta, Release};
 use slipway_plan::Timestamp;
-use slipway_plan::members::{Act, template_of};
-use slipway_plan::rollout::TargetWrite;
+use slipway_plan::agent::members::{Act, template_of};
 
 use super::{Judge, Verdict, broken, count_of};
 use crate::call::{Batch, Call};
@@ -27,11 +26,10 @@ impl Judge {
             .filter_map(|intent| intent.contender.as_ref())
             .filter(|due| due.release == release);
         let most = dues.map(|due| due.members).max().unwrap_or(0);
+        // A member that is lost comes back with whichever template its set has at that moment.
         if has_choice
-            && set.running(release) > most
-            && !self.proven.contains(release)
-            && !self.has_lost_intent
-            && !window.has_pod_faults
+            && set.running(release) > most + window.lost_members
+            && !self.is_unbounded(release, index)
         {
             return broken(
                 "Bounded",
@@ -53,11 +51,18 @@ impl Judge {
     ) -> Verdict {
         let Call::Members(Change::Move(Act::Delete(pod))) = call else { return Ok(()) };
         let ready = cluster.members.iter().flat_map(|set| &set.pods).filter(|pod| is_ready(pod)).count();
-        let is_calm = !batch.is_late && !self.windows[index].has_pod_faults;
+        let is_calm =
+            !batch.is_late && cluster.members.iter().all(|set| set.last_fault <= batch.saw_members_up_to);
         if is_calm && is_ready(pod) && ready < MEMBERS - 1 {
             return broken("Serving", format!("{ready} members are ready after {call}"));
         }
-        if is_calm && self.is_untouched && !self.replaced.contains(&true) {
+        if is_calm
+            && self.is_untouched
+            && !self.replaced.contains(&true)
+            && !self.tentative[index]
+            && !self.revenants.iter().any(|it| cluster.members.iter().any(|set| set.is_given(it)))
+            && self.windows[index].lost_members == 0
+        {
             return broken("Harmless", format!("nobody asked for a change, and the agent went on to {call}"));
         }
         Ok(())
@@ -80,10 +85,7 @@ impl Judge {
             );
         }
         if after.len() < before.len() && matches!(call, Call::Pod(_)) {
-            self.check_overlap(call, batch, index, now)?;
-        }
-        if self.has_lost_intent {
-            return Ok(());
+            self.check_overlap(call, batch, index, cluster, now)?;
         }
         let total = |intent: &Intent| intent.sides().map(|due| intent.serving(due)).sum::<usize>();
         let mut floor = window.intents.iter().map(total).min().unwrap_or(0);
@@ -91,8 +93,8 @@ impl Judge {
         if let Some(quota) = window.quota {
             floor = floor.min(quota.saturating_sub(1).max(1));
         }
-        if window.has_pod_faults {
-            floor = floor.min(usize::from(batch.saw_pods_up_to >= cluster.last_pod_fault));
+        if batch.saw_pods_up_to < cluster.last_pod_fault {
+            floor = 0;
         }
         if after.len() < before.len() && after.len() < floor {
             return broken(
@@ -109,7 +111,7 @@ impl Judge {
             return Ok(());
         }
         let is_bounded =
-            |release: &&str| !self.proven.contains(*release) && !window.stand_ins.contains(*release);
+            |release: &&str| !self.is_unbounded(release, index) && !window.stand_ins.contains(*release);
         for release in after.iter().filter_map(|pod| pod.release()).filter(is_bounded) {
             let share = |intent: &Intent| {
                 let due = intent.contender.as_ref().filter(|due| due.release == release)?;
@@ -132,11 +134,21 @@ impl Judge {
     pub(super) fn check_scale(&mut self, call: &Call, batch: &Batch, index: usize) -> Verdict {
         let Call::Scale(scale) = call else { return Ok(()) };
         let (release, from) = (&scale.deployment.release, scale.deployment.replicas);
+        // A Deployment that was deleted comes back as it was.
+        let is_repair =
+            self.traces[index].replicas.insert(release.clone(), scale.replicas) >= Some(scale.replicas);
         if scale.replicas < from {
             self.traces[index].scaled_seeing.insert(release.clone(), batch.saw_pods_up_to);
             // An unfinished Release that loses both its pods and its targets leaves no sign that it served.
-            let may_look_idle = self.windows[index].has_pod_faults && !self.proven.contains(release);
-            return if self.is_untouched && !may_look_idle && !self.replaced[index] {
+            let window = &self.windows[index];
+            let may_look_idle =
+                window.struck.contains(release) && window.has_lost_a_target && !self.proven.contains(release);
+            return if self.is_untouched
+                && !may_look_idle
+                && !self.replaced[index]
+                && !self.tentative[index]
+                && !self.revenants.contains(release)
+            {
                 broken("Harmless", format!("nobody asked for a change, and the agent went on to {call}"))
             } else {
                 Ok(())
@@ -148,8 +160,7 @@ impl Judge {
             .filter_map(|intent| intent.contender.as_ref())
             .filter(|due| due.release == *release);
         let most = dues.map(|due| due.pods).max().unwrap_or(0);
-        let is_exempt =
-            self.has_lost_intent || self.proven.contains(release) || self.windows[index].has_pod_faults;
+        let is_exempt = is_repair || self.is_unbounded(release, index);
         if scale.replicas > from
             && usize::try_from(scale.replicas).is_ok_and(|replicas| replicas > most)
             && !is_exempt
@@ -167,7 +178,14 @@ impl Judge {
         let is_new = to.achieved_step() != from.achieved_step()
             && to.achieved_step() == Some(to.spec.target_step)
             && to.conditions().holds(kind::READY);
-        match self.met.iter().position(|is_met| !is_met) {
+        let steps_back = from.achieved_step() > to.achieved_step();
+        let is_met = |index: &usize| {
+            self.met[*index]
+                || (steps_back
+                    && self.has_its_count[*index]
+                    && self.windows[*index].struck.contains(to.name()))
+        };
+        match (0..3).find(|index| !is_met(index)) {
             Some(index) if is_lead && is_new => broken(
                 "Truthful",
                 format!(
@@ -179,20 +197,5 @@ impl Judge {
             ),
             _ => Ok(()),
         }
-    }
-}
-
-/// Emptying a cluster that has been replaced is no step.
-pub(super) fn moves_a_step(call: &Call, is_replaced: bool) -> bool {
-    let moves = |from: i32, to: i32| from != to && !(is_replaced && to == 0);
-    match call {
-        Call::Release(Write::Create(_)) => true,
-        Call::Target(TargetWrite::Capacity(Write::Update { from, to })) => {
-            moves(from.spec.percent, to.spec.percent)
-        }
-        Call::Target(TargetWrite::Traffic(Write::Update { from, to })) => {
-            moves(from.spec.weight, to.spec.weight)
-        }
-        _ => false,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use slipway_api::{Meta, Record};
 use slipway_plan::Timestamp;
-use slipway_plan::serving::Pod;
+use slipway_plan::agent::serving::Pod;
 
 use super::{Judge, Verdict, broken};
 use crate::agent::DRAIN;
@@ -30,9 +30,7 @@ pub fn check_at_rest(cluster: &Cluster) -> Verdict {
 impl Judge {
     fn wants_requests_served(&self, index: usize) -> bool {
         let intents = &self.windows[index].intents;
-        !self.has_lost_intent
-            && !intents.is_empty()
-            && intents.iter().all(|it| it.sides().any(|due| it.serving(due) > 0))
+        !intents.is_empty() && intents.iter().all(|it| it.sides().any(|due| it.serving(due) > 0))
     }
 
     /// `removed` is a healthy pod that the agent let go, knowing of every failure.
@@ -51,14 +49,23 @@ impl Judge {
     }
 
     /// A pod has just been taken out. A load balancer must have had the time to learn of one that stays.
-    pub(super) fn check_overlap(&self, call: &Call, batch: &Batch, index: usize, now: Timestamp) -> Verdict {
+    pub(super) fn check_overlap(
+        &self,
+        call: &Call,
+        batch: &Batch,
+        index: usize,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> Verdict {
         if !self.wants_requests_served(index) {
             return Ok(());
         }
         let trace = &self.traces[index];
         let longest = trace.serving.iter().filter_map(|pod| trace.joined.get(&pod.uid)).min();
         match longest.map(|since| now.duration_since(*since).unsigned_abs()) {
-            Some(longest) if longest < DRAIN && !batch.is_late && !self.windows[index].has_pod_faults => {
+            Some(longest)
+                if longest < DRAIN && !batch.is_late && batch.saw_pods_up_to >= cluster.last_pod_fault =>
+            {
                 broken("Serving", format!("no other pod had served for over {longest:?} at {call}"))
             }
             _ => Ok(()),

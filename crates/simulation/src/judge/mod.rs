@@ -5,7 +5,9 @@
 
 mod automation;
 mod checks;
+mod decisions;
 pub mod last_defence;
+mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,9 +16,11 @@ use slipway_api::condition::kind;
 use slipway_api::{Conditions, Meta, Write, annotation};
 use slipway_plan::Timestamp;
 
-use slipway_plan::serving::Pod;
+use slipway_plan::agent::serving::Pod;
 
 pub use self::automation::is_automatic_step;
+pub use self::decisions::Seen;
+pub use self::placement::asked_for;
 use crate::agent::DRAIN;
 use crate::call::{Batch, Call};
 use crate::cluster::Cluster;
@@ -42,13 +46,23 @@ pub struct Judge {
     traces: [Trace; 3],
     /// No user has asked for a change within the window.
     is_untouched: bool,
-    /// The programs may act on what no present spec says, as when a move is cut short by a rebuild.
-    has_lost_intent: bool,
+    /// The Releases that a late creation has brought back, or a target of.
+    revenants: BTreeSet<String>,
+    /// The UIDs of the Releases whose deletion has counted, which a rebuild forgets.
+    deleted: BTreeSet<String>,
+    /// The Releases whose list of clusters a user has edited.
+    pub edited: BTreeSet<String>,
+    /// By UID and cluster: how often the Cluster's values had been edited when the Release was placed there.
+    edits_when_placed: BTreeMap<(String, usize), u64>,
     /// Releases that have been complete, and so are bounded by no step.
     proven: BTreeSet<String>,
     /// The lead and its step, and the clusters that have stood at that step since it was set.
     pursued: Option<(String, i32)>,
     met: [bool; 3],
+    /// The same, whether or not its pods were healthy. Stepping back waits for no pod that is to go.
+    has_its_count: [bool; 3],
+    /// The clusters that are being filled, or that a rebuilt `mgmt` has chosen or passed over blindly. They may be given up again.
+    tentative: [bool; 3],
     /// The clusters that `mgmt` has taken a Release off, for a drain or a failover.
     replaced: [bool; 3],
     /// How many pods served in the whole fleet when the window began.
@@ -65,7 +79,12 @@ pub struct Judge {
 struct Window {
     intents: Vec<Intent>,
     most_pods: usize,
-    has_pod_faults: bool,
+    /// Pods have failed, and word of that may still be on its way to `mgmt`.
+    has_unseen_faults: bool,
+    /// The Releases whose pods have failed or were taken away.
+    struck: BTreeSet<String>,
+    has_lost_a_target: bool,
+    lost_members: usize,
     /// The lowest that has been in force.
     quota: Option<usize>,
     /// Those that served beside the contender when it began. No step of their own bounds them.
@@ -81,6 +100,8 @@ struct Trace {
     left: BTreeMap<String, Timestamp>,
     /// By Release: what the pass that last scaled it knew of the pods.
     scaled_seeing: BTreeMap<String, u64>,
+    /// By Release: what it was last scaled to.
+    replicas: BTreeMap<String, i32>,
 }
 
 impl Trace {
@@ -103,25 +124,54 @@ impl Judge {
     pub fn after_move(&mut self, action: Move, management: &Management, clusters: &[Cluster; 3]) {
         match action {
             Move::Block | Move::Unblock | Move::Backup | Move::Drain(_) | Move::Join => {}
-            Move::RebuildFromGit => self.has_lost_intent |= !self.is_untouched,
-            Move::RebuildFromBackup => (self.has_lost_intent, self.is_untouched) = (true, false),
+            Move::EditClusterValues(_) | Move::Republish => {}
+            // A Release that runs nowhere yet has left no record, and starts anew.
+            Move::RebuildFromGit => {
+                self.is_untouched &=
+                    self.windows.iter().any(|it| it.intents.last().is_some_and(|it| it.contender.is_some()))
+            }
+            Move::EditClusters(_) => {
+                self.edited.extend(management.contender().map(|it| it.name().into()));
+                self.is_untouched = false;
+            }
             _ => self.is_untouched = false,
         }
         self.releases_due += match action {
             Move::Edit(_) | Move::Abort | Move::DeleteOlderRelease(_) | Move::Rollback(_) | Move::Retry => 1,
             // Each cluster that answers late may show a newer Release that has to be taken over.
-            Move::RebuildFromGit | Move::RebuildFromBackup => 1 + clusters.len(),
+            Move::RebuildFromGit | Move::RebuildFromBackup { .. } => 1 + clusters.len(),
             _ => 0,
         };
-        self.may_have_orphans |= matches!(action, Move::RebuildFromGit | Move::RebuildFromBackup);
+        self.may_have_orphans |= matches!(action, Move::RebuildFromGit | Move::RebuildFromBackup { .. });
         self.read_specs(management, clusters);
     }
 
     /// A creation cannot be fenced, so a late one may bring back what no spec asks for any more. If that
     /// looks newer than the contender, another Release has to follow it.
-    pub fn after_late_creation(&mut self) {
+    pub fn after_late_creation(&mut self, call: &Call) {
         self.releases_due += 1;
-        (self.has_lost_intent, self.is_untouched) = (true, false);
+        self.revenants.extend(call.release().map(Into::into));
+        self.is_untouched &= !matches!(call, Call::Release(_));
+    }
+
+    pub fn after_all_is_seen(&mut self, index: usize) {
+        self.windows[index].has_unseen_faults = false;
+    }
+
+    pub fn after_lost_target(&mut self, index: usize) {
+        self.windows[index].has_lost_a_target = true;
+    }
+
+    pub fn after_lost_members(&mut self, index: usize, count: usize) {
+        self.windows[index].lost_members += count;
+    }
+
+    /// Whether no step bounds it here: it has been complete, has won the cluster, or has come back by a late creation.
+    fn is_unbounded(&self, release: &str, index: usize) -> bool {
+        let mut incumbents = self.windows[index].intents.iter().filter_map(|it| it.incumbent.as_ref());
+        self.proven.contains(release)
+            || self.revenants.contains(release)
+            || incumbents.any(|it| it.release == release)
     }
 
     /// The programs have nothing to do. If the fleet stands at its step, a new window begins.
@@ -131,9 +181,19 @@ impl Judge {
                 && management.blocks.all().is_empty()
                 && management.releases.find(|release| release.is_terminating()).is_none();
         if is_healthy && stands {
-            (self.windows, self.is_untouched, self.has_lost_intent) = (Default::default(), true, false);
-            (self.fleet_served, self.replaced) = (self.fleet_serves(), [false; 3]);
+            (self.windows, self.is_untouched, self.revenants) = (Default::default(), true, BTreeSet::new());
+            (self.fleet_served, self.replaced, self.tentative) =
+                (self.fleet_serves(), [false; 3], [false; 3]);
             let contender = management.contender();
+            // One that is still being filled is emptied again if the drain is called off.
+            let owned = management.owned();
+            for entry in
+                BTreeSet::from_iter(owned.iter().flat_map(|it| it.annotation_list(annotation::RELOCATIONS)))
+            {
+                let new = clusters.iter().position(|it| entry.starts_with(it.name) && !entry.ends_with('='));
+                self.fleet_served =
+                    self.fleet_served.saturating_sub(new.map_or(0, |it| self.traces[it].serving.len()));
+            }
             for (window, trace) in self.windows.iter_mut().zip(&self.traces) {
                 let serving = trace.serving.iter().filter_map(|pod| pod.release());
                 let others =
@@ -149,6 +209,7 @@ impl Judge {
         let [new, old] = [new, old].map(|name| crate::event::CLUSTERS.iter().position(|it| *it == name));
         old.into_iter().for_each(|old| self.replaced[old] = true);
         let Some(new) = new else { return };
+        self.tentative[new] = true;
         // It is filled with what the old one holds, for whichever spec that was.
         if let Some(old) = old {
             let mut intents = self.windows[old].intents.clone();
@@ -156,7 +217,7 @@ impl Judge {
             self.windows[new].intents.splice(..0, intents);
         }
         // The step now covers a cluster where an older Release ran whole, and may ask for fewer pods.
-        let runs_another = self.traces[new].serving.iter().any(|pod| pod.release() != Some(release));
+        let runs_another = clusters[new].pods.all().iter().any(|pod| pod.release() != Some(release));
         let was_in_use = !self.traces[new].serving.is_empty() || clusters[new].members.is_some();
         self.is_untouched &= !if old.is_some() { runs_another } else { was_in_use };
     }
@@ -167,8 +228,8 @@ impl Judge {
 
     /// With no user's move, only a drain or a failover takes pods out, and others serve first.
     fn check_fleet(&self, call: &Call, before: usize) -> Verdict {
-        let (now, is_calm) = (self.fleet_serves(), !self.windows.iter().any(|window| window.has_pod_faults));
-        if self.is_untouched && is_calm && now < before.min(self.fleet_served) {
+        let now = self.fleet_serves();
+        if self.is_untouched && now < before.min(self.fleet_served) {
             return broken(
                 "Serving",
                 format!("{now} serve in the fleet after {call}, and {} did before", self.fleet_served),
@@ -177,13 +238,13 @@ impl Judge {
         Ok(())
     }
 
-    fn read_specs(&mut self, management: &Management, clusters: &[Cluster; 3]) {
+    pub fn read_specs(&mut self, management: &Management, clusters: &[Cluster; 3]) {
         if management.application().is_some_and(|application| application.is_terminating()) {
             self.windows.iter_mut().for_each(|window| window.intents.insert(0, Intent::default()));
         }
         let pursued = lead(management).map(|lead| (lead.uid().to_owned(), lead.spec.target_step));
         if self.pursued != pursued {
-            (self.pursued, self.met) = (pursued, [false; 3]);
+            (self.pursued, self.met, self.has_its_count) = (pursued, [false; 3], [false; 3]);
         }
         for (index, intent) in intents(management, clusters).into_iter().flatten().enumerate() {
             let window = &mut self.windows[index];
@@ -198,16 +259,25 @@ impl Judge {
         window.most_pods = window.most_pods.max(cluster.pods.all().len());
         window.quota = window.quota.into_iter().chain(cluster.quota).min();
         let Some(intent) = window.intents.last().filter(|_| !self.met[index]) else { return };
+        self.has_its_count[index] |= intent
+            .contender
+            .as_ref()
+            .is_some_and(|due| count_of(&cluster.pods.all(), &due.release) == due.pods);
         // Evidence that was true may be overtaken by a failure on its way.
-        self.met[index] = window.has_pod_faults
+        self.met[index] = window.has_unseen_faults
             || intent.contender.as_ref().is_none_or(|due| {
                 let serves = due.weight == 0 || count_of(&self.traces[index].serving, &due.release) > 0;
                 serves && count_of(&cluster.pods.all(), &due.release) == due.pods
             });
     }
 
-    pub fn after_pod_fault(&mut self, index: usize, cluster: &Cluster, now: Timestamp) {
-        self.windows[index].has_pod_faults = true;
+    pub fn after_pod_fault(&mut self, index: usize, before: &[Arc<Pod>], cluster: &Cluster, now: Timestamp) {
+        let struck = Vec::from_iter(
+            before.iter().filter(|pod| !cluster.pods.all().iter().any(|it| Arc::ptr_eq(it, pod))),
+        );
+        self.fleet_served = self.fleet_served.saturating_sub(struck.len());
+        self.windows[index].struck.extend(struck.iter().filter_map(|pod| pod.release()).map(Into::into));
+        self.windows[index].has_unseen_faults = true;
         self.traces[index].update(cluster, now);
         self.note_progress(index, cluster);
     }
@@ -252,20 +322,25 @@ impl Judge {
         clusters: &[Cluster; 3],
         now: Timestamp,
     ) -> Verdict {
-        let is_going = management.application().is_none_or(|application| application.is_terminating());
-        let is_replaced = batch.worker.cluster().is_some_and(|index| self.replaced[index]);
         self.check_automation(call, batch, management, now)?;
-        if batch.saw_a_block && !is_going && !batch.saw_an_abort && checks::moves_a_step(call, is_replaced) {
-            return broken("Frozen", format!("under a block that it had seen, mgmt went on to {call}"));
-        }
         match (call, batch.worker.cluster()) {
             (Call::Release(Write::Status { from, to }), _) => return self.check_claim(from, to, management),
             (Call::Release(write), _) => {
                 if matches!(write, Write::Create(_)) {
+                    self.is_untouched &= self.revenants.is_empty();
                     self.releases_due = self
                         .releases_due
                         .checked_sub(1)
                         .map_or(broken("Convergent", format!("nobody asked to {call}")), Ok)?;
+                }
+                if let Write::Update { from, to } = write
+                    && from.placed_clusters().is_empty()
+                {
+                    let runs = clusters.each_ref().map(|it| it.deployment(to.name()).is_some());
+                    for index in (0..3).filter(|_| runs.contains(&true)) {
+                        self.tentative[index] |=
+                            runs[index] != to.placed_clusters().contains(clusters[index].name);
+                    }
                 }
                 for entry in write.object().annotation_list(annotation::RELOCATIONS) {
                     self.note_relocation(write.object().name(), entry, clusters);
@@ -273,7 +348,10 @@ impl Judge {
                 self.proven.extend(write.object().is_complete().then(|| write.object().name().into()));
                 self.read_specs(management, clusters);
             }
-            (Call::Target(_) | Call::Application(_), _) | (_, None) => {}
+            (Call::Application(write), _) => self.deleted.extend(
+                write.object().annotation_list(annotation::ACCEPTED_DELETIONS).into_iter().map(Into::into),
+            ),
+            (Call::Target(_), _) | (_, None) => {}
             (_, Some(index)) => {
                 let before = self.fleet_serves();
                 self.check_serving(call, batch, index, &clusters[index], now)?;

@@ -1,0 +1,365 @@
+//! Which of a chart's objects the agent writes, and which the janitor removes.
+
+pub mod autoscaler;
+pub mod health;
+pub mod hooks;
+pub mod merge;
+mod object_id;
+pub mod ports;
+pub mod reach;
+mod removal;
+pub mod takeover;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde_json::{Value, json};
+use slipway_api::condition::{self, kind, reason};
+use slipway_api::rendered::{Labels, Rendered, labels};
+use slipway_api::{
+    Condition, Conditions, InstallationPhase, InstallationTarget, InstallationTargetStatus, Inventory, Meta,
+    SetStatus, Target, Truth, Write, annotation, label, role,
+};
+
+pub use self::object_id::ObjectId;
+pub use self::removal::*;
+use crate::Timestamp;
+use crate::agent::serving::Snapshot;
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Create,
+    /// Give it this Release's form.
+    Replace,
+    /// Leave its content, outside edits included.
+    Keep,
+    /// It is not this Application's. Holds the message.
+    Refuse(String),
+}
+
+pub fn action(target: &InstallationTarget, object: &ObjectId, live: Option<&ObjectMeta>) -> Action {
+    let Some(live) = live else { return Action::Create };
+    let label = |key| live.labels.as_ref()?.get(key).map(String::as_str);
+    match label(label::APP) {
+        _ if object.is("", "Namespace") => Action::Keep,
+        None => Action::Refuse(format!(
+            "{object} exists and belongs to no Application; delete it, or rename it in the chart"
+        )),
+        Some(owner) if Some(owner) != target.application_name() => {
+            Action::Refuse(format!("{object} belongs to the Application {owner:?}; rename it in the chart"))
+        }
+        Some(_) if target.spec.can_override && last_writer(live) != Some(target.name()) => Action::Replace,
+        Some(_) => Action::Keep,
+    }
+}
+
+/// A Release that was superseded before it was installed must not start its hooks.
+pub fn is_wanted(target: &InstallationTarget, snapshot: &Snapshot) -> bool {
+    target.spec.can_override
+        || snapshot.capacity_targets.iter().any(|it| it.name() == target.name() && it.spec.percent > 0)
+}
+
+/// Whether the objects that change at the last step take this Release's form.
+pub fn gives_lasting_form(target: &InstallationTarget, all: &[Arc<InstallationTarget>]) -> bool {
+    let claims = |it: &InstallationTarget| {
+        !it.spec.uninstall
+            && matches!(it.spec.phase, Some(InstallationPhase::LastStep | InstallationPhase::Arrived))
+    };
+    let claimants =
+        all.iter().filter(|it| claims(it) && (it.inventory().is_some() || it.name() == target.name()));
+    claimants.max_by_key(|it| (it.spec.can_override, it.name())).is_some_and(|it| it.name() == target.name())
+}
+
+/// [`action`] for a Helm-style chart.
+pub fn helm_action(
+    target: &InstallationTarget,
+    all: &[Arc<InstallationTarget>],
+    rendered: &Value,
+    live: Option<&ObjectMeta>,
+) -> Action {
+    let object = ObjectId::of(rendered, target.ns());
+    let Some(live) = live else { return Action::Create };
+    if takeover::is_helms(live, target) && !object.is("", "Namespace") {
+        return Action::Replace;
+    }
+    let live_role = live.annotations.as_ref().and_then(|it| it.get(annotation::ROLE)).map(String::as_str);
+    let is_own = last_writer(live) == Some(target.name());
+    // A Shipper-style contender knows no last step, and would write it again.
+    let is_shippers = |it: &Arc<InstallationTarget>| {
+        it.spec.can_override && it.inventory().is_none() && last_writer(live) == Some(it.name())
+    };
+    match action(target, &object, Some(live)) {
+        Action::Refuse(message) => Action::Refuse(message),
+        _ if is_own && live_role == Some(role::HOOK) && !rendered.is_task() => Action::Replace,
+        _ if is_own || object.is("", "Namespace") || all.iter().any(is_shippers) => Action::Keep,
+        _ if live_role == Some(role::COPY) && rendered.is_workload() => Action::Refuse(format!(
+            "{object} runs another Release's pods, and cannot be changed in place; rename it in the chart"
+        )),
+        _ if live_role == Some(role::IN_PLACE) || rendered.changes_last() => {
+            if gives_lasting_form(target, all) { Action::Replace } else { Action::Keep }
+        }
+        action => action,
+    }
+}
+
+pub fn last_writer(live: &ObjectMeta) -> Option<&str> {
+    let labels = live.labels.as_ref()?;
+    labels.get(label::OWNED_BY).or(labels.get(label::RELEASE)).map(String::as_str)
+}
+
+/// Whether its chart says that it outlives its Release. A definition would take its objects along.
+pub fn is_kept(object: &Value) -> bool {
+    object.lists(annotation::HELM_RESOURCE_POLICY, "keep")
+        || (object.is("apiextensions.k8s.io", "CustomResourceDefinition")
+            && object.annotation(annotation::FIELDS).is_some())
+}
+
+/// Adds to an API server's refusal of the deployer the grant that would allow the call.
+pub fn with_grant(message: &str) -> String {
+    let quoted = |after: &str| Some(message.split_once(&format!("{after} \""))?.1.split_once('"')?.0);
+    let account = quoted("User").and_then(|user| user.strip_prefix("system:serviceaccount:"));
+    let Some(((account, resource), group)) = account.zip(quoted("resource")).zip(quoted("API group")) else {
+        return format!("{message}; an admin can grant that account more by RBAC");
+    };
+    let resource = [resource, group].join(".").trim_end_matches('.').to_owned();
+    let (kind, place) = match quoted("in the namespace") {
+        Some(namespace) => ("role", format!(" --namespace={namespace}")),
+        None => ("clusterrole", String::new()),
+    };
+    let name = format!("{account}:{resource}");
+    format!(
+        "{message}; an admin can grant it with `kubectl create {kind} {name}{place} --verb=get,list,watch,create,update,patch,delete --resource={resource}` and `kubectl create {kind}binding {name}{place} --{kind}={name} --serviceaccount={account}`"
+    )
+}
+
+pub fn inventory(objects: &[Value]) -> Inventory {
+    let stepped = objects.iter().filter(|object| object.is_stepped());
+    Inventory {
+        components: BTreeSet::from_iter(stepped.filter_map(|object| object.label(label::COMPONENT)))
+            .into_iter()
+            .map(Into::into)
+            .collect(),
+        stateful_sets: objects
+            .iter()
+            .filter(|it| it.role() == Some(role::STATEFUL))
+            .map(|it| it.name().into())
+            .collect(),
+        stateful: objects.iter().any(Rendered::has_claims),
+        services: objects
+            .iter()
+            .filter(|object| object.is_shifted())
+            .map(|object| object.name().into())
+            .collect(),
+    }
+}
+
+/// What is written over `live` to give it the rendered form.
+pub fn replacement(object: &ObjectId, rendered: &Value, live: &Value) -> Value {
+    let is_immutable =
+        object.is("", "PersistentVolumeClaim") || object.is("", "Pod") || object.is("batch", "Job");
+    let mut next = if is_immutable { live.clone() } else { rendered.clone() };
+    let mut copy = |from: &Value, path: &[&str]| {
+        let Some(value) = path.iter().try_fold(from, |value, key| value.get(key)) else { return };
+        let slot = path.iter().try_fold(&mut next, |value, key| {
+            (value.is_object() || value.is_null()).then(|| &mut value[key])
+        });
+        slot.into_iter().for_each(|slot| *slot = value.clone());
+    };
+    if is_immutable {
+        // Controllers keep their own state in the labels and annotations of these.
+        for field in ["labels", "annotations"] {
+            let keys = rendered["metadata"][field].as_object().into_iter().flat_map(|entries| entries.keys());
+            keys.for_each(|key| copy(rendered, &["metadata", field, key]));
+        }
+    }
+    ["resourceVersion", "finalizers", "ownerReferences"]
+        .into_iter()
+        .for_each(|field| copy(live, &["metadata", field]));
+    if object.is("", "Service") {
+        ["clusterIP", "clusterIPs"].into_iter().for_each(|field| copy(live, &["spec", field]));
+        if [live, rendered]
+            .iter()
+            .all(|service| service["metadata"]["labels"][label::LB] == label::LB_PRODUCTION)
+        {
+            copy(live, &["spec", "selector"]);
+            copy(live, &["metadata", "annotations", annotation::WRITTEN_FOR]);
+        }
+    }
+    next
+}
+
+/// The merge patch that takes over an object that Shipper installed. It touches only metadata, so
+/// nothing restarts.
+pub fn adoption(rendered: &Value, live: &ObjectMeta) -> Option<Value> {
+    let mut metadata = json!({});
+    let owners = live.owner_references.as_deref().unwrap_or_default();
+    if owners.iter().any(is_legacy_owner) {
+        metadata["ownerReferences"] =
+            json!(Vec::from_iter(owners.iter().filter(|owner| !is_legacy_owner(owner))));
+    }
+    let replicas = &rendered["metadata"]["annotations"][annotation::CHART_REPLICAS];
+    if replicas.is_string()
+        && !live.annotations.as_ref().is_some_and(|known| known.contains_key(annotation::CHART_REPLICAS))
+    {
+        metadata["annotations"][annotation::CHART_REPLICAS] = replicas.clone();
+        // Its autoscaler is at work already.
+        if let Some(range) = rendered.annotation(annotation::AUTOSCALER_RANGE) {
+            metadata["annotations"][annotation::AUTOSCALER_RANGE] = range.into();
+            metadata["annotations"][annotation::AUTOSCALED] = "true".into();
+        }
+    }
+    if metadata == json!({}) {
+        return None;
+    }
+    metadata["resourceVersion"] = json!(live.resource_version);
+    Some(json!({"metadata": metadata}))
+}
+
+/// The merge patch that gives a Deployment or a Service back the labels by which we find it. Its selector says
+/// whose it is, and no edit of its labels changes that.
+pub fn relabelling(rendered: &Value, live: &Value) -> Option<Value> {
+    let (selector, keys) = match rendered.is_stepped() {
+        true => (&live["spec"]["template"]["metadata"]["labels"], &[label::APP, label::RELEASE][..]),
+        false => (&live["spec"]["selector"], &[label::APP][..]),
+    };
+    let is_ours = keys.iter().all(|key| selector[key].as_str() == rendered.label(key));
+    let lost = lost_labels(rendered, &labels(&live["metadata"]["labels"]));
+    let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "labels": lost});
+    (is_ours && !lost.is_empty()).then(|| json!({"metadata": metadata}))
+}
+
+pub fn lost_labels(rendered: &Value, live: &Labels) -> Labels {
+    let mut lost = labels(&rendered["metadata"]["labels"]);
+    // A Service has the form of one Release at a time, and another's may not be shifted.
+    let has_this_form =
+        live.get(label::OWNED_BY).is_none_or(|it| Some(&**it) == rendered.label(label::OWNED_BY));
+    lost.retain(|key, _| {
+        let is_needed = match key.as_str() {
+            label::APP | label::OWNED_BY => true,
+            label::RELEASE | label::COMPONENT | label::NODE_SET => rendered.is_stepped(),
+            label::LB => has_this_form,
+            _ => false,
+        };
+        is_needed && !live.contains_key(key) && (rendered.is_stepped() || rendered.is_shifted())
+    });
+    // Shipper set no owner, and that alone is no loss.
+    if lost.keys().all(|key| key == label::OWNED_BY) { Labels::new() } else { lost }
+}
+
+/// Shipper made a target (0.9) or an anchor ConfigMap (0.10) the owner of what it installed. With
+/// such a reference left on it, an object would be collected along with that owner.
+pub fn is_legacy_owner(owner: &OwnerReference) -> bool {
+    owner.kind == "InstallationTarget" || (owner.kind == "ConfigMap" && owner.name.ends_with(ANCHOR_SUFFIX))
+}
+
+pub const ANCHOR_SUFFIX: &str = "-anchor";
+
+/// How the agent's work on one InstallationTarget ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Installed,
+    Uninstalled,
+    /// For pods, a hook or a workload.
+    Waiting(String),
+    /// For a short while only.
+    AwaitsRollbackHook(String),
+    /// For `mgmt` to make the targets of what `helm install` made.
+    AwaitsTakeover,
+    /// The chart cannot be fetched or rendered, or breaks a rule.
+    BadChart(String),
+    /// The chart is sound, and one of its objects cannot be had here.
+    Refused(String),
+    /// A call to the API server failed.
+    Failed(String),
+}
+
+/// What a status says besides the outcome.
+pub struct Findings {
+    pub inventory: Option<Inventory>,
+    /// Which Secret has changed since the render.
+    pub changed_inputs: Option<String>,
+    /// What they wait for, if anything, and their counts.
+    pub members: Option<(Option<String>, Vec<SetStatus>)>,
+    /// What is wrong with a rollback hook that is no longer waited for.
+    pub hook_trouble: Option<String>,
+}
+
+impl Findings {
+    /// As last reported.
+    pub fn of(target: &InstallationTarget) -> Self {
+        let changed_inputs = target.conditions().find(kind::INPUTS_CHANGED).map(|it| it.message.clone());
+        Self { inventory: target.inventory().cloned(), changed_inputs, members: None, hook_trouble: None }
+    }
+}
+
+impl Outcome {
+    pub fn without(mut self, secrets: &[String]) -> Self {
+        if let Self::Waiting(text)
+        | Self::AwaitsRollbackHook(text)
+        | Self::BadChart(text)
+        | Self::Refused(text)
+        | Self::Failed(text) = &mut self
+        {
+            *text = crate::common::redaction::redact(text, secrets);
+        }
+        self
+    }
+}
+
+pub fn status(
+    target: &Arc<InstallationTarget>,
+    outcome: &Outcome,
+    now: Timestamp,
+) -> Option<Write<InstallationTarget>> {
+    status_with(target, outcome, Findings::of(target), now)
+}
+
+pub fn status_with(
+    target: &Arc<InstallationTarget>,
+    outcome: &Outcome,
+    Findings { inventory, changed_inputs, members, hook_trouble }: Findings,
+    now: Timestamp,
+) -> Option<Write<InstallationTarget>> {
+    let mut operational = Condition::new(kind::OPERATIONAL, true);
+    let unready = |reason, message: &str| Condition::new(kind::READY, false).because(reason, message);
+    let ready = match outcome {
+        Outcome::Installed => Condition::new(kind::READY, true),
+        Outcome::Uninstalled => unready(reason::UNINSTALLED, "what this Release installed has been removed"),
+        Outcome::Waiting(message) => unready(reason::IN_PROGRESS, message),
+        Outcome::AwaitsRollbackHook(message) => unready(reason::ROLLBACK_HOOK_RUNNING, message),
+        Outcome::AwaitsTakeover => unready(reason::IN_PROGRESS, "taking over what Helm has installed"),
+        Outcome::Refused(message) => unready(reason::CHART_ERROR, message),
+        Outcome::Failed(message) => unready(reason::INTERNAL_ERROR, message),
+        Outcome::BadChart(message) => {
+            operational = Condition::new(kind::OPERATIONAL, false).because(reason::CHART_ERROR, message);
+            Condition::new(kind::READY, Truth::Unknown)
+        }
+    };
+    let changed = changed_inputs
+        .map(|which| Condition::new(kind::INPUTS_CHANGED, true).because("SecretChanged", which));
+    let (waits, members) = members.unzip();
+    let moved = waits.map(|wait| match wait {
+        Some(message) => Condition::new(kind::MEMBERS_MOVED, false).because(reason::IN_PROGRESS, message),
+        None => Condition::new(kind::MEMBERS_MOVED, true),
+    });
+    let hooks =
+        hook_trouble.map(|it| Condition::new(kind::ROLLBACK_HOOKS_DONE, false).because("NotWaitedFor", it));
+    let conditions = [operational, ready].into_iter().chain(changed).chain(moved).chain(hooks).collect();
+    let conditions = condition::merge(target.conditions(), conditions, now);
+    let status = InstallationTargetStatus {
+        inventory,
+        members: members.unwrap_or_default(),
+        awaits_takeover: *outcome == Outcome::AwaitsTakeover,
+        observed_generation: target.metadata.generation,
+        conditions,
+        clusters: None,
+    };
+    if target.status.as_ref() == Some(&status) {
+        return None;
+    }
+    Write::status(target, |target| target.status = Some(status))
+}
+
+#[cfg(test)]
+mod tests;

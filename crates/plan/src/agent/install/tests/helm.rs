@@ -1,0 +1,282 @@
+use slipway_api::{CapacityTarget, CapacityTargetSpec, TrafficTarget, TrafficTargetSpec};
+
+use super::*;
+use crate::agent::serving::{Autoscaling, Deployment};
+
+fn object(kind: &str, mut body: Value) -> Value {
+    let version = match kind {
+        "Job" => "batch/v1",
+        "Deployment" | "StatefulSet" | "DaemonSet" => "apps/v1",
+        _ => "v1",
+    };
+    (body["apiVersion"], body["kind"], body["metadata"]["name"]) =
+        (version.into(), kind.into(), "web".into());
+    body
+}
+
+fn target(name: &str, can_override: bool, phase: Option<InstallationPhase>) -> Arc<InstallationTarget> {
+    let mut target =
+        InstallationTarget::new(name, InstallationTargetSpec { can_override, phase, ..Default::default() });
+    target.metadata.namespace = Some("retail".into());
+    target.set_label(label::APP, "shop");
+    target.status =
+        Some(InstallationTargetStatus { inventory: Some(Inventory::default()), ..Default::default() });
+    Arc::new(target)
+}
+
+#[test]
+fn what_keeps_its_name_changes_at_the_last_step_and_changes_back() {
+    let last = Some(InstallationPhase::LastStep);
+    let written = |by: &str, role: &str| json!({"labels": {label::APP: "shop", label::OWNED_BY: by}, "annotations": {annotation::ROLE: role}});
+    let helms = |name: &str| json!({"annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": "retail"}});
+    // The contender's phase, the role that is rendered, the live object, and what v1 and v2 do.
+    for (phase, role, live, expected) in [
+        (None, role::IN_PLACE, written("v1", role::IN_PLACE), "Keep Keep"),
+        (last, role::IN_PLACE, written("v1", role::IN_PLACE), "Keep Replace"),
+        (last, role::IN_PLACE, written("v2", role::IN_PLACE), "Keep Keep"),
+        (None, role::IN_PLACE, written("v2", role::IN_PLACE), "Replace Keep"),
+        (None, "", written("v1", role::IN_PLACE), "Keep Keep"),
+        (None, "", written("v1", ""), "Keep Replace"),
+        (last, role::IN_PLACE, written("v1", role::COPY), "Keep Refuse"),
+        (None, "", written("v2", role::HOOK), "Keep Replace"),
+        (None, "", helms("shop"), "Replace Replace"),
+        (None, "", helms("cart"), "Refuse Refuse"),
+    ] {
+        let all = [target("v1", false, Some(InstallationPhase::Arrived)), target("v2", true, phase)];
+        let rendered = object("Deployment", json!({"metadata": {"annotations": {annotation::ROLE: role}}}));
+        let meta = serde_json::from_value(live.clone()).unwrap();
+        let found = all.each_ref().map(|it| format!("{:?}", helm_action(it, &all, &rendered, Some(&meta))));
+        assert_eq!(
+            found.each_ref().map(|it| it.split('(').next().unwrap()).join(" "),
+            expected,
+            "{phase:?} {live}"
+        );
+    }
+}
+
+#[test]
+fn nothing_is_taken_back_from_a_contender_of_the_other_style() {
+    let mut all = [target("v1", false, Some(InstallationPhase::Arrived)), target("v2", true, None)];
+    Arc::make_mut(&mut all[1]).status = None;
+    let rendered =
+        object("StatefulSet", json!({"metadata": {"annotations": {annotation::ROLE: role::IN_PLACE}}}));
+    let live =
+        serde_json::from_value(json!({"labels": {label::APP: "shop", label::OWNED_BY: "v2"}})).unwrap();
+    assert_eq!(helm_action(&all[0], &all, &rendered, Some(&live)), Action::Keep);
+}
+
+#[test]
+fn a_new_form_drops_what_the_last_chart_set_and_keeps_what_others_did() {
+    // The last chart's, what others have set since, the new chart's, and the result.
+    for (kind, old, added, new, expected) in [
+        (
+            "ConfigMap",
+            json!({"a": 1, "b": {"c": 1}}),
+            json!({"x": 1}),
+            json!({"a": 2}),
+            json!({"a": 2, "x": 1}),
+        ),
+        (
+            "Service",
+            json!({"selector": {"a": "1"}}),
+            json!({"clusterIP": "10.0.0.1"}),
+            json!({"selector": {"b": "1"}, "clusterIP": ""}),
+            json!({"selector": {"b": "1"}, "clusterIP": "10.0.0.1"}),
+        ),
+        ("StatefulSet", json!({"replicas": 1}), json!({"replicas": 7}), json!({}), json!({"replicas": 7})),
+        (
+            "StatefulSet",
+            json!({}),
+            json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {}}}),
+            json!({"updateStrategy": {"type": "OnDelete"}}),
+            json!({"updateStrategy": {"type": "OnDelete"}}),
+        ),
+        ("Job", json!({"a": 1}), json!({}), json!({"b": 1}), json!({"a": 1})),
+        (
+            "PersistentVolumeClaim",
+            json!({"resources": {"requests": {"storage": "1Gi"}}}),
+            json!({}),
+            json!({"resources": {"requests": {"storage": "2G"}}}),
+            json!({"resources": {"requests": {"storage": "2G"}}}),
+        ),
+        (
+            "PersistentVolumeClaim",
+            json!({"resources": {"requests": {"storage": "1Gi"}}}),
+            json!({}),
+            json!({"resources": {"requests": {"storage": "1G"}}}),
+            json!({"resources": {"requests": {"storage": "1Gi"}}}),
+        ),
+    ] {
+        let mut live = merge::dressed(&object(kind, json!({"spec": old})));
+        live["status"]["phase"] = "Bound".into();
+        added.as_object().unwrap().iter().for_each(|(key, value)| live["spec"][key] = value.clone());
+        assert_eq!(merge::merged(&object(kind, json!({"spec": new})), &live)["spec"], expected, "{kind}");
+    }
+}
+
+#[test]
+fn drift_is_a_changed_field_and_not_the_servers_spelling() {
+    let pod = |container: Value| json!({"spec": {"containers": [container]}});
+    let stepped = |replicas: i32| json!({"metadata": {"annotations": {annotation::CHART_REPLICAS: "3"}}, "spec": {"replicas": replicas}});
+    let shifted = |value: &str| json!({"metadata": {"labels": {label::LB: label::LB_PRODUCTION}}, "spec": {"selector": {"a": value}}});
+    for (kind, rendered, live, has_drifted) in [
+        ("ConfigMap", json!({"data": {"a": "1"}}), json!({"data": {"a": "1", "b": "2"}}), false),
+        ("ConfigMap", json!({"data": {"a": "1"}}), json!({"data": {"a": "1.0"}}), true),
+        ("ConfigMap", json!({"data": {"a": "1"}}), json!({}), true),
+        ("Secret", json!({"stringData": {"a": "1"}}), json!({"data": {"a": "MQ=="}}), false),
+        (
+            "Any",
+            pod(json!({"env": [], "tty": false, "imagePullPolicy": ""})),
+            pod(json!({"imagePullPolicy": "Always"})),
+            false,
+        ),
+        (
+            "Any",
+            pod(json!({"limits": {"cpu": 0.5, "memory": "1024Mi"}})),
+            pod(json!({"limits": {"cpu": "500m", "memory": "1Gi"}})),
+            false,
+        ),
+        ("Any", pod(json!({"limits": {"memory": "1G"}})), pod(json!({"limits": {"memory": "1Gi"}})), true),
+        ("Any", pod(json!({"args": ["a"]})), pod(json!({"args": ["a", "b"]})), true),
+        ("Deployment", stepped(0), stepped(3), false),
+        ("Service", shifted("1"), shifted("2"), false),
+    ] {
+        let rendered = object(kind, rendered);
+        let repaired = merge::repaired(&rendered, &object(kind, live));
+        assert_eq!(repaired.is_some(), has_drifted, "{rendered}");
+        assert_eq!(repaired.and_then(|live| merge::repaired(&rendered, &live)), None);
+    }
+}
+
+#[test]
+fn a_hook_runs_once_for_each_release_and_event() {
+    use hooks::Step::*;
+    let made = |kind: &str, application: &str, release: &str, event: &str, status: Value| {
+        let labels = json!({label::APP: application, label::OWNED_BY: release});
+        object(
+            kind,
+            json!({"metadata": {"labels": labels, "annotations": {annotation::HOOK_EVENT: event}}, "status": status}),
+        )
+    };
+    let ended = |kind: &str| json!({"conditions": [{"type": kind, "status": "True", "reason": "Why", "message": "because"}]});
+    let mut skipped = made("Job", "shop", "v2", "pre", ended("Failed"));
+    skipped["metadata"]["annotations"][annotation::HOOK_SKIP] = "true".into();
+    for (live, expected) in [
+        (made("Job", "shop", "v2", "pre", json!({})), Wait),
+        (made("Job", "shop", "v2", "pre", ended("Complete")), Done),
+        (made("Job", "shop", "v2", "pre", ended("Failed")), Failed("Why: because".into())),
+        (skipped, Done),
+        (made("Pod", "shop", "v2", "pre", json!({"phase": "Succeeded"})), Done),
+        (made("Job", "shop", "v2", "post", ended("Complete")), Delete),
+        (made("Job", "shop", "v1", "pre", json!({})), Delete),
+        (made("Secret", "shop", "v1", "pre", json!({})), Update),
+        (made("Job", "cart", "v2", "pre", json!({})), Foreign("the Application \"cart\"".into())),
+        (object("Job", json!({"metadata": {"annotations": {annotation::HELM_HOOK: "pre"}}})), Delete),
+        (object("Job", json!({})), Foreign("no Application".into())),
+    ] {
+        assert_eq!(
+            hooks::step(&made(live.kind(), "shop", "v2", "", json!({})), "pre", Some(&live)),
+            expected,
+            "{live}"
+        );
+    }
+}
+
+#[test]
+fn a_service_may_not_lose_the_pods_that_run() {
+    let service = |selector: Value| {
+        let metadata = json!({"labels": {label::LB: label::LB_PRODUCTION}});
+        object("Service", json!({"metadata": metadata, "spec": {"selector": selector}}))
+    };
+    let pod = json!({"metadata": {"labels": {"a": "1", "b": "1"}}});
+    let web = object(
+        "Deployment",
+        json!({"metadata": {"annotations": {annotation::CHART_REPLICAS: "1"}}, "spec": {"template": pod}}),
+    );
+    let others = [service(json!({"a": "1"})), web];
+    for (selector, is_cut_off) in
+        [(json!({"b": "1"}), false), (json!({"a": "1"}), false), (json!({"a": "2"}), true)]
+    {
+        assert_eq!(reach::cutoff(&service(selector.clone()), &others).is_some(), is_cut_off, "{selector}");
+    }
+}
+
+#[test]
+fn lost_labels_come_back_on_what_is_provably_ours() {
+    let ours = json!({label::APP: "shop", label::RELEASE: "v1"});
+    let deployment = |own: &Value, of_pods: &Value| {
+        let metadata = json!({"labels": own, "annotations": {annotation::CHART_REPLICAS: "1"}});
+        object(
+            "Deployment",
+            json!({"metadata": metadata, "spec": {"template": {"metadata": {"labels": of_pods}}}}),
+        )
+    };
+    for (own, of_pods, expected) in [
+        (&ours, &ours, Value::Null),
+        (&json!({}), &ours, ours.clone()),
+        (&json!({label::APP: "shop"}), &ours, json!({label::RELEASE: "v1"})),
+        (&json!({}), &json!({label::APP: "shop", label::RELEASE: "v2"}), Value::Null),
+        (&json!({}), &json!({}), Value::Null),
+    ] {
+        let patch = relabelling(&deployment(&ours, &ours), &deployment(own, of_pods)).unwrap_or_default();
+        assert_eq!(patch["metadata"]["labels"], expected, "{own} {of_pods}");
+    }
+}
+
+#[test]
+fn an_autoscaler_works_while_its_release_is_whole_and_has_the_load() {
+    // Whether it works now, the percentage, its weight, the other Release's, and whether it should.
+    for (is_active, percent, weight, other, expected) in [
+        (false, 100, 100, 0, true),
+        (false, 100, 0, 0, true),
+        (false, 100, 0, 100, false),
+        (false, 100, 50, 50, false),
+        (false, 99, 100, 0, false),
+        (true, 100, 1, 99, true),
+        (true, 100, 0, 100, false),
+        (true, 50, 100, 0, false),
+    ] {
+        let traffic = |name, weight| {
+            Arc::new(TrafficTarget::new(name, TrafficTargetSpec { weight, ..Default::default() }))
+        };
+        let snapshot = Snapshot {
+            capacity_targets: vec![Arc::new(CapacityTarget::new(
+                "v1",
+                CapacityTargetSpec { percent, ..Default::default() },
+            ))],
+            traffic_targets: vec![traffic("v1", weight), traffic("v2", other)],
+            ..Snapshot::default()
+        };
+        let autoscaling = Some(Autoscaling { is_active, ..Autoscaling::default() });
+        let deployment = Deployment {
+            release: "v1".into(),
+            replicas: 1,
+            stamp: Some("/0".into()),
+            autoscaling,
+            ..Default::default()
+        };
+        assert_eq!(
+            autoscaler::is_due(&deployment, &snapshot),
+            expected,
+            "{is_active} {percent} {weight} {other}"
+        );
+    }
+}
+
+#[test]
+fn a_workload_is_done_when_all_its_pods_are_new_and_ready() {
+    for (strategy, updated, ready, is_done) in [
+        (json!({}), 3, 3, true),
+        (json!({}), 2, 3, false),
+        (json!({}), 3, 2, false),
+        (json!({"type": "OnDelete"}), 0, 3, true),
+        (json!({"rollingUpdate": {"partition": 1}}), 2, 3, true),
+    ] {
+        let status = json!({"updatedReplicas": updated, "readyReplicas": ready});
+        let live = object(
+            "StatefulSet",
+            json!({"spec": {"replicas": 3, "updateStrategy": strategy}, "status": status}),
+        );
+        assert_eq!(health::shortfall(&live).is_none(), is_done, "{live}");
+    }
+}

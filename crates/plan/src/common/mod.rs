@@ -1,0 +1,7 @@
+pub(crate) mod draft;
+pub mod election;
+pub(crate) mod evidence;
+pub mod redaction;
+pub mod rollback;
+pub(crate) mod time;
+pub mod values;

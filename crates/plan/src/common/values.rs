@@ -1,0 +1,129 @@
+//! One cluster's values. Later wins: the Cluster's, the template's, its Secrets, and each override.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use slipway_api::{Cluster, Environment, InstallationTargetSpec, Layer, Layout, ValueSource, Values};
+
+/// As they go into an InstallationTarget.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    pub values: Option<Values>,
+    pub layers: Vec<Layer>,
+    pub layout: Layout,
+}
+
+/// The places of the overrides that match the cluster.
+pub(crate) fn matching_overrides(environment: &Environment, cluster: &Cluster) -> Vec<usize> {
+    let matching = environment.overrides.iter().enumerate().filter(|(_, it)| it.clusters.covers(cluster));
+    matching.map(|(place, _)| place).collect()
+}
+
+impl Inputs {
+    pub fn at_present(environment: &Environment, cluster: &Cluster) -> Self {
+        let values = cluster.spec.values.clone().unwrap_or_default();
+        Self::new(environment, values, &matching_overrides(environment, cluster))
+    }
+
+    /// `values` are the Cluster's.
+    pub(crate) fn new(environment: &Environment, values: Values, overrides: &[usize]) -> Self {
+        let overrides = overrides.iter().filter_map(|place| environment.overrides.get(*place));
+        let (primary_workload, update_last) =
+            (environment.primary_workload.clone(), environment.update_last.clone());
+        let mut layout = Layout { primary_workload, update_last, ..Layout::default() };
+        [&environment.sizing]
+            .into_iter()
+            .chain(overrides.clone().map(|it| &it.sizing))
+            .for_each(|it| layout.apply(it));
+        let mut inputs =
+            Self { values: Some(values).filter(|values| !values.is_empty()), layers: Vec::new(), layout };
+        let own = (&environment.values, &environment.values_from);
+        for (values, sources) in [own].into_iter().chain(overrides.map(|it| (&it.values, &it.values_from))) {
+            match values {
+                Some(values) if inputs.layers.is_empty() => {
+                    merge(inputs.values.get_or_insert_default(), values)
+                }
+                Some(values) => inputs.layers.push(Layer { values: Some(values.clone()), from: None }),
+                None => {}
+            }
+            inputs
+                .layers
+                .extend(sources.iter().map(|source| Layer { values: None, from: Some(source.clone()) }));
+        }
+        inputs
+    }
+
+    pub fn of(spec: &InstallationTargetSpec) -> Self {
+        Self { values: spec.values.clone(), layers: spec.layers.clone(), layout: spec.layout.clone() }
+    }
+
+    pub fn are_those_of(&self, spec: &InstallationTargetSpec) -> bool {
+        let [ours, theirs] =
+            [&self.values, &spec.values].map(|values| values.as_ref().filter(|it| !it.is_empty()));
+        ours == theirs && self.layers == spec.layers && self.layout == spec.layout
+    }
+
+    pub fn digest(&self) -> String {
+        let mut all = json!([self.values.clone().unwrap_or_default(), self.layers]);
+        all.sort_all_objects();
+        hex::encode(&Sha256::digest(all.to_string())[..8])
+    }
+
+    /// The values to render with. `secrets` are the texts of the layers' sources, in order.
+    pub fn resolve(&self, secrets: &[String]) -> Values {
+        let (mut values, mut secrets) = (self.values.clone().unwrap_or_default(), secrets.iter());
+        for layer in &self.layers {
+            layer.values.iter().for_each(|more| merge(&mut values, more));
+            if let Some(Value::Object(more)) =
+                layer.from.as_ref().and_then(|from| Some(nest(from, secrets.next()?)))
+            {
+                merge(&mut values, &more);
+            }
+        }
+        values
+    }
+}
+
+fn nest(source: &ValueSource, text: &str) -> Value {
+    let keys = source.path.replace("\\.", "\0");
+    keys.rsplit('.').fold(text.into(), |inner: Value, key| json!({key.replace('\0', "."): inner}))
+}
+
+/// As Helm merges files of values: maps key by key, and all else whole. A null stays, to drop the chart's key.
+fn merge(into: &mut Values, more: &Values) {
+    for (key, value) in more {
+        match (into.get_mut(key), value) {
+            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
+            _ => _ = into.insert(key.clone(), value.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn later_values_win_and_only_matching_overrides_count() {
+        let source = |path: &str| json!([{"secret": "s", "key": "k", "path": path}]);
+        let mut environment = json!(Environment::default());
+        environment["values"] = json!({"db": {"b": "template", "c": "template"}, "list": [2], "gone": null});
+        environment["valuesFrom"] = source("db.c");
+        environment["overrides"] = json!([
+            {"clusters": {"regions": ["eu"], "names": ["eu-1"]}, "values": {"db": {"d": "first", "e": "first"}}},
+            {"clusters": {"regions": ["eu"], "names": ["eu-2"]}, "values": {"db": "other"}},
+            {"clusters": {"selector": {"matchLabels": {"a": "b"}}}, "values": {"db": {"e": "last"}}, "valuesFrom": source(r"x.a\.b")},
+        ]);
+        let spec = json!({"region": "eu", "apiMaster": "", "values": {"db": {"a": "cluster", "b": "cluster"}, "list": [1, 1]}});
+        let cluster =
+            serde_json::from_value(json!({"metadata": {"name": "eu-1", "labels": {"a": "b"}}, "spec": spec}))
+                .unwrap();
+        let inputs = Inputs::at_present(&serde_json::from_value(environment).unwrap(), &cluster);
+        assert_eq!(
+            json!(inputs.resolve(&["secret".into(), "007".into()])),
+            json!({
+                "db": {"a": "cluster", "b": "template", "c": "secret", "d": "first", "e": "last"},
+                "list": [2], "gone": null, "x": {"a.b": "007"},
+            })
+        );
+    }
+}

@@ -1,0 +1,4 @@
+pub mod checks;
+mod probes;
+pub(crate) mod steps;
+pub(crate) mod wins;

@@ -1,0 +1,24 @@
+//! Notes the clusters that the lead's waves have won, so that a later Release does not undo them.
+
+use slipway_api::{Release, Write};
+
+use crate::management::gates::growth::{has_grown, has_grown_everywhere};
+use crate::management::goals::roles::{ClusterGoals, Rollout};
+use crate::management::place::change::{Edit, Finding};
+
+/// It is stored before the incumbent gives up its last traffic, since the cluster may then go out of sight.
+pub fn note(rollout: &Rollout) -> Option<Write<Release>> {
+    let lead = rollout.lead_version().filter(|lead| lead.has_waves())?;
+    let is_won = |cluster: &&ClusterGoals| {
+        let Some(own) = cluster.staying(rollout.lead).filter(|_| cluster.is_live()) else { return false };
+        let is_alone = cluster.instances.iter().all(|it| it.index == own.index || it.targets.weight() == 0);
+        own.goal.weight > 0
+            && has_grown(rollout, cluster, own)
+            && (is_alone || (cluster.may_move && has_grown_everywhere(rollout)))
+    };
+    let open = rollout.clusters.iter().filter(|it| lead.may_win(it.name) && !lead.has_won(it.name));
+    let won = Some(Vec::from_iter(open.filter(is_won))).filter(|won| !won.is_empty())?;
+    let mut edit = Edit::of(rollout.snapshot, lead, lead.release?);
+    won.into_iter().for_each(|cluster| edit.find(Finding::Won(cluster.name)));
+    edit.finish()
+}

@@ -1,0 +1,319 @@
+//! Which Releases an Application has: new ones, aborts, trimming and teardown.
+
+mod new_release;
+mod status;
+#[cfg(test)]
+mod tests;
+mod trim;
+
+use std::sync::Arc;
+
+use slipway_api::meta::{MAX_NAME, shorten};
+use slipway_api::{Application, Chart, Meta, MetaMut, Release, Write, annotation};
+
+use self::new_release::{iteration, make_a_rollback, new_release, owner_reference};
+use self::status::Obstacle;
+use super::history::lineage::Lineage;
+use super::history::ownership::{Ownership, is_orphaning, ownership};
+use super::history::version::Version;
+use super::observe::answers::ChartAnswers;
+use super::observe::snapshot::Snapshot;
+use super::permit::blocks::Cover;
+use crate::Timestamp;
+use crate::common::draft::Draft;
+use crate::common::rollback::{Rollback, stands_for};
+
+/// Accepted deletions that are remembered after their Release has gone, for targets that turn up late.
+const REMEMBERED_DELETIONS: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub application: Option<Write<Application>>,
+    pub releases: Vec<Write<Release>>,
+    /// Plan again once the highest version that matches this chart is known. The writes do for until then.
+    pub resolve: Option<Chart>,
+}
+
+/// What the controller found out while carrying out an earlier plan.
+#[derive(Debug, Default)]
+pub struct Answers {
+    pub versions: ChartAnswers,
+    /// Why the API server refused the new Release.
+    pub creation_failure: Option<String>,
+}
+
+pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
+    let Some(application) = &snapshot.application else { return Plan::default() };
+    let lineage = Lineage::of(snapshot, application);
+    if application.is_terminating() {
+        return teardown(snapshot, &lineage);
+    }
+    let history = History { snapshot, lineage: &lineage, answers, application };
+    let mut next = Draft::of(application);
+    next.add_finalizer();
+    let mut plan = Plan::default();
+    let obstacle = history.advance(&mut next, &mut plan).err();
+
+    if let Some(write) = next.finish() {
+        // The Application is written first, and the rest is decided again on what was written.
+        return Plan { application: Some(write), ..Plan::default() };
+    }
+    let creating = plan.releases.iter().any(|write| matches!(write, Write::Create(_)));
+    if !creating && !snapshot.is_lagging() {
+        plan.application = status::write(snapshot, &lineage, obstacle, now);
+    }
+    plan
+}
+
+fn teardown(snapshot: &Snapshot, lineage: &Lineage) -> Plan {
+    let application = lineage.application;
+    let mut plan = Plan::default();
+    if application.has_finalizer("orphan") {
+        return plan;
+    }
+    let owned =
+        snapshot.releases.iter().filter(|release| ownership(release, Some(application)) == Ownership::Ours);
+    plan.releases
+        .extend(owned.clone().filter(|release| !release.is_terminating()).cloned().map(Write::Delete));
+    let workloads_settled =
+        is_orphaning(snapshot, application) || (lineage.versions.is_empty() && !snapshot.is_pending());
+    if owned.count() == 0 && workloads_settled {
+        plan.application = Write::update(application, MetaMut::remove_finalizer);
+    }
+    plan
+}
+
+struct History<'a> {
+    snapshot: &'a Snapshot,
+    lineage: &'a Lineage<'a>,
+    answers: &'a Answers,
+    application: &'a Arc<Application>,
+}
+
+impl History<'_> {
+    fn advance(&self, next: &mut Draft<Application>, plan: &mut Plan) -> Result<(), Obstacle> {
+        if self.snapshot.api_removed {
+            return Ok(());
+        }
+        self.claim_releases(plan)?;
+        if let Some((version, _)) = self
+            .lineage
+            .releases()
+            .find(|(_, release)| release.generation().is_none() && !release.is_terminating())
+        {
+            return Err(Obstacle::Waiting(format!(
+                "the place of Release {} in the history is not known",
+                version.name
+            )));
+        }
+        let contender = self.contender();
+        let is_current = contender.is_some_and(|(_, release)| stands_for(release, &next.spec.template));
+        if is_current || self.rollback().is_none() {
+            next.remove_annotation(annotation::ROLLBACK_REQUEST);
+        }
+        if Cover::of(&**self.application, &self.snapshot.blocks).is_blocked() {
+            return if is_current { Ok(()) } else { Err(Obstacle::Blocked) };
+        }
+        // A deletion may be an abort. All else can wait for a watch to catch up.
+        if self.accept_deletions(next) || self.snapshot.is_lagging() {
+            return Ok(());
+        }
+        let newest = self
+            .lineage
+            .releases()
+            .rfind(|(version, _)| !version.deleted)
+            .map(|(version, _)| version.generation);
+        let ahead = self.lineage.remnant_ahead_of(newest);
+        let Some((index, release)) = contender.filter(|_| is_current) else {
+            if let Some(withdrawn) = self.reverted_contender().filter(|_| ahead.is_none()) {
+                plan.releases.push(Write::Delete(withdrawn.clone()));
+                return Err(Obstacle::Waiting(format!("Release {} is being deleted", withdrawn.name())));
+            }
+            return self.create(ahead, next, plan);
+        };
+        let version = &self.lineage.versions[index];
+        if let Some(ahead) = ahead {
+            // A Release that has not begun can follow the remnant. Any other would resume out of turn.
+            let has_begun = version.complete || release.spec.target_step > 0;
+            if has_begun || ahead.hash.as_deref() == Some(&next.spec.template.hash()) {
+                return self.create(Some(ahead), next, plan);
+            }
+        }
+        let is_tied = self
+            .lineage
+            .releases()
+            .any(|(other, _)| other.name != version.name && other.generation == version.generation);
+        if ahead.is_some() || is_tied {
+            plan.releases.extend(Write::update(release, |release| {
+                release.annotate(annotation::GENERATION, self.next_generation())
+            }));
+            return Ok(());
+        }
+        if !status::has_broken_generation(next) {
+            next.annotate(annotation::HIGHEST_GENERATION, version.generation);
+        }
+        if !is_resolved(next) {
+            note_resolution(next.edit(), release.spec.environment.chart.version.clone());
+        }
+        plan.releases.extend(trim::surplus(self.snapshot, self.lineage, index).cloned().map(Write::Delete));
+        Ok(())
+    }
+
+    /// The newest Release that is not being deleted, with its place in the lineage.
+    fn contender(&self) -> Option<(usize, &Arc<Release>)> {
+        let mut versions = self.lineage.versions.iter().enumerate().rev();
+        versions.find_map(|(index, version)| {
+            Some((index, version.release.filter(|release| !release.is_terminating())?))
+        })
+    }
+
+    /// A withdrawn contender, once the template is its incumbent's again. That runs already, and needs no Release.
+    fn reverted_contender(&self) -> Option<&Arc<Release>> {
+        let (index, release) =
+            self.contender().filter(|(index, _)| self.lineage.versions[*index].withdrawn)?;
+        let incumbent = self.lineage.versions[self.lineage.incumbent_of(index)?].release?;
+        let is_wanted = incumbent.spec.environment.same_as(&self.application.spec.template);
+        let runs_everywhere = !(0..index).any(|other| self.lineage.keeps_a_cluster(other, index));
+        (is_wanted && runs_everywhere && !incumbent.is_terminating()).then_some(release)
+    }
+
+    /// The rollback that gave the Application its template, with the Release that it names.
+    fn rollback(&self) -> Option<(Rollback, &Release)> {
+        let rollback = Rollback::requested_on(&**self.application)?;
+        let (_, model) = self.lineage.releases().find(|(version, _)| version.name == rollback.to)?;
+        model.spec.environment.same_as(&self.application.spec.template).then_some((rollback, model))
+    }
+
+    /// Adopts the Releases that have no owner. One with a stale owner is never relinked: the garbage
+    /// collector may already be deleting it, and that deletion would then count as an abort.
+    fn claim_releases(&self, plan: &mut Plan) -> Result<(), Obstacle> {
+        let mut unclaimed = Ok(());
+        for release in &self.snapshot.releases {
+            let message = match ownership(release, Some(self.application)) {
+                Ownership::Ours => continue,
+                Ownership::Foreign => {
+                    "belongs to an earlier Application of this name; waiting for the garbage collector to remove it"
+                }
+                Ownership::Nobody if release.is_terminating() => "has no owner and is being deleted",
+                Ownership::Nobody => {
+                    let owner = owner_reference(self.application);
+                    plan.releases.extend(Write::update(release, |release| {
+                        release.metadata.owner_references.get_or_insert_default().push(owner)
+                    }));
+                    "is being adopted"
+                }
+            };
+            unclaimed = Err(Obstacle::Waiting(format!("Release {} {message}", release.name())));
+        }
+        unclaimed
+    }
+
+    /// Records which deletions count, and reverts the template in the same write. That write succeeds
+    /// only while the Application is alive and unchanged, which no cache can vouch for.
+    fn accept_deletions(&self, next: &mut Draft<Application>) -> bool {
+        let terminating = self.lineage.releases().filter(|(_, release)| release.is_terminating());
+        let fresh: Vec<_> = terminating.clone().filter(|(version, _)| !version.deleted).collect();
+        if fresh.is_empty() {
+            return false;
+        }
+        let current: Vec<_> = terminating.map(|(_, release)| release.uid()).collect();
+        let earlier =
+            self.application.annotation(annotation::ACCEPTED_DELETIONS).unwrap_or_default().split(',');
+        let earlier =
+            earlier.filter(|uid| !uid.is_empty() && !current.contains(uid)).take(REMEMBERED_DELETIONS);
+        next.annotate(
+            annotation::ACCEPTED_DELETIONS,
+            current.iter().copied().chain(earlier).collect::<Vec<_>>().join(","),
+        );
+
+        if let Some((index, remaining)) = self.contender() {
+            let generation = self.lineage.versions[index].generation;
+            let mut aborted = fresh.iter().filter(|(version, _)| version.generation >= generation);
+            if aborted.any(|(_, release)| release.spec.environment.same_as(&next.spec.template)) {
+                next.edit().spec.template = remaining.spec.environment.clone();
+                note_resolution(next.edit(), remaining.spec.environment.chart.version.clone());
+                next.annotate(annotation::HIGHEST_GENERATION, generation.max(0));
+            }
+        }
+        true
+    }
+
+    fn create(
+        &self,
+        ahead: Option<&Version>,
+        next: &mut Draft<Application>,
+        plan: &mut Plan,
+    ) -> Result<(), Obstacle> {
+        let hash = next.spec.template.hash();
+        let taken_over = ahead.filter(|remnant| remnant.hash.as_deref() == Some(&hash));
+        if self.contender().is_none() {
+            let same = |release: &Release| release.spec.environment.same_as(&next.spec.template);
+            if let Some((_, release)) = self.lineage.releases().find(|(_, release)| same(release)) {
+                return Err(Obstacle::Waiting(format!(
+                    "Release {} is made again once it has gone",
+                    release.name()
+                )));
+            }
+            if self.snapshot.is_pending() {
+                return Err(Obstacle::Waiting(
+                    "waiting for every cluster to show what already runs there".into(),
+                ));
+            }
+        }
+        // What runs, or has run, needs no repository.
+        if taken_over.is_none() && self.rollback().is_none() && !is_resolved(next) {
+            match self.answers.versions.get(&next.spec.template.chart) {
+                None => {
+                    plan.resolve = Some(next.spec.template.chart.clone());
+                    return Err(Obstacle::Waiting(
+                        "waiting for the chart's repository to list its versions".into(),
+                    ));
+                }
+                Some(Ok(version)) => note_resolution(next.edit(), version.clone()),
+                Some(Err(failure)) => return Err(Obstacle::Unresolved(failure.message.clone())),
+            }
+            return Ok(());
+        }
+        if let Some(failure) = &self.answers.creation_failure {
+            return Err(Obstacle::Refused(failure.clone()));
+        }
+        let same_hash = self.lineage.versions.iter().filter(|version| version.hash.as_deref() == Some(&hash));
+        let (name, generation) = match taken_over {
+            Some(remnant) if remnant.generation >= 0 => (remnant.name.to_owned(), remnant.generation),
+            Some(remnant) => (remnant.name.to_owned(), self.next_generation()),
+            None => {
+                let iteration = same_hash
+                    .filter_map(|version| iteration(&version.name))
+                    .max()
+                    .map_or(0, |highest| highest + 1);
+                // The name is also a label's value.
+                let end = format!("-{hash}-{iteration}");
+                (shorten(next.name(), MAX_NAME - end.len()) + &end, self.next_generation())
+            }
+        };
+        let mut release = new_release(next, &name, &hash, generation);
+        if let Some((rollback, model)) = self.rollback() {
+            make_a_rollback(&mut release, &rollback, model);
+        }
+        plan.releases.push(Write::Create(release));
+        Ok(())
+    }
+
+    fn next_generation(&self) -> i64 {
+        self.lineage.versions.last().map_or(0, |newest| newest.generation + 1).min(u32::MAX.into())
+    }
+}
+
+fn is_resolved(application: &Application) -> bool {
+    let chart = &application.spec.template.chart;
+    application.annotation(annotation::CHART_NAME) == Some(&chart.name)
+        && application.annotation(annotation::CHART_VERSION_RESOLVED) == Some(&chart.version)
+}
+
+fn note_resolution(application: &mut Application, version: String) {
+    let chart = &mut application.spec.template.chart;
+    let (name, raw) = (chart.name.clone(), std::mem::replace(&mut chart.version, version.clone()));
+    application.annotate(annotation::CHART_NAME, name);
+    application.annotate(annotation::CHART_VERSION_RAW, raw);
+    application.annotate(annotation::CHART_VERSION_RESOLVED, version);
+}

@@ -1,0 +1,101 @@
+//! When a cluster that is filled to replace another is full.
+
+use slipway_api::Target;
+use slipway_api::condition::reason;
+
+use super::growth::may_shrink;
+use crate::common::evidence::{has_pods_to_spare, saw_the_same_pods};
+use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::observe::targets::{Share, Targets};
+
+/// Whether those who move there hold what they hold in the replaced cluster, or may do with less.
+pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) -> bool {
+    let is_as_before = |it: &Instance| {
+        let replaced = || it.version.replaced_targets(cluster.name);
+        // What a cluster out of sight holds is not known to be nothing.
+        let is_unknown = it.estimate == Share::NOTHING
+            && it.version.placement().replaced_by(cluster.name).next().is_some();
+        let mut before =
+            it.version.model_for(cluster.name).unwrap_or(if is_unknown { it.goal } else { it.estimate });
+        // One that was itself being filled may serve at any moment.
+        before.weight = replaced().map(Targets::weight).fold(before.weight, i32::max);
+        let is_failing = |targets: &Targets| {
+            targets
+                .capacity
+                .as_ref()
+                .and_then(|it| it.complaint())
+                .is_some_and(|it| it.reason != reason::IN_PROGRESS)
+        };
+        // A contender that cannot start, and serves nobody, is no reason to stay.
+        let is_useless = before.weight == 0 && Some(it.index) == cluster.lead && replaced().any(is_failing);
+        is_useless || stands_at(cluster, it, before)
+    };
+    let is_at_its_step = |it: &Instance| {
+        cluster.may_move && stands_at(cluster, it, it.goal) && may_shrink(rollout, cluster, it)
+    };
+    cluster.is_live()
+        && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))
+        && shortfall(cluster, movers).is_none()
+}
+
+/// The contender follows the incumbent into a new cluster: as an upgrade, and never with all its traffic.
+pub fn awaits_incumbent(cluster: &ClusterGoals, instance: &Instance) -> bool {
+    let is_due_first = |incumbent: &Instance| {
+        let serves = incumbent.estimate.weight > 0 && (!cluster.may_move || incumbent.goal.weight > 0);
+        // No weight moves until every version has its targets, so one that is at zero would never rise.
+        let is_on_its_way = incumbent.targets.traffic.as_ref().is_none_or(|it| it.spec.weight > 0)
+            && incumbent.targets.capacity.as_ref().is_none_or(|it| it.spec.percent > 0);
+        serves
+            && is_on_its_way
+            && cluster.is_filled_with(incumbent)
+            && !stands_at(cluster, incumbent, Share { percent: 1, weight: 1 })
+    };
+    Some(instance.index) == cluster.lead
+        && cluster.is_filled_with(instance)
+        && !instance.targets.exist()
+        && cluster.staying(cluster.incumbent).is_some_and(is_due_first)
+}
+
+/// Whether all that the cluster holds has been replaced.
+pub fn is_vacated(cluster: &ClusterGoals) -> bool {
+    let is_idle = |it: &Instance| it.goal == Share::NOTHING && !it.targets.hold_something();
+    cluster.instances.iter().any(|it| cluster.is_vacated_by(it))
+        && cluster.instances.iter().all(|it| cluster.is_vacated_by(it) || is_idle(it))
+}
+
+fn newcomers<'c, 'a>(
+    cluster: &'c ClusterGoals<'a>,
+    movers: &[usize],
+) -> impl Iterator<Item = &'c Instance<'a>> {
+    cluster.instances.iter().filter(|it| movers.contains(&it.index) && cluster.is_filled_with(it))
+}
+
+/// Says so if this cluster's values give a Release fewer pods than the replaced one's.
+pub fn shortfall(cluster: &ClusterGoals, movers: &[usize]) -> Option<String> {
+    let size = |targets: &Targets| {
+        let target = targets.capacity.as_ref().filter(|it| it.is_observed())?;
+        let status = target.status.as_ref().filter(|it| it.autoscaled.is_empty())?;
+        Some((target.spec.percent, status.desired_replicas?))
+    };
+    newcomers(cluster, movers).find_map(|it| {
+        let (percent, pods) = size(it.targets)?;
+        let mut replaced = it.version.replaced_targets(cluster.name).filter_map(size);
+        let (_, before) = replaced.find(|old| old.0 <= percent && old.1 > pods)?;
+        Some(format!("{} gets {pods} pods in {} where it had {before}", it.version.name, cluster.name))
+    })
+}
+
+fn stands_at(cluster: &ClusterGoals, instance: &Instance, share: Share) -> bool {
+    let Targets { installation, capacity: Some(capacity), traffic: Some(traffic) } = instance.targets else {
+        return share.percent == 0;
+    };
+    let runs = capacity.spec.percent >= share.percent
+        && capacity.spec.inherited == instance.version.inheritance(cluster.name)
+        && (capacity.is_ready() || has_pods_to_spare(capacity))
+        // Only this shows that a chart with no Deployment is there.
+        && installation.as_ref().is_some_and(|target| {
+            target.is_ready() && target.status.iter().flat_map(|it| &it.members).all(|set| set.available >= set.desired)
+        });
+    let serves = traffic.spec.weight > 0 && traffic.is_ready() && saw_the_same_pods(capacity, traffic);
+    share.percent == 0 || (runs && (share.weight == 0 || serves))
+}

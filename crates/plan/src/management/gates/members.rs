@@ -1,0 +1,33 @@
+//! How many of a StatefulSet's members are to run the lead.
+
+use slipway_api::condition::kind;
+use slipway_api::{Conditions, Target};
+
+use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+
+/// For the version that gives the form. Members cannot run beside each other, so the last step moves all.
+pub fn due_members(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> Option<i32> {
+    let runs_before = |other: &Instance| {
+        other.index < instance.index
+            && !other.leaving
+            && (cluster.incumbent == Some(other.index)
+                || other.goal.percent > 0
+                || rollout.lineage.may_have_members(other.index, instance.index))
+    };
+    let is_stepped = cluster.lead == Some(instance.index)
+        && !cluster.course.at_last_step
+        && cluster.instances.iter().any(runs_before);
+    Some(if is_stepped { instance.goal.percent } else { 100 })
+}
+
+/// What the lead's StatefulSets wait for.
+pub fn members_wait(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> Option<String> {
+    let target = instance.targets.installation.as_ref().filter(|_| cluster.is_led_by(instance))?;
+    target.inventory().filter(|inventory| !inventory.stateful_sets.is_empty())?;
+    let is_current =
+        target.is_observed() && target.spec.member_percent == due_members(rollout, cluster, instance);
+    match target.conditions().find(kind::MEMBERS_MOVED).filter(|_| is_current) {
+        Some(moved) => (!moved.is_true()).then(|| moved.message.clone()),
+        None => Some("the members of its StatefulSets have yet to follow the step".into()),
+    }
+}

@@ -1,0 +1,7 @@
+pub mod filling;
+pub mod growth;
+pub mod members;
+pub mod phases;
+pub mod progress;
+pub mod returning;
+pub mod waits;

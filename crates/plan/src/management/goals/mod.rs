@@ -1,0 +1,2 @@
+pub mod roles;
+pub mod shares;

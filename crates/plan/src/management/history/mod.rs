@@ -1,0 +1,4 @@
+pub mod lineage;
+pub mod ownership;
+pub mod remnants;
+pub mod version;

@@ -1,0 +1,215 @@
+//! A Release, or a *remnant*: targets whose Release was lost with an earlier management cluster.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slipway_api::{Meta, Record, Release, Strategy, Total, label};
+
+use crate::common::rollback::Rollback;
+use crate::common::values::Inputs;
+use crate::management::observe::snapshot::Snapshot;
+use crate::management::observe::targets::{Share, Targets};
+use crate::management::state::inputs::Contributions;
+use crate::management::state::placement::Placement;
+use crate::management::state::record::State;
+use crate::management::state::stored::{self, Source};
+
+#[derive(Debug, Default)]
+pub struct Version<'a> {
+    pub name: String,
+    /// `None` for a remnant.
+    pub release: Option<&'a Arc<Release>>,
+    /// -1 if nothing says.
+    pub generation: i64,
+    /// Of its environment.
+    pub hash: Option<String>,
+    pub state: State,
+    pub source: Source,
+    /// Its targets, in the clusters that can be seen.
+    pub targets: BTreeMap<&'a str, &'a Targets>,
+    /// For a remnant: the newest record on its targets.
+    pub record: Option<Record>,
+    /// False again once a held rollback has withdrawn it.
+    pub complete: bool,
+    /// Targets at zero, or of a deleted Release of the same name, are no sign of that: a late write may leave them.
+    pub has_run: bool,
+    /// It was deleted, and the deletion counts.
+    pub deleted: bool,
+    /// It is aborted, and there is an incumbent to go back to.
+    pub withdrawn: bool,
+    /// A later version has completed, so what this one has won no longer counts.
+    pub(super) is_overtaken: bool,
+    /// The held rollback that goes back past it. That counts as an abort.
+    pub rolled_back: Option<Rollback>,
+    pub(super) contributions: OnceCell<Result<Contributions, String>>,
+}
+
+impl<'a> Version<'a> {
+    pub fn of(release: &'a Arc<Release>, targets: BTreeMap<&'a str, &'a Targets>) -> Self {
+        let (mut state, source) = stored::read(release);
+        // The legacy annotations know of no wins, and its targets do.
+        for (cluster, own) in state.placement.clusters.iter_mut().filter(|_| source != Source::Record) {
+            own.won |= targets
+                .get(cluster.as_str())
+                .and_then(|it| it.record())
+                .is_some_and(|it| it.won && it.uid == release.uid());
+        }
+        let recorded = || Record::newest(targets.values().filter_map(|it| it.record()));
+        Self {
+            name: release.name().into(),
+            release: Some(release),
+            // One that is deleted before it has heard from its targets never takes their place in the history.
+            generation: release
+                .generation()
+                .filter(|_| !release.is_terminating())
+                .or_else(|| release.generation().max(recorded().map(|it| it.generation.into())))
+                .unwrap_or(-1),
+            hash: release.label(label::RELEASE_HASH).map(Into::into),
+            complete: state.complete || release.is_complete(),
+            state,
+            source,
+            targets,
+            ..Self::default()
+        }
+    }
+
+    pub fn placement(&self) -> &Placement {
+        &self.state.placement
+    }
+
+    pub fn is_chosen(&self, cluster: &str) -> bool {
+        self.placement().is_chosen(cluster)
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.rolled_back.is_some() || (!self.complete && self.release.is_some_and(|it| it.spec.aborted))
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        self.state.stateful || self.targets.values().any(|targets| targets.is_stateful())
+    }
+
+    pub fn holds_something(&self) -> bool {
+        self.targets.values().any(|targets| targets.hold_something())
+    }
+
+    /// Its targets in the clusters that this one replaces, as far as they can be seen.
+    pub fn replaced_targets(&self, cluster: &str) -> impl Iterator<Item = &'a Targets> {
+        self.placement().replaced_by(cluster).filter_map(|old| self.targets.get(old).copied())
+    }
+
+    /// What that cluster is to be filled with.
+    pub fn model_for(&self, cluster: &str) -> Option<Share> {
+        self.replaced_targets(cluster).map(Targets::holding).max_by_key(|share| (share.percent, share.weight))
+    }
+
+    /// What the autoscalers ran in the replaced clusters. Of a dead one, only the Release's status knows.
+    pub fn inheritance(&self, cluster: &str) -> Vec<Total> {
+        let totals_in = |old: &str| {
+            let reported =
+                self.targets.get(old).and_then(|it| Some(&it.capacity.as_ref()?.status.as_ref()?.autoscaled));
+            let remembered = || self.release?.status.as_ref()?.placements.iter().find(|it| it.cluster == old);
+            reported.or_else(|| Some(&remembered()?.autoscaled))
+        };
+        self.placement().replaced_by(cluster).filter_map(totals_in).flatten().cloned().collect()
+    }
+
+    /// Read only when needed, since they can be large.
+    pub fn contributions(&self) -> &Result<Contributions, String> {
+        self.contributions
+            .get_or_init(|| self.release.map_or(Ok(Default::default()), |it| Contributions::of(it)))
+    }
+
+    /// Its values for the cluster, as they were when it was placed there. `None` if they are not known.
+    pub fn inputs(&self, snapshot: &Snapshot, cluster: &str) -> Option<Inputs> {
+        self.contributions().as_ref().ok()?.inputs(
+            &self.release?.spec.environment,
+            cluster,
+            snapshot.cluster(cluster),
+        )
+    }
+
+    /// Says which of its annotations cannot be read.
+    pub fn unreadable(&self) -> Option<&String> {
+        if let Source::Unreadable(cause) = &self.source {
+            Some(cause)
+        } else {
+            self.contributions().as_ref().err()
+        }
+    }
+
+    fn strategy(&self) -> Option<&'a Strategy> {
+        self.release.map(|release| &release.spec.environment.strategy)
+    }
+
+    /// The last step is for every cluster, whatever it says.
+    fn is_wave(&self, step: i32) -> bool {
+        self.strategy()
+            .is_some_and(|it| step < it.last_index() && it.step(step).is_some_and(|it| it.clusters.is_some()))
+    }
+
+    pub fn has_waves(&self) -> bool {
+        (0..self.strategy().map_or(0, Strategy::last_index)).any(|step| self.is_wave(step))
+    }
+
+    pub fn covers(&self, step: i32, cluster: &str) -> bool {
+        let waves = || self.placement().clusters.get(cluster)?.waves.as_ref();
+        !self.is_wave(step) || waves().is_some_and(|waves| waves.contains(&step))
+    }
+
+    pub fn is_empty_wave(&self, step: i32) -> bool {
+        self.is_wave(step) && !self.placement().chosen().any(|cluster| self.covers(step, cluster))
+    }
+
+    /// Where the cluster stands when the Release is at `step`. `None` before its first wave.
+    pub fn step_in(&self, cluster: &str, step: i32) -> Option<i32> {
+        (0..=step).rev().find(|step| self.covers(*step, cluster))
+    }
+
+    /// Whether its own step has brought it to this one of its clusters.
+    pub fn has_reached(&self, cluster: &str) -> bool {
+        !self.withdrawn && self.release.is_none_or(|it| self.step_in(cluster, it.spec.target_step).is_some())
+    }
+
+    /// Whether a rollback has made it, and it goes to its last step at once.
+    pub fn rolls_back(&self) -> bool {
+        let is_at_once = |it: &Release| Rollback::that_made(it).is_some_and(|it| !it.stepwise);
+        !self.complete
+            && self.release.is_some_and(|it| {
+                it.spec.target_step == it.spec.environment.strategy.last_index() && is_at_once(it)
+            })
+    }
+
+    /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
+    pub fn may_win(&self, cluster: &str) -> bool {
+        let asks_for_all = |release: &Arc<Release>| {
+            let index = self.step_in(cluster, release.spec.target_step)?;
+            let step = release.spec.environment.strategy.step(index)?;
+            let has_failed =
+                self.state.clock.as_ref().is_some_and(|it| it.step == index && it.has_failed_a_check());
+            Some(self.has_waves() && step.traffic.incumbent == 0 && step.traffic.contender > 0 && !has_failed)
+        };
+        !self.complete
+            && !self.deleted
+            && !self.is_overtaken
+            && !self.is_aborted()
+            && self.is_chosen(cluster)
+            && self.release.is_none_or(|release| asks_for_all(release) == Some(true) || self.rolls_back())
+    }
+
+    /// Whether its record, which cannot be read, may name clusters that it has won.
+    pub fn may_hide_wins(&self) -> bool {
+        matches!(self.source, Source::Unreadable(_)) && self.placement().chosen().any(|it| self.may_win(it))
+    }
+
+    pub fn wins(&self) -> impl Iterator<Item = &str> {
+        self.placement().chosen().filter(|cluster| self.has_won(cluster))
+    }
+
+    /// A rollback has won from the start: nobody wants back what it has fled.
+    pub fn has_won(&self, cluster: &str) -> bool {
+        (self.placement().clusters.get(cluster).is_some_and(|it| it.won) || self.rolls_back())
+            && self.may_win(cluster)
+    }
+}

@@ -1,0 +1,6 @@
+pub mod answers;
+pub mod health;
+pub mod known;
+pub mod sight;
+pub mod snapshot;
+pub mod targets;

@@ -1,0 +1,67 @@
+//! What `mgmt` knows of one Application when it plans.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slipway_api::{Application, Cluster, Meta, Release, RolloutBlock};
+
+use super::answers::Measurement;
+use super::known::Known;
+use super::sight::{Blindness, ClusterView, Sight};
+use crate::Timestamp;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub application: Option<Arc<Application>>,
+    pub releases: Vec<Arc<Release>>,
+    /// The blocks of the Application's namespace, and the global ones.
+    pub blocks: Vec<Arc<RolloutBlock>>,
+    /// Every Cluster that can be read.
+    pub clusters: Arc<[Arc<Cluster>]>,
+    /// One for every Cluster, readable or not, but for those that are live and have nothing to show.
+    pub views: BTreeMap<String, ClusterView>,
+    /// Our CRDs are being deleted, or the namespace of an Application that orphans its workloads is.
+    /// The deletions that follow are no order to remove anything.
+    pub api_removed: bool,
+    /// Since when this `mgmt` has tried the clusters. What a Cluster says of the time before is hearsay.
+    pub probing_since: Option<Timestamp>,
+    pub measurements: Vec<Measurement>,
+}
+
+impl Snapshot {
+    pub fn add_view(&mut self, cluster: &str, view: ClusterView) {
+        if view.refusal.is_some() || !matches!(&view.sight, Sight::Live(targets) if targets.is_empty()) {
+            self.views.insert(cluster.into(), view);
+        }
+    }
+
+    pub(crate) fn cluster(&self, name: &str) -> Known<'_, &Cluster> {
+        match self.views.get(name).map(|view| &view.sight) {
+            Some(Sight::Blind(Blindness::Unreadable(cause))) => Known::Unknown(cause),
+            _ => self
+                .clusters
+                .iter()
+                .find(|it| it.name() == name)
+                .map_or(Known::Absent, |it| Known::Present(it)),
+        }
+    }
+
+    /// `None` if no such Cluster is joined.
+    pub(crate) fn view(&self, cluster: &str) -> Option<&ClusterView> {
+        let is_joined = || self.clusters.iter().any(|it| it.name() == cluster);
+        self.views.get(cluster).or_else(|| is_joined().then_some(ClusterView::EMPTY))
+    }
+
+    pub(crate) fn is_blind(&self, cluster: &str) -> bool {
+        self.views.get(cluster).is_some_and(|view| view.targets().is_err())
+    }
+
+    /// Whether targets may turn up at any moment.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.views.values().any(ClusterView::is_pending)
+    }
+
+    pub fn is_lagging(&self) -> bool {
+        self.views.values().any(|view| matches!(view.sight, Sight::Blind(Blindness::Lagging)))
+    }
+}

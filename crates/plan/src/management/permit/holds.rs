@@ -1,0 +1,85 @@
+//! What can hold a rollout, and which actions each hold lets through. Repair and status are never held.
+
+use slipway_api::annotation;
+
+pub const BLOCKED_REASON: &str = "RolloutsBlocked";
+pub const EXECUTION_FAILED: &str = "StrategyExecutionFailed";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// Moves capacity or traffic towards the lead's step, or lets a timer run.
+    Step,
+    /// Gives the incumbent back what an aborted Release took, and nothing more.
+    Return,
+    /// A first choice of clusters, an edit of the list, or a join.
+    Place,
+    /// Starts, ends or calls off a drain or a failover.
+    Replace,
+    /// Empties a cluster whose replacement is full.
+    Vacate,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hold {
+    /// No Release is placed yet, so nothing says what the remnants should hold.
+    NoLead,
+    /// Names a remnant that is newer than the lead.
+    RemnantAhead(String),
+    StepOutOfRange,
+    /// The lead is aborted, and there is nothing to go back to.
+    Aborted,
+    /// Says what cannot be meant about a step that a cluster would be taken to.
+    UnsoundStep(String),
+    /// Says which annotation or Cluster cannot be read.
+    Unreadable(String),
+    /// Names the clusters.
+    LeavesData(String),
+    /// Names the blocks.
+    Blocked(String),
+}
+
+/// Fails with the first hold that stops the action.
+pub fn permit<'a>(action: Action, holds: impl IntoIterator<Item = &'a Hold>) -> Result<(), &'a Hold> {
+    holds.into_iter().find(|hold| !hold.lets_through().contains(&action)).map_or(Ok(()), Err)
+}
+
+impl Hold {
+    fn lets_through(&self) -> &[Action] {
+        use Action::{Replace, Return, Vacate};
+        match self {
+            Self::NoLead | Self::RemnantAhead(_) => &[Vacate],
+            Self::Aborted => &[Replace, Vacate],
+            Self::StepOutOfRange | Self::UnsoundStep(_) => &[Return, Replace, Vacate],
+            Self::Unreadable(_) | Self::LeavesData(_) => &[Return, Vacate],
+            Self::Blocked(_) => &[Return, Replace, Vacate],
+        }
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        !matches!(self, Self::NoLead | Self::RemnantAhead(_) | Self::Blocked(_))
+    }
+
+    /// A condition's reason and message.
+    pub fn cause(&self) -> (&'static str, String) {
+        match self {
+            Self::NoLead => ("Waiting", "no Release is placed yet".into()),
+            Self::RemnantAhead(name) => {
+                ("Waiting", format!("the clusters run {name}, which is newer and has no Release yet"))
+            }
+            Self::StepOutOfRange => (EXECUTION_FAILED, "spec.targetStep names no step".into()),
+            Self::Aborted => ("Aborted", "there is no incumbent to go back to".into()),
+            Self::UnsoundStep(flaw) => ("UnsoundStrategy", format!("{flaw} in the Application's template")),
+            Self::Unreadable(cause) => ("Unreadable", cause.clone()),
+            Self::LeavesData(clusters) => (
+                "WouldLeaveData",
+                format!(
+                    "stateful members' data would be left behind in {clusters}; keep those clusters, or annotate the Application with {}: \"true\"",
+                    annotation::LEAVE_DATA
+                ),
+            ),
+            Self::Blocked(blocks) => {
+                (BLOCKED_REASON, format!("no step moves while rollouts are blocked by {blocks}"))
+            }
+        }
+    }
+}

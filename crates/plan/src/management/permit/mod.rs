@@ -1,0 +1,6 @@
+pub mod admission;
+pub mod blocks;
+pub(crate) mod data;
+pub(crate) mod holds;
+pub(crate) mod in_force;
+pub mod soundness;

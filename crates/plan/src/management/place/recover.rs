@@ -1,0 +1,130 @@
+//! Takes over from targets that know more than the Release does, as after a rebuild or a restore. Each cluster
+//! is heard when it answers, however late.
+
+use std::collections::BTreeSet;
+
+use slipway_api::meta::join;
+use slipway_api::{Meta, Record, Release, annotation};
+
+use super::change::{Edit, Finding};
+use crate::management::history::lineage::Lineage;
+use crate::management::history::version::Version;
+use crate::management::observe::snapshot::Snapshot;
+use crate::management::observe::targets::Targets;
+use crate::management::state::legacy;
+use crate::management::state::placement::Placement;
+
+pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
+    note_unrecovered(snapshot, lineage, edit);
+    let version = edit.version;
+    let deleted = lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
+    let is_placed = !version.placement().clusters.is_empty();
+    let never_ran = !is_placed && !version.complete && edit.release.achieved_step().is_none();
+    let revision = |edit: &Edit| {
+        i64::from(edit.state.resumed.unwrap_or(0)) + edit.release.metadata.generation.unwrap_or(1)
+    };
+    let mut heard = Vec::new();
+    for (cluster, targets) in &version.targets {
+        let runs = targets.may_hold_something();
+        let mut record = match targets.record() {
+            Some(record) if deleted.contains(record.uid.as_str()) || !(runs || is_placed) => continue,
+            Some(record) => record,
+            None if runs && never_ran && revision(edit) == 1 => guess_record(version, targets, &edit.release),
+            None => continue,
+        };
+        let is_inherited = record.uid != edit.release.uid();
+        let is_ahead = runs && i64::from(record.revision) + i64::from(is_inherited) > revision(edit);
+        if is_ahead {
+            let last = edit.release.spec.environment.strategy.last_index();
+            edit.release.edit().spec.target_step = i32::from(record.step).min(last).max(0);
+            edit.state.resumed = Some(record.revision);
+        }
+        if runs && edit.release.generation() < Some(record.generation.into()) {
+            edit.release.annotate(annotation::GENERATION, record.generation);
+        }
+        edit.state.complete |= runs && record.complete;
+        if is_inherited || is_ahead {
+            let given = || targets.installation.as_ref()?.spec.chart_digest.clone();
+            record.digest = record.digest.or_else(given);
+            heard.push((*cluster, record));
+        }
+    }
+    // A first choice under which the Release has come less far is no better than its own.
+    let is_behind = |it: &Record| {
+        it.epoch < 0 && ((version.complete && !it.complete) || (version.is_stateful() && !it.stateful))
+    };
+    let counts = |it: &Record| version.placement().has_no_choice() || !is_behind(it);
+    let records = Vec::from_iter(heard.iter().map(|(_, record)| record.clone()).filter(counts));
+    if let Some(placement) = newer_placement(snapshot, edit, &records) {
+        edit.find(Finding::Recorded(placement));
+        edit.state.digest =
+            records.iter().find_map(|record| record.digest.clone()).or(edit.state.digest.take());
+    }
+    for (cluster, record) in heard {
+        edit.state.stateful |= record.stateful;
+        edit.state.digest = edit.state.digest.take().or(record.digest);
+        if record.won && version.may_win(cluster) {
+            edit.find(Finding::Won(cluster));
+        }
+    }
+}
+
+/// A Release that is new to this management cluster starts from what the others have seen.
+fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
+    if edit.state.uid != edit.release.uid() {
+        let others = lineage.releases().filter(|(it, release)| it.state.uid == release.uid());
+        let is_unseen = |name: &&String| others.clone().all(|(it, _)| it.state.unrecovered.contains(*name));
+        edit.state.unrecovered = snapshot.views.keys().filter(is_unseen).cloned().collect();
+        edit.state.uid = edit.release.uid().into();
+        // The pods that a restored timer ran for may be gone.
+        edit.state.clock.iter_mut().for_each(|clock| clock.achieved = None);
+    }
+    edit.state.unrecovered.retain(|cluster| snapshot.is_blind(cluster));
+}
+
+/// The one with the highest epoch, whole, if that is not the Release's own.
+fn newer_placement(snapshot: &Snapshot, edit: &Edit, records: &[Record]) -> Option<Placement> {
+    let own = Some(edit.placement()).filter(|own| !own.has_no_choice());
+    let newest = records.iter().max_by_key(|record| record.epoch)?;
+    let list = |record: &Record| {
+        BTreeSet::from_iter(record.clusters.split(',').filter(|it| !it.is_empty()).map(String::from))
+    };
+    let (mut lists, mut waves) = (vec![list(newest)], vec![newest.waves.clone()]);
+    if newest.epoch == 0 && own.is_none_or(|own| own.epoch <= 0) {
+        let peers = records.iter().filter(|record| record.epoch == 0);
+        let own = own.filter(|own| own.epoch == 0);
+        lists.extend(peers.clone().map(list).chain(own.map(|own| own.chosen().map(String::from).collect())));
+        waves.extend(peers.map(|record| record.waves.clone()).chain(own.map(legacy::waves)));
+    } else if own.is_some_and(|own| own.epoch >= newest.epoch) {
+        return None;
+    }
+    // Records without an epoch have no order. Where they differ, what may run stays, and nothing starts.
+    let may_run = |it: &str| {
+        snapshot.is_blind(it) || edit.version.targets.get(it).is_some_and(|it| it.may_hold_something())
+    };
+    let named = BTreeSet::from_iter(lists.iter().flatten().map(String::as_str));
+    let chosen = BTreeSet::from_iter(
+        named.into_iter().filter(|it| may_run(it) || lists.iter().all(|list| list.contains(*it))),
+    );
+    let relocations = match own {
+        Some(own) if newest.epoch == 0 && own.epoch == 0 => legacy::relocations(own),
+        _ => newest.relocations.clone(),
+    };
+    let leaving = relocations.split([',', '=']).filter(|name| !name.is_empty()).collect();
+    let placement = legacy::placement(&chosen, &leaving, &relocations, &waves.join(","));
+    Some(Placement { epoch: newest.epoch, ..placement }).filter(|it| !it.has_no_choice())
+}
+
+/// Shipper's targets have no record. They stand at the first step that asks for all that they hold.
+fn guess_record(version: &Version, targets: &Targets, release: &Release) -> Record {
+    let steps = &release.spec.environment.strategy.steps;
+    let fits = steps.iter().position(|step| {
+        step.capacity.contender >= targets.percent() && step.traffic.contender >= targets.weight()
+    });
+    Record {
+        revision: 1,
+        step: fits.and_then(|step| step.try_into().ok()).unwrap_or(u16::MAX),
+        clusters: join(version.targets.keys().copied().chain(release.chosen_clusters())),
+        ..Record::default()
+    }
+}

@@ -1,0 +1,75 @@
+//! Brings a Release's record up to date, before anything relies on it.
+
+use slipway_api::{Meta, MetaMut, annotation};
+
+use super::change::{Edit, Finding};
+use super::recover::recover;
+use super::request::{self, Obstacle};
+use crate::Timestamp;
+use crate::common::rollback::Rollback;
+use crate::management::history::lineage::Lineage;
+use crate::management::history::remnants;
+use crate::management::history::version::Version;
+use crate::management::observe::answers::ChartAnswers;
+use crate::management::observe::sight::Refusal;
+use crate::management::observe::snapshot::Snapshot;
+
+pub fn upkeep(
+    snapshot: &Snapshot,
+    lineage: &Lineage,
+    index: usize,
+    edit: &mut Edit,
+    digests: &ChartAnswers,
+    now: Timestamp,
+) -> Result<(), Obstacle> {
+    let version = edit.version;
+    // What it would learn now could not be stored whole.
+    let is_readable = version.unreadable().is_none();
+    let outcome = if edit.release.is_terminating() {
+        Ok(())
+    } else {
+        edit.release.add_finalizer();
+        edit.state.complete |= version.complete;
+        edit.state.stateful = version.is_stateful();
+        edit.state.remnants = remnants::to_remember(&lineage.versions[..index]);
+        // It must stay withdrawn when the Release with the held rollback has gone.
+        if let Some(held) =
+            version.rolled_back.as_ref().filter(|_| edit.release.annotation(annotation::HOLD).is_none())
+        {
+            edit.release.annotate(annotation::HOLD, Rollback { retried: false, ..held.clone() }.encode());
+        }
+        for (cluster, state) in &mut edit.state.placement.clusters {
+            state.won &= version.has_won(cluster);
+        }
+        if is_readable {
+            recover(snapshot, lineage, edit);
+        }
+        request::grant(snapshot, lineage, index, edit, digests, now)
+    };
+    for (cluster, _) in version.targets.iter().filter(|(_, targets)| is_readable && !targets.is_uninstalled())
+    {
+        edit.find(Finding::Targets(cluster));
+    }
+    for cluster in version.placement().names() {
+        if (version.deleted || !edit.placement().is_chosen(cluster)) && has_left(snapshot, version, cluster) {
+            edit.find(Finding::Uninstalled(cluster));
+        }
+    }
+    if version.deleted
+        && version.placement().clusters.is_empty()
+        && version.targets.is_empty()
+        && !snapshot.is_pending()
+    {
+        edit.release.edit().remove_finalizer();
+    }
+    outcome
+}
+
+fn has_left(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {
+    // Deleting a Cluster ends the wait for it, and leaves what runs there alone.
+    let Some(view) = snapshot.view(cluster) else { return true };
+    match version.targets.get(cluster) {
+        Some(targets) => targets.is_uninstalled(),
+        None => view.targets().is_ok() && view.refusal == Some(Refusal::NoNamespace),
+    }
+}

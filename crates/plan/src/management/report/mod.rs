@@ -1,0 +1,4 @@
+mod conditions;
+mod placements;
+mod standing;
+pub mod status;

@@ -1,0 +1,41 @@
+//! Which of `mgmt`'s reports can wait, and which work cannot.
+
+use std::sync::Arc;
+
+use slipway_api::condition::kind;
+use slipway_api::{Condition, Conditions, Meta, Release, Write};
+
+use crate::common::rollback::Rollback;
+
+/// Whether it tells only of progress.
+pub fn can_wait(write: &Write<Release>) -> bool {
+    let Write::Status { from, to } = write else { return false };
+    let (Some(old), Some(new)) = (&from.status, &to.status) else { return false };
+    let is_same =
+        |(a, b): (&Condition, &Condition)| (&a.kind, a.status, &a.reason) == (&b.kind, b.status, &b.reason);
+    // A failover sizes its replacement by what the status remembers of the autoscalers.
+    let autoscaled = |it: &Release| {
+        Vec::from_iter(it.status.iter().flat_map(|it| &it.placements).map(|it| it.autoscaled.clone()))
+    };
+    (old.observed_generation, &old.achieved_step, &old.checks)
+        == (new.observed_generation, &new.achieved_step, &new.checks)
+        && old.conditions.len() == new.conditions.len()
+        && old.conditions.iter().zip(&new.conditions).all(is_same)
+        && !to.conditions().holds(kind::READY)
+        && autoscaled(from) == autoscaled(to)
+}
+
+/// Whoever sees a step met may look at the other Releases next, so their reports go with that one.
+pub fn has_reports_that_can_wait(writes: &[Write<Release>]) -> bool {
+    let tells_of_a_met_step = |write: &Write<Release>| matches!(write, Write::Status { to, .. } if to.conditions().holds(kind::READY));
+    writes.iter().any(can_wait) && !writes.iter().any(tells_of_a_met_step)
+}
+
+/// Whether the Application goes ahead of others in the queues.
+pub fn is_aborted(releases: &[Arc<Release>]) -> bool {
+    releases.iter().max_by_key(|it| it.generation()).is_some_and(|it| {
+        let rolls_back =
+            Rollback::holding(it).is_some() || (Rollback::that_made(it).is_some() && !it.is_complete());
+        it.spec.aborted || it.is_terminating() || rolls_back
+    })
+}

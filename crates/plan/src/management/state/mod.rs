@@ -1,0 +1,6 @@
+pub(crate) mod clock;
+pub mod inputs;
+pub(crate) mod legacy;
+pub(crate) mod placement;
+pub(crate) mod record;
+pub(crate) mod stored;

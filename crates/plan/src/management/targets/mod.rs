@@ -1,0 +1,4 @@
+pub(crate) mod moves;
+pub(crate) mod takeover;
+pub mod write;
+mod writer;

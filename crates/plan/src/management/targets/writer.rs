@@ -1,0 +1,265 @@
+//! Turns what was decided for one instance into writes to its targets.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use slipway_api::meta::join;
+use slipway_api::{
+    CapacityTarget, CapacityTargetSpec, InstallationPhase, InstallationTarget, InstallationTargetSpec, Meta,
+    MetaMut, Record, Target, TrafficTarget, TrafficTargetSpec, Write, annotation, label,
+};
+
+use super::write::TargetWrite;
+use crate::common::values::Inputs;
+use crate::management::gates::members::due_members;
+use crate::management::gates::phases::due_phase;
+use crate::management::gates::returning::{rollback_for_new_target, untold_rollback};
+use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::observe::known::Known;
+use crate::management::permit::data::Homes;
+use crate::management::place::choose::Request;
+use crate::management::state::legacy;
+
+/// A percentage or a weight to write.
+#[derive(Clone, Copy)]
+pub(super) struct Level {
+    pub value: i32,
+    pub provisional: bool,
+}
+
+pub(super) struct Writer<'a> {
+    pub rollout: &'a Rollout<'a>,
+    pub cluster: &'a ClusterGoals<'a>,
+    pub instance: &'a Instance<'a>,
+}
+
+impl Writer<'_> {
+    pub fn installation(&self, can_override: bool) -> Option<TargetWrite> {
+        let Self { rollout, cluster, instance } = *self;
+        let (application, version, leaving) =
+            (rollout.lineage.application, instance.version, instance.leaving);
+        let is_empty = leaving && instance.targets.are_empty();
+        let login =
+            version.release.and_then(|release| application.login_for(&release.spec.environment.chart));
+        let (drift, leave_data) = (application.spec.drift, can_override && application.may_leave_data());
+        let Some(target) = &instance.targets.installation else {
+            let mut spec = InstallationTargetSpec {
+                can_override,
+                uninstall: is_empty,
+                leave_data,
+                data_may_be_in: self.data_may_be_in(),
+                upgrade: cluster.lead == Some(instance.index)
+                    && cluster
+                        .staying(rollout.lineage.incumbent_of(instance.index))
+                        .is_some_and(|it| it.targets.exist()),
+                phase: due_phase(rollout, cluster, instance).filter(|_| cluster.may_move),
+                drift,
+                chart_secret_ref: login.cloned(),
+                ..InstallationTargetSpec::default()
+            };
+            // A remnant's chart is not known, but the agent still has what it rendered.
+            let has_values = self.inputs().map(|inputs| self.give_chart(&mut spec, inputs)).is_some()
+                || version.release.is_none();
+            let mut target = InstallationTarget::new(&version.name, spec);
+            if let Some(rollback) = rollback_for_new_target(cluster, instance) {
+                target.annotate(annotation::TARGET_ROLLBACK, rollback.encode());
+            }
+            // Nothing is installed only to be removed, or with values that are not known.
+            return (is_empty || (!leaving && has_values))
+                .then(|| TargetWrite::Installation(self.create(target)));
+        };
+        let held = &target.spec;
+        let uninstall = is_empty || (leaving && held.uninstall);
+        let rollback = untold_rollback(cluster, instance);
+        let phase = match target.inventory().is_some() && cluster.may_move {
+            // The hooks that follow a rollback wait for it to arrive anew.
+            true if rollback.is_some() => cluster.course.at_last_step.then_some(InstallationPhase::LastStep),
+            true => due_phase(rollout, cluster, instance),
+            false => held.phase,
+        };
+        let member_percent =
+            match target.inventory().is_some_and(|it| !it.stateful_sets.is_empty()) && cluster.may_move {
+                true => due_members(rollout, cluster, instance).filter(|_| can_override),
+                false => held.member_percent.filter(|_| can_override),
+            };
+        let mut data_may_be_in = held.data_may_be_in.clone();
+        data_may_be_in
+            .retain(|name| leaving || version.release.is_none() || self.data_may_be_in().contains(name));
+        let inputs = held.chart.name.is_empty().then(|| self.inputs()).flatten();
+        if (held.can_override, held.uninstall, held.phase) == (can_override, uninstall, phase)
+            && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
+            && (held.member_percent, held.leave_data, &held.data_may_be_in)
+                == (member_percent, leave_data, &data_may_be_in)
+            && inputs.is_none()
+            && rollback.is_none()
+        {
+            return None;
+        }
+        let write = Write::update(target, |target| {
+            rollback.inspect(|rollback| target.annotate(annotation::TARGET_ROLLBACK, rollback.encode()));
+            let spec = &mut target.spec;
+            (spec.can_override, spec.uninstall, spec.phase) = (can_override, uninstall, phase);
+            (spec.drift, spec.chart_secret_ref) = (drift, login.cloned());
+            (spec.member_percent, spec.leave_data, spec.data_may_be_in) =
+                (member_percent, leave_data, data_may_be_in);
+            inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
+        });
+        write.map(TargetWrite::Installation)
+    }
+
+    fn inputs(&self) -> Option<Inputs> {
+        self.instance.version.inputs(self.rollout.snapshot, self.cluster.name)
+    }
+
+    fn give_chart(&self, spec: &mut InstallationTargetSpec, Inputs { values, layers, layout }: Inputs) {
+        let version = self.instance.version;
+        spec.chart = version.release.map(|it| it.spec.environment.chart.clone()).unwrap_or_default();
+        (spec.values, spec.layers, spec.layout) = (values, layers, layout);
+        spec.chart_digest = self.digest();
+    }
+
+    /// A Release that is deleted before it has heard from its targets has none of its own.
+    fn digest(&self) -> Option<String> {
+        let version = self.instance.version;
+        version.state.digest.clone().or_else(|| version.targets.values().find_map(|it| it.record()?.digest))
+    }
+
+    /// Only the agent knows whether a chart has claims, so it is told where their data may be.
+    fn data_may_be_in(&self) -> Vec<String> {
+        let (Rollout { snapshot, lineage, .. }, Instance { index, version, .. }) =
+            (self.rollout, self.instance);
+        let has_data = self.cluster.instances.iter().any(|it| it.targets.is_stateful());
+        let Some(release) = version.release.filter(|_| !has_data && !lineage.application.may_leave_data())
+        else {
+            return Vec::new();
+        };
+        let request = Request::new(
+            lineage.application,
+            &release.spec.environment.cluster_requirements,
+            &snapshot.clusters,
+        );
+        let was_eligible = |name: &&str| match snapshot.cluster(name) {
+            Known::Present(cluster) => request.fits(cluster),
+            Known::Unknown(_) => true,
+            Known::Absent => false,
+        };
+        let unrecovered = version.state.unrecovered.iter().map(String::as_str).filter(was_eligible);
+        let places = unrecovered.chain(Homes::of(snapshot, lineage, *index).0);
+        places.filter(|name| !version.is_chosen(name)).map(Into::into).collect()
+    }
+
+    /// A new target is provisional: only the agent can see whether its Release already runs.
+    pub fn capacity(&self, level: Option<Level>) -> Option<TargetWrite> {
+        let Instance { version, targets, estimate, .. } = self.instance;
+        let inherited = version.inheritance(self.cluster.name);
+        let write = match &targets.capacity {
+            Some(target) => {
+                let held = Level { value: target.spec.percent, provisional: target.spec.provisional };
+                let level = level.or((target.spec.inherited != inherited).then_some(held));
+                self.update(target, level, |CapacityTarget { spec, .. }, level| {
+                    (spec.percent, spec.provisional, spec.inherited) =
+                        (level.value, level.provisional, inherited)
+                })?
+            }
+            None => {
+                let spec = CapacityTargetSpec {
+                    percent: estimate.percent,
+                    inherited,
+                    provisional: true,
+                    ..CapacityTargetSpec::default()
+                };
+                self.create(CapacityTarget::new(&version.name, spec))
+            }
+        };
+        Some(TargetWrite::Capacity(write))
+    }
+
+    pub fn traffic(&self, level: Option<Level>) -> Option<TargetWrite> {
+        let Instance { version, targets, estimate, .. } = self.instance;
+        let write = match &targets.traffic {
+            Some(target) => self.update(target, level, |target, level| {
+                (target.spec.weight, target.spec.provisional) = (level.value, level.provisional)
+            })?,
+            None => self.create(TrafficTarget::new(
+                &version.name,
+                TrafficTargetSpec {
+                    weight: estimate.weight,
+                    provisional: true,
+                    traffic: version.release.and_then(|it| it.spec.environment.traffic.clone()),
+                    clusters: None,
+                },
+            )),
+        };
+        Some(TargetWrite::Traffic(write))
+    }
+
+    fn create<T: Target>(&self, mut target: T) -> Write<T> {
+        let Instance { version, targets, .. } = self.instance;
+        let source: Option<&ObjectMeta> =
+            version.release.map(|release| &release.metadata).or_else(|| targets.metadata().next());
+        target.meta_mut().labels = source.and_then(|meta| meta.labels.clone());
+        target.meta_mut().namespace = self.rollout.lineage.application.metadata.namespace.clone();
+        target.set_label(label::APP, self.rollout.lineage.application.name());
+        target.set_label(label::RELEASE, &version.name);
+        target.annotate(annotation::TARGET_RECORD, self.record().encode());
+        Write::Create(target)
+    }
+
+    fn update<T: Target>(
+        &self,
+        target: &Arc<T>,
+        level: Option<Level>,
+        set: impl FnOnce(&mut T, Level),
+    ) -> Option<Write<T>> {
+        let mut record = self.record();
+        let found = Record::of(&**target);
+        if let Some(found) = found.as_ref().filter(|_| !self.instance.needs_fence) {
+            record.plan.clone_from(&found.plan);
+        }
+        // With no lead, the goal is only a reading of the targets, and one of them may be lost.
+        if let Some(found) = found.as_ref().filter(|_| self.rollout.lead.is_none()) {
+            (record.percent, record.weight) = (found.percent, found.weight);
+        }
+        if level.is_none() && found.as_ref() == Some(&record) {
+            return None;
+        }
+        Write::update(target, |target| {
+            target.annotate(annotation::TARGET_RECORD, record.encode());
+            if let Some(level) = level {
+                set(target, level);
+            }
+        })
+    }
+
+    fn record(&self) -> Record {
+        let version = self.instance.version;
+        let own = version.release.map(|release| Record {
+            uid: release.uid().into(),
+            generation: version.generation.try_into().unwrap_or(0),
+            revision: release.revision().try_into().unwrap_or(u32::MAX),
+            step: if version.withdrawn { 0 } else { release.spec.target_step.try_into().unwrap_or(u16::MAX) },
+            complete: version.complete,
+            // A deleted Release leaves its clusters one by one, which a rebuild must not take for a choice.
+            clusters: if version.deleted {
+                join(release.chosen_clusters())
+            } else {
+                join(version.placement().chosen())
+            },
+            waves: legacy::waves(version.placement()),
+            relocations: legacy::relocations(version.placement()),
+            epoch: version.placement().epoch,
+            digest: self.digest(),
+            stateful: version.state.stateful,
+            ..Record::default()
+        });
+        let record = own.or_else(|| version.record.clone()).unwrap_or_default();
+        Record {
+            version: Record::VERSION,
+            plan: self.rollout.plan_id.clone(),
+            percent: self.instance.goal.percent.try_into().unwrap_or(0),
+            weight: self.instance.goal.weight,
+            won: version.has_won(self.cluster.name),
+            ..record
+        }
+    }
+}

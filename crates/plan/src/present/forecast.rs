@@ -1,0 +1,86 @@
+//! What a template would do if it were applied now.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use slipway_api::{Candidate, Cluster, Meta, Release, ReleaseSpec};
+
+use super::summary::Subject;
+use crate::management::history::lineage::Lineage;
+use crate::management::history::version::Version;
+use crate::management::observe::sight::{Blindness, ClusterView};
+use crate::management::observe::snapshot::Snapshot;
+use crate::management::permit::data::Homes;
+use crate::management::permit::soundness::{self, Review};
+use crate::management::place::choose::Request;
+use crate::management::place::{request, waves};
+
+#[derive(Debug)]
+pub struct Forecast {
+    pub candidates: Vec<Candidate>,
+    /// Why nothing would be chosen.
+    pub shortfall: Option<String>,
+    pub strategy: Review,
+    /// For each chosen cluster: where it stands at each step. `None` is before its first wave.
+    pub clusters: Vec<(String, Vec<Option<i32>>)>,
+    /// By cluster: the Release that a new one would replace there.
+    pub incumbents: BTreeMap<String, String>,
+}
+
+/// The subject's Application is the one to be applied, and its Releases are those that exist.
+pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
+    let (application, template) = (&subject.application, &subject.application.spec.template);
+    // A command sees no targets, and goes by what the Releases remember.
+    let unseen = |it: &Arc<Cluster>| (it.name().into(), ClusterView::blind(Blindness::Connecting));
+    let (releases, views) = (subject.releases.clone(), clusters.iter().map(unseen).collect());
+    let snapshot = Snapshot { releases, views, clusters: clusters.into(), ..Snapshot::default() };
+    let lineage = Lineage::of(&snapshot, application);
+    let homes = Homes::of(&snapshot, &lineage, usize::MAX);
+    let choice = match subject.current().map(|it| it.chosen_clusters()).filter(|chosen| !chosen.is_empty()) {
+        Some(chosen) => Ok(chosen),
+        None => request::choose(&snapshot, &lineage, &homes, &template.cluster_requirements)
+            .map_err(|shortfall| shortfall.message)
+            .and_then(|chosen| {
+                homes.hold(|home| chosen.contains(home)).map_or(Ok(chosen), |hold| Err(hold.cause().1))
+            }),
+    };
+    let release =
+        Arc::new(Release::new("", ReleaseSpec { environment: template.clone(), ..ReleaseSpec::default() }));
+    let mut version = Version::of(&release, BTreeMap::new());
+    let placement = &mut version.state.placement;
+    placement.clusters.extend(choice.iter().flatten().map(|name| ((*name).into(), Default::default())));
+    waves::assign(placement, &template.strategy, &snapshot);
+
+    let mut strategy = soundness::review(&template.strategy, clusters);
+    for (index, step) in (0..).zip(&template.strategy.steps).filter(|_| choice.is_ok()) {
+        if version.is_empty_wave(index)
+            && soundness::stray_wave(&template.strategy, index, clusters).is_none()
+        {
+            strategy
+                .warnings
+                .push(format!("the wave {:?} has none of the chosen clusters, and is passed", step.name));
+        }
+    }
+    let course = |cluster: &str| {
+        (
+            cluster.into(),
+            (0..=template.strategy.last_index()).map(|step| version.step_in(cluster, step)).collect(),
+        )
+    };
+    let incumbent = |cluster: &str| {
+        let incumbent = &lineage.versions[lineage.incumbent_in(cluster, lineage.versions.len())?];
+        incumbent.is_chosen(cluster).then(|| (cluster.into(), incumbent.name.clone()))
+    };
+    Forecast {
+        candidates: Request::new(application, &template.cluster_requirements, clusters).candidates(clusters),
+        shortfall: choice.err(),
+        strategy,
+        clusters: version.placement().chosen().map(course).collect(),
+        incumbents: lineage
+            .versions
+            .iter()
+            .flat_map(|it| it.placement().chosen())
+            .filter_map(incumbent)
+            .collect(),
+    }
+}

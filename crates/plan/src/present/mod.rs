@@ -1,0 +1,6 @@
+pub mod events;
+pub mod forecast;
+pub mod notices;
+pub mod steering;
+pub mod stuck;
+pub mod summary;

@@ -1,0 +1,104 @@
+//! What people are told of a rollout, worked out from what a write changes.
+
+use serde_json::{Value, json};
+use slipway_api::condition::kind;
+use slipway_api::meta::join;
+use slipway_api::{Conditions, Meta, Release, Truth, Write, annotation};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// `started`, `waiting`, `completed` or `aborted`.
+    pub event: &'static str,
+    namespace: String,
+    application: String,
+    release: String,
+    message: String,
+}
+
+pub fn of(write: &Write<Release>) -> Option<Notice> {
+    let (Write::Update { from, to } | Write::Status { from, to }) = write else { return None };
+    let begun = |kind| to.conditions().find(kind).filter(|it| it.is_true() && !from.conditions().holds(kind));
+    let awaits_command =
+        |it: &Release| it.strategy_status().is_some_and(|it| it.state.waiting_for_command == Truth::True);
+    let is_deleted =
+        |it: &Release| it.conditions().find(kind::READY).is_some_and(|it| it.reason == "Terminating");
+    let is_new = to.annotation(annotation::RESUMED).is_none() && !to.is_complete();
+    let (event, message) = if from.placed_clusters().is_empty() && !to.placed_clusters().is_empty() && is_new
+    {
+        ("started", format!("it rolls out to {}", join(to.chosen_clusters())))
+    } else if to.is_complete() && !from.is_complete() && from.status.is_some() {
+        ("completed", "it has met its last step everywhere".into())
+    } else if let Some(aborted) = begun(kind::ABORTED) {
+        ("aborted", aborted.message.clone())
+    } else if is_deleted(to) && !is_deleted(from) && leads(from) {
+        ("aborted", "it was deleted".into())
+    } else if let Some(stalled) = begun(kind::STALLED) {
+        ("waiting", stalled.message.clone())
+    } else if awaits_command(to) && from.achieved_step() != to.achieved_step() {
+        let step = &to.status.as_ref()?.achieved_step.as_ref()?.name;
+        ("waiting", format!("the step {step:?} is achieved; raise spec.targetStep to go on"))
+    } else {
+        return None;
+    };
+    let application = to.application_name().unwrap_or_default().into();
+    Some(Notice { event, namespace: to.ns().into(), application, release: to.name().into(), message })
+}
+
+/// Whether its rollout is under way.
+fn leads(release: &Release) -> bool {
+    let ready = release.conditions().find(kind::READY);
+    !release.is_complete() && !release.spec.aborted && ready.is_some_and(|it| it.reason != "Superseded")
+}
+
+impl Notice {
+    pub fn as_json(&self) -> Value {
+        let Self { event, namespace, application, release, message } = self;
+        json!({"version": 1, "event": event, "namespace": namespace, "application": application, "release": release, "message": message})
+    }
+
+    /// A message may quote a container, which must not be able to mention people or make links.
+    pub fn for_slack(&self) -> Value {
+        let Self { event, namespace, application, release, message } = self;
+        let text = format!("{namespace}/{application}: Release {release} {event}: {message}");
+        json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::fixtures::{Act, Bench};
+
+    #[test]
+    fn each_turn_of_a_rollout_is_told_once() {
+        let mut bench = Bench::with_v1(&["eu"]);
+        let story: [(Act, &str); 8] = [
+            (|_| {}, "started waiting completed"),
+            (|b| _ = b.edit("v2", &["eu"]), "started waiting"),
+            (|b| _ = b.step("v2", 1), "waiting"),
+            (|b| _ = b.abort("v2", true), "aborted"),
+            (|b| _ = b.abort("v2", false), "waiting"),
+            (|b| _ = b.edit("v3", &["eu"]), "started waiting"),
+            (|b| _ = b.delete("v3"), "aborted"),
+            (|b| b.release("v1").status = None, ""),
+        ];
+        for (act, expected) in story {
+            act(&mut bench);
+            bench.run();
+            assert_eq!(Vec::from_iter(bench.notices.drain(..).map(|it| it.event)).join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn a_message_stays_text_in_slack() {
+        let text = String::new;
+        let notice = Notice {
+            event: "waiting",
+            namespace: text(),
+            application: text(),
+            release: text(),
+            message: "<!channel> &".into(),
+        };
+        assert!(notice.for_slack()["text"].as_str().unwrap().ends_with("&lt;!channel&gt; &amp;"));
+    }
+}

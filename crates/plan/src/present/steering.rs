@@ -1,0 +1,212 @@
+//! What a person's command writes. An error says why it cannot be obeyed.
+
+use std::sync::Arc;
+
+use slipway_api::condition::kind;
+use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, Write, annotation};
+
+use crate::Timestamp;
+use crate::common::draft::Draft;
+use crate::common::rollback::Rollback;
+use crate::management::state::stored;
+use crate::present::summary::{State, Subject};
+
+fn current(subject: &Subject) -> Result<&Arc<Release>, String> {
+    subject.current().ok_or_else(|| "the template has no Release yet; `status` says why".into())
+}
+
+#[derive(Clone, Copy)]
+pub enum To<'a> {
+    Next,
+    Last,
+    /// A step's name, or else its number.
+    Step(&'a str),
+}
+
+pub fn promote(subject: &Subject, to: To) -> Result<Write<Release>, String> {
+    let release = current(subject)?;
+    let (name, strategy, target) =
+        (release.name(), &release.spec.environment.strategy, release.spec.target_step);
+    let steps = || (0..).zip(&strategy.steps);
+    let step = match to {
+        _ if release.spec.aborted && !release.is_complete() => {
+            return Err(format!("Release {name} is aborted; use `retry`"));
+        }
+        _ if Rollback::holding(release).is_some() => {
+            return Err(format!("Release {name} is rolled back and held; use `retry`"));
+        }
+        To::Last => strategy.last_index(),
+        To::Next if target >= strategy.last_index() => {
+            return Err(format!("Release {name} is at its last step"));
+        }
+        To::Next if release.achieved_step() != Some(target) => {
+            return Err(format!(
+                "Release {name} has yet to achieve step {target}; `status` says why, and `promote --to` goes on all the same"
+            ));
+        }
+        To::Next => target + 1,
+        To::Step(to) => {
+            let named = steps().find(|(_, step)| step.name == to).map(|(index, _)| index);
+            let all =
+                || Vec::from_iter(steps().map(|(index, step)| format!("{index} {:?}", step.name))).join(", ");
+            let numbered = to.parse().ok().filter(|index| strategy.step(*index).is_some());
+            named
+                .or(numbered)
+                .ok_or_else(|| format!("Release {name} has no step {to:?}; its steps are {}", all()))?
+        }
+    };
+    Ok(edit(release, |release| release.spec.target_step = step))
+}
+
+pub fn abort(subject: &Subject) -> Result<Write<Release>, String> {
+    let release = subject.newest().ok_or("there is no Release")?;
+    if Rollback::holding(release).is_some() {
+        return Err(format!("Release {} is rolled back already", release.name()));
+    }
+    if release.is_complete() {
+        return Err(format!("Release {} is complete; use `rollback`", release.name()));
+    }
+    Ok(edit(release, |release| release.spec.aborted = true))
+}
+
+/// From step 0 after an abort, and else at the step that failed. After a hold it takes a new Release, since a
+/// complete one has no timers or checks left to pass.
+pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String> {
+    let release = current(subject)?;
+    if let Some(hold) = Rollback::holding(release) {
+        let retried = Rollback { retried: true, ..hold }.encode();
+        return Ok(edit(release, |release| release.annotate(annotation::HOLD, retried)));
+    }
+    let (mut state, source) = stored::read(release);
+    match state.clock.take().filter(|clock| clock.failure.is_some() && !release.is_complete()) {
+        _ if release.spec.aborted => {
+            let step = if subject.incumbent().is_some() { 0 } else { release.spec.target_step };
+            Ok(edit(release, |release| (release.spec.aborted, release.spec.target_step) = (false, step)))
+        }
+        Some(clock) => {
+            let mut next = Draft::of(release);
+            state.clock = Some(clock.next(release.spec.target_step, false, now));
+            stored::write(&mut next, state, &source);
+            Ok(edit(release, |release| release.clone_from(&next)))
+        }
+        None => Err(format!(
+            "Release {} is neither aborted nor failed; `status` says what it waits for",
+            release.name()
+        )),
+    }
+}
+
+fn destination<'a>(
+    subject: &'a Subject,
+    name: Option<&str>,
+    default: Option<&'a Arc<Release>>,
+) -> Result<&'a Arc<Release>, String> {
+    let Some(name) = name else { return default.ok_or("there is no earlier complete Release".into()) };
+    let named = subject.releases.iter().find(|it| it.name() == name);
+    named.ok_or(format!("there is no Release {name:?}; `history` lists them"))
+}
+
+/// One write, so that it is done whole or not at all. `mgmt` makes the Release at its last step.
+pub fn rollback(
+    subject: &Subject,
+    to: Option<&str>,
+    stepwise: bool,
+    now: Timestamp,
+) -> Result<Write<Application>, String> {
+    let release = destination(subject, to, subject.fallback())?;
+    if release.spec.environment.same_as(&subject.application.spec.template) {
+        return Err(format!("the template is already that of Release {}", release.name()));
+    }
+    let mut rollback = Rollback::new(release, now);
+    rollback.stepwise = stepwise;
+    Ok(edit(&subject.application, |application| {
+        application.spec.template = release.spec.environment.clone();
+        application.annotate(annotation::ROLLBACK_REQUEST, rollback.encode());
+    }))
+}
+
+/// Returns to an earlier Release, and leaves the Application as it is.
+pub fn hold(subject: &Subject, to: Option<&str>, now: Timestamp) -> Result<Write<Release>, String> {
+    let newest = subject.newest().ok_or("there is no Release")?;
+    let default = subject.fallback().filter(|it| it.name() != newest.name()).or(subject.incumbent());
+    let release = destination(subject, to, default)?;
+    let name = release.name();
+    if name == newest.name() {
+        return Err(format!("Release {name} is the newest; name an earlier one, as `history` lists them"));
+    }
+    if !release.is_complete() || release.is_terminating() || Rollback::holding(release).is_some() {
+        return Err(format!("Release {name} is not complete, or is being removed; roll back without --hold"));
+    }
+    if Rollback::holding(newest).is_some_and(|hold| hold.to == name && !hold.retried) {
+        return Err(format!("it is held at Release {name} already; name an earlier one with --to"));
+    }
+    Ok(edit(newest, |newest| newest.annotate(annotation::HOLD, Rollback::new(release, now).encode())))
+}
+
+pub fn restart(subject: &Subject, now: Timestamp) -> Write<Application> {
+    edit(&subject.application, |application| {
+        application.spec.template.restarted_at = Some(format!("{now:.3}"))
+    })
+}
+
+fn edit<K: Clone>(from: &Arc<K>, change: impl FnOnce(&mut K)) -> Write<K> {
+    let mut to = K::clone(from);
+    change(&mut to);
+    Write::Update { from: from.clone(), to }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    Complete,
+    /// The present `targetStep` is achieved.
+    Step,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Pending,
+    Done,
+    Failed,
+}
+
+/// Keeps to the template that it first saw, and to that template's first Release.
+pub struct Vigil {
+    goal: Goal,
+    template: Environment,
+    release: Option<String>,
+}
+
+impl Vigil {
+    pub fn new(subject: &Subject, goal: Goal) -> Self {
+        Self { goal, template: subject.application.spec.template.clone(), release: None }
+    }
+
+    fn is_about(&self, application: &Application) -> bool {
+        let mut template = application.spec.template.clone();
+        // A range is replaced by the version that it resolves to.
+        if application.annotation(annotation::CHART_VERSION_RAW) == Some(&self.template.chart.version)
+            && application.annotation(annotation::CHART_VERSION_RESOLVED) == Some(&template.chart.version)
+        {
+            template.chart.version.clone_from(&self.template.chart.version);
+        }
+        template.same_as(&self.template)
+    }
+
+    pub fn look(&mut self, subject: &Subject) -> Outcome {
+        let release = subject.current();
+        let uid = release.map(|it| it.uid().to_owned());
+        self.release = self.release.take().or(uid.clone());
+        let is_met = |release: &Arc<Release>| {
+            release.status.as_ref().is_some_and(|it| it.observed_generation == release.metadata.generation)
+                && release.conditions().holds(kind::READY)
+        };
+        match subject.state() {
+            // It was deleted, or another has taken its place.
+            _ if self.release != uid || !self.is_about(&subject.application) => Outcome::Failed,
+            State::Aborted | State::Stalled => Outcome::Failed,
+            State::Complete => Outcome::Done,
+            _ if self.goal == Goal::Step && release.is_some_and(is_met) => Outcome::Done,
+            _ => Outcome::Pending,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Why a rollout is not complete: where, what, and the next thing to do.
+
+use serde::Serialize;
+use slipway_api::condition::kind;
+use slipway_api::{Condition, Conditions, Meta, Release};
+
+use super::subject::{State, Subject};
+use crate::management::permit::blocks::Cover;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cause {
+    /// Clusters, a block, or nothing.
+    pub place: String,
+    pub cause: String,
+    /// Empty if time alone is needed. A command stands in backticks, without the program's name.
+    pub next: String,
+}
+
+/// The first whose sign a message holds.
+const REMEDIES: [(&str, &str); 10] = [
+    ("the agent is not running", "start slipway-app in that cluster"),
+    ("the cluster is unreachable", "bring the cluster back, or give it up with `clusters leave`"),
+    ("exceeded quota", "raise the namespace's ResourceQuota there, or ask for less"),
+    ("nodes are available", "add a node that fits, or change where the pods may run"),
+    ("ImagePull", "correct the image in the template, or `abort`"),
+    ("InvalidImageName", "correct the image in the template, or `abort`"),
+    ("CrashLoopBackOff", "read that pod's log, and mend the template or `abort`"),
+    ("CreateContainerConfigError", "make the ConfigMap or Secret that the pod needs there"),
+    ("the HTTPRoute", "if this lasts, look at the route and its Gateway there"),
+    ("pods are not ready", "if this lasts, describe that pod there"),
+];
+
+fn cause(place: &str, cause: &str, next: &str) -> Cause {
+    Cause { place: place.into(), cause: cause.into(), next: next.into() }
+}
+
+pub(super) fn of(subject: &Subject, state: State) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    if state == State::Complete {
+        return causes;
+    }
+    let in_general =
+        if state == State::Stalled { "correct the template, or what the message names" } else { "" };
+    let holding = Cover::of(&*subject.application, &subject.blocks).holding;
+    for block in subject.blocks.iter().filter(|block| holding.contains(&block.qualified_name())) {
+        let said = format!("rollouts are blocked by {}: {}", block.spec.author.name, block.spec.message);
+        causes.push(cause(
+            &block.qualified_name(),
+            &said,
+            &format!("wait, or `unblock {} -n {}`", block.name(), block.ns()),
+        ));
+    }
+    let Some(release) = subject.current() else {
+        let application = &subject.application;
+        let is_observed = application
+            .status
+            .as_ref()
+            .is_some_and(|it| it.observed_generation == application.metadata.generation);
+        let ready = application.conditions().find(kind::READY).filter(|it| is_observed && !it.is_true());
+        causes.push(cause("", ready.map_or("the template has no Release yet", |it| &it.message), in_general));
+        return causes;
+    };
+    let said = |kind| release.conditions().find(kind);
+    let is_failure = |it: &&Condition| {
+        it.is_true() && ["CheckFailed", "ProgressDeadlineExceeded"].contains(&it.reason.as_str())
+    };
+    let failed = release.checks().iter().filter(|check| check.failures > 0).map(|check| &check.cluster);
+    let failed = slipway_api::meta::join(failed);
+    if let Some(aborted) = said(kind::ABORTED) {
+        let why = aborted.message.rsplit_once("; ").map_or(&*aborted.message, |(why, _)| why);
+        causes.push(cause(&failed, why, "mend the template, or `retry`"));
+        subject.incumbent().into_iter().for_each(|it| in_clusters(it, &mut causes));
+        return causes;
+    }
+    if let Some(stalled) = said(kind::STALLED).filter(|it| it.is_true()) {
+        match stalled.reason.as_str() {
+            "UnsoundStrategy" => {
+                return [causes, vec![cause("", &stalled.message, "correct the template")]].concat();
+            }
+            "WaveMatchesNoCluster" => {
+                causes.push(cause("", &stalled.message, "correct the template, or `promote`"))
+            }
+            _ => {}
+        }
+    }
+    causes.extend(
+        said(kind::STALLED)
+            .filter(is_failure)
+            .map(|it| cause(&failed, &it.message, "`abort`, `retry`, or `promote` past it")),
+    );
+    let known = causes.len();
+    in_clusters(release, &mut causes);
+    let unmet = |kind| said(kind).filter(|it| !it.is_true());
+    match (unmet(kind::READY), said(kind::ADVANCING)) {
+        (Some(ready), _) if causes.is_empty() => causes.push(cause("", &ready.message, in_general)),
+        (None, Some(advancing)) if advancing.is_true() => causes.push(cause("", &advancing.message, "")),
+        (None, _) if state == State::Waiting && causes.len() == known => {
+            causes.push(cause("", "the step is achieved", "`promote`"))
+        }
+        _ => {}
+    }
+    causes.extend(unmet(kind::RELOCATING).map(|it| cause("", &it.message, "")));
+    causes
+}
+
+/// For each cluster the wait that has a remedy, or else the first. Those that say the same stand together.
+fn in_clusters(release: &Release, causes: &mut Vec<Cause>) {
+    let remedy =
+        |it: &Condition| REMEDIES.iter().find(|(sign, _)| it.message.contains(sign)).map(|(_, next)| *next);
+    let otherwise = if release.conditions().holds(kind::STALLED) { "mend that, or `abort`" } else { "" };
+    for cluster in release.strategy_status().into_iter().flat_map(|strategy| &strategy.clusters) {
+        let waits = cluster.conditions.iter().filter(|it| !it.is_true());
+        let rank = |it: &&Condition| (it.kind != kind::CONTENDER_INSTALLATION, remedy(it).is_none());
+        let Some(wait) = waits.min_by_key(rank) else { continue };
+        match causes.iter_mut().find(|known| known.cause == wait.message) {
+            Some(known) => known.place = format!("{},{}", known.place, cluster.name),
+            None => causes.push(cause(&cluster.name, &wait.message, remedy(wait).unwrap_or(otherwise))),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! One Application as people are shown it, from what the management cluster has.
+
+mod causes;
+mod notes;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+use slipway_api::{CheckStatus, Meta, Placement, Release, Step};
+
+pub use self::causes::Cause;
+pub use self::subject::{State, Subject};
+use crate::Timestamp;
+use crate::common::rollback::Rollback;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub version: u32,
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
+    pub steps: Vec<Step>,
+    pub target_step: Option<i32>,
+    pub achieved_step: Option<i32>,
+    /// Newest first.
+    pub releases: Vec<ReleaseSummary>,
+    pub checks: Vec<CheckStatus>,
+    pub causes: Vec<Cause>,
+    /// What holds nothing up, and should be known.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ReleaseSummary {
+    pub name: String,
+    /// `contender`, `aborted`, `live`, `incumbent`, `earlier`, `superseded` or `deleted`.
+    pub role: &'static str,
+    pub chart: String,
+    pub created: Option<Timestamp>,
+    pub placements: Vec<Placement>,
+}
+
+impl Subject {
+    pub fn summary(&self) -> Summary {
+        let (newest, state) = (self.newest(), self.state());
+        let is =
+            |one: Option<&Arc<Release>>, other: &Arc<Release>| one.is_some_and(|one| Arc::ptr_eq(one, other));
+        let is_held = |it: &Release| Rollback::holding(it).is_some() && self.incumbent().is_some();
+        let is_over = newest.is_some_and(|it| {
+            it.is_complete()
+                && !is_held(it)
+                && it.spec.target_step == it.spec.environment.strategy.last_index()
+        });
+        let describe = |release: &Arc<Release>| ReleaseSummary {
+            name: release.name().into(),
+            role: match (is(newest, release), release.is_complete()) {
+                _ if release.is_terminating() => "deleted",
+                _ if is_held(release) => "aborted",
+                (true, _) if is_over => "live",
+                (true, false) if release.spec.aborted => "aborted",
+                (true, _) => "contender",
+                _ if (is(self.incumbent(), release) || self.keeps_a_cluster(release)) && !is_over => {
+                    "incumbent"
+                }
+                (false, true) => "earlier",
+                (false, false) => "superseded",
+            },
+            chart: format!(
+                "{} {}",
+                release.spec.environment.chart.name, release.spec.environment.chart.version
+            ),
+            created: release.metadata.creation_timestamp.as_ref().map(|time| time.0),
+            placements: release.status.as_ref().map(|status| status.placements.clone()).unwrap_or_default(),
+        };
+        Summary {
+            version: 1,
+            namespace: self.application.ns().into(),
+            name: self.application.name().into(),
+            state,
+            steps: newest.map(|it| it.spec.environment.strategy.steps.clone()).unwrap_or_default(),
+            target_step: newest.map(|it| it.spec.target_step),
+            achieved_step: newest.and_then(|it| it.achieved_step()),
+            releases: self.releases.iter().rev().map(describe).collect(),
+            checks: newest.map(|it| it.checks().to_vec()).unwrap_or_default(),
+            causes: causes::of(self, state),
+            notes: notes::of(self),
+        }
+    }
+}
+
+impl Summary {
+    /// The newest Release, and each other that has a part in the rollout.
+    pub fn active(&self) -> impl Iterator<Item = &ReleaseSummary> {
+        let has_a_part = |it: &ReleaseSummary| {
+            it.role == "incumbent" || it.placements.iter().any(|it| it.desired > 0 || it.available > 0)
+        };
+        self.releases
+            .iter()
+            .enumerate()
+            .filter(move |(age, it)| *age == 0 || has_a_part(it))
+            .map(|(_, it)| it)
+    }
+
+    pub fn clusters(&self) -> BTreeSet<&str> {
+        self.active().flat_map(|release| &release.placements).map(|it| it.cluster.as_str()).collect()
+    }
+
+    /// What the newest Release replaces in the cluster. `None` unless that differs from cluster to cluster.
+    pub fn own_incumbent(&self, cluster: &str) -> Option<&str> {
+        let placements = &self.releases.first()?.placements;
+        let all = BTreeSet::from_iter(placements.iter().filter_map(|it| it.incumbent.as_ref()));
+        placements.iter().find(|it| it.cluster == cluster && all.len() > 1)?.incumbent.as_deref()
+    }
+
+    /// Where an abort leads, unless there is no incumbent.
+    pub fn way_back(&self) -> Option<String> {
+        let incumbents = self.releases.iter().filter(|it| it.role == "incumbent").map(|it| it.name.as_str());
+        match Vec::from_iter(incumbents)[..] {
+            [] => None,
+            [only] => Some(format!("every cluster returns to {only}")),
+            ref several => {
+                Some(format!("each cluster returns to its own incumbent, of {}", several.join(" and ")))
+            }
+        }
+    }
+
+    pub fn step_name(&self, step: Option<i32>) -> Option<&str> {
+        Some(&self.steps.get(usize::try_from(step?).ok()?)?.name)
+    }
+}
+
+impl ReleaseSummary {
+    pub fn placement(&self, cluster: &str) -> Option<&Placement> {
+        self.placements.iter().find(|it| it.cluster == cluster)
+    }
+}
+
+/// Available and desired, with the stateful members that run its template.
+pub fn pods(placement: &Placement) -> (i32, i32) {
+    let members = placement.sets.iter().filter_map(|set| Some((set.updated?, set.available)));
+    members.fold((placement.available, placement.desired), |sum, (updated, available)| {
+        (sum.0 + available.min(updated), sum.1 + updated)
+    })
+}

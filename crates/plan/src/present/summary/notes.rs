@@ -1,0 +1,23 @@
+//! What people should know of a rollout, though it holds nothing up.
+
+use slipway_api::condition::kind;
+use slipway_api::{Conditions, Verdict};
+
+use super::subject::Subject;
+
+pub(super) fn of(subject: &Subject) -> Vec<String> {
+    let Some(newest) = subject.newest() else { return Vec::new() };
+    let mut notes = Vec::new();
+    let passed_waves = newest.conditions().find(kind::WAVES_MATCH).filter(|it| !it.is_true());
+    notes.extend(passed_waves.map(|it| it.message.clone()));
+
+    let lead = if newest.conditions().holds(kind::ABORTED) { subject.incumbent() } else { Some(newest) };
+    let hooks = lead.and_then(|it| it.strategy_status()?.conditions.find(kind::CONTENDER_INSTALLATION));
+    notes.extend(hooks.filter(|it| it.is_true() && !it.message.is_empty()).map(|it| it.message.clone()));
+
+    let warned = newest.checks().iter().filter(|it| it.result == Verdict::Pass && !it.message.is_empty());
+    notes.extend(
+        warned.map(|it| format!("the check {:?} in {} passes, but {}", it.name, it.cluster, it.message)),
+    );
+    notes
+}

@@ -1,0 +1,85 @@
+use super::*;
+use crate::present::steering::{self, Goal, Outcome, To, Vigil};
+use crate::testing::fixtures::{Act, Bench, NOW, block};
+
+#[test]
+fn each_state_has_its_cause_and_what_to_do() {
+    let cases: [(Act, &str); 6] = [
+        (|_| {}, "Waiting | the step is achieved | `promote`"),
+        (|b| _ = b.step("v2", 2), "Complete"),
+        (|b| _ = b.abort("v2", true), "Aborted | spec.aborted is set | mend the template, or `retry`"),
+        (
+            |b| b.snapshot.blocks.push(block("retail", "freeze")),
+            "Blocked retail/freeze | rollouts are blocked",
+        ),
+        (
+            |b| _ = b.cut_off("us").step("v2", 2),
+            "us | the cluster is unreachable: no route | bring the cluster back",
+        ),
+        (|b| _ = b.edit("v3", &["moon"]), "| correct the template, or what the message names"),
+    ];
+    for (act, expected) in cases {
+        let mut bench = Bench::with_v2_at(1, &["eu", "us"]);
+        act(&mut bench);
+        bench.run();
+        let Summary { state, causes, .. } = bench.subject().summary();
+        let causes =
+            causes.iter().map(|it| format!(" {} | {} | {}", it.place, it.cause, it.next).replace("  ", " "));
+        let said = format!("{state:?}{}", String::from_iter(causes));
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn a_wait_never_takes_an_earlier_success_for_the_new_one() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    let story: [(Act, Goal, Outcome); 8] = [
+        (|_| {}, Goal::Complete, Outcome::Done),
+        (|b| _ = b.edit("v2", &["eu"]), Goal::Complete, Outcome::Pending),
+        (|_| {}, Goal::Step, Outcome::Pending),
+        (|b| _ = b.run(), Goal::Step, Outcome::Done),
+        (|b| _ = b.step("v2", 1), Goal::Step, Outcome::Pending),
+        (|b| _ = b.abort("v2", true).run(), Goal::Complete, Outcome::Failed),
+        (|b| _ = b.abort("v2", false), Goal::Complete, Outcome::Pending),
+        (|b| _ = (b.run(), b.step("v2", 2).run()), Goal::Complete, Outcome::Done),
+    ];
+    for (turn, (act, goal, expected)) in story.into_iter().enumerate() {
+        act(&mut bench);
+        assert_eq!(Vigil::new(&bench.subject(), goal).look(&bench.subject()), expected, "turn {turn}");
+    }
+}
+
+#[test]
+fn an_edit_that_never_got_a_release_is_rolled_back_to_what_runs_and_is_no_success() {
+    let mut bench = Bench::with_v2_at(2, &["eu"]);
+    let before = bench.subject();
+    let edited = bench.edit("v3", &["eu"]).subject();
+    let back = steering::rollback(&edited, None, false, NOW).unwrap();
+    assert_eq!(back.object().spec.template, before.application.spec.template);
+    let mut vigil = Vigil::new(&edited, Goal::Complete);
+    assert_eq!([vigil.look(&edited), vigil.look(&before)], [Outcome::Pending, Outcome::Failed]);
+}
+
+#[test]
+fn a_command_that_cannot_be_obeyed_says_what_can() {
+    let (half, done) = (Bench::with_v2_at(1, &["eu"]).subject(), Bench::with_v2_at(2, &["eu"]).subject());
+    let step = |to| steering::promote(&half, to).map(|write| write.object().spec.target_step);
+    assert_eq!([To::Next, To::Step("canary"), To::Step("2")].map(step), [Ok(2), Ok(0), Ok(2)]);
+    assert_eq!(
+        steering::rollback(&done, None, false, NOW).map(|it| it.object().spec.template.clone()),
+        Ok(done.releases[0].spec.environment.clone())
+    );
+    for (refusal, expected) in [
+        (step(To::Step("typo")).err(), "its steps are 0 \"canary\", 1 \"half\", 2 \"full\""),
+        (steering::promote(&done, To::Next).err(), "at its last step"),
+        (steering::abort(&done).err(), "use `rollback`"),
+        (steering::retry(&half, NOW).err(), "neither aborted nor failed"),
+        (
+            steering::rollback(&Bench::with_v1(&["eu"]).subject(), None, false, NOW).err(),
+            "no earlier complete Release",
+        ),
+        (steering::rollback(&done, Some("typo"), false, NOW).err(), "`history`"),
+    ] {
+        assert!(refusal.as_ref().is_some_and(|it| it.contains(expected)), "{refusal:?}");
+    }
+}

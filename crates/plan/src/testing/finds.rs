@@ -1,0 +1,241 @@
+//! What the simulation has found, each cut down to the state that went wrong.
+
+use std::sync::Arc;
+
+use slipway_api::condition::reason;
+use slipway_api::*;
+
+use crate::agent::install::{self, Outcome};
+use crate::agent::serving::{self, Deployment};
+use crate::management::history::lineage::Lineage;
+use crate::testing::fixtures::{Bench, NOW, block};
+
+const EU: &[&str] = &["eu"];
+const BOTH: &[&str] = &["eu", "us"];
+
+#[test]
+fn a_remnants_lost_targets_are_made_again_and_not_confirmed() {
+    let mut bench = Bench::with_v1(EU);
+    bench.snapshot.releases.clear();
+    bench.connect_to_another(true);
+    bench
+        .site("eu")
+        .targets
+        .values_mut()
+        .for_each(|targets| (targets.traffic, targets.installation) = (None, None));
+    bench.run();
+    let targets = bench.site("eu").targets.values().next().unwrap();
+    assert!(targets.installation.is_some() && targets.traffic.as_ref().unwrap().spec.provisional);
+
+    bench.connect_to_another(false);
+    bench.run();
+    let installation = bench.site("eu").targets.values().next().unwrap().installation.clone().unwrap();
+    assert_eq!(installation.spec.chart.name, "shop", "the Release that takes over supplies the chart");
+}
+
+/// `v1` stopped at half, and no Release has ever completed.
+fn with_no_incumbent() -> Bench {
+    let mut bench = Bench::with_v1(EU);
+    bench.delete("v1").run();
+    bench.step("v1", 1).run();
+    bench
+}
+
+#[test]
+fn with_no_incumbent_the_largest_older_release_serves_on() {
+    let mut bench = with_no_incumbent();
+    bench.edit("v2", EU).run();
+    bench.edit("v3", EU).run();
+    assert_eq!(bench.images(), ["v1", "v3"]);
+}
+
+#[test]
+fn a_stand_in_keeps_its_capacity_when_its_target_is_lost() {
+    let mut bench = with_no_incumbent();
+    bench.edit("v2", &["us"]).run();
+    bench.site("eu").targets.values_mut().for_each(|targets| targets.capacity = None);
+    assert_eq!(bench.run(), "eu v1 50%");
+}
+
+#[test]
+fn spent_targets_go_after_their_application() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    let spent = bench.release("v1").metadata.name.clone().unwrap();
+    Arc::make_mut(bench.site("eu").targets.get_mut(&spent).unwrap().installation.as_mut().unwrap())
+        .spec
+        .uninstall = true;
+    (bench.snapshot.application, bench.snapshot.releases) = (None, Vec::new());
+    bench.run();
+    assert_eq!((bench.site("eu").targets.len(), bench.site("eu").targets.contains_key(&spent)), (1, false));
+}
+
+#[test]
+fn a_deletion_that_a_block_holds_up_does_not_loop() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.snapshot.blocks.push(block("retail", "freeze"));
+    bench.delete("v1").release("v1").annotate(annotation::CLUSTERS, "eu");
+    assert_eq!(bench.run(), "");
+}
+
+#[test]
+fn a_staged_remnant_that_lost_its_capacity_target_is_taken_over() {
+    let mut bench = Bench::with_v2_at(0, EU);
+    let name = bench.release("v2").name().to_owned();
+    let staged = bench.targets("eu", "v2");
+    staged.capacity = None;
+    Arc::make_mut(staged.traffic.as_mut().unwrap()).spec.weight = 0;
+    bench.forget(&["v1", "v2"]).run();
+    assert_eq!(bench.release("v2").name(), name);
+}
+
+#[test]
+fn a_remnant_does_not_count_where_nothing_was_ever_rendered() {
+    let mut bench = Bench::with_v1(BOTH);
+    let ghost = bench.targets("us", "v1").installation.as_mut().unwrap();
+    Arc::make_mut(ghost).spec.chart = Chart::default();
+    let report = install::status(ghost, &Outcome::BadChart("no chart".into()), NOW).unwrap();
+    *ghost = Arc::new(report.object().clone());
+    let snapshot = &bench.forget(&["v1"]).seen();
+    let lineage = Lineage::of(snapshot, snapshot.application.as_ref().unwrap());
+    assert_eq!(Vec::from_iter(lineage.versions[0].placement().chosen()), ["eu"]);
+}
+
+#[test]
+fn an_abort_with_nobody_to_lead_waits_for_no_remnant() {
+    let mut bench = with_no_incumbent();
+    bench.edit("v2", EU).run();
+    bench.unwell.push(("eu", "v1"));
+    assert!(bench.forget(&["v1"]).delete("v2").run().contains("eu v2 uninstall"));
+}
+
+#[test]
+fn a_remnant_that_the_aborted_release_succeeded_freezes_nothing() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.unwell.push(("eu", "v3"));
+    bench.edit("v3", EU).run();
+    assert!(bench.forget(&["v1", "v2"]).delete("v3").run().contains("eu v3 uninstall"));
+}
+
+#[test]
+fn weights_do_not_wait_for_a_drain_that_waits_for_them() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.silent.push("eu");
+    assert_eq!(bench.step("v2", 2).run(), "eu v2 100%");
+    let target = Arc::make_mut(bench.targets("eu", "v2").capacity.as_mut().unwrap());
+    target.status = Some(CapacityTargetStatus {
+        observed_generation: target.metadata.generation,
+        desired_replicas: Some(10),
+        replicas: Some(12),
+        available_replicas: 12,
+        conditions: vec![Condition::new("Ready", false).because(reason::IN_PROGRESS, "draining")],
+        ..CapacityTargetStatus::default()
+    });
+    assert_eq!(bench.run(), "eu v2 weight 100");
+}
+
+#[test]
+fn a_goal_stays_on_record_while_nothing_leads() {
+    let mut bench = Bench::with_v1(EU);
+    bench.targets("eu", "v1").capacity = None;
+    bench.forget(&["v1"]).connect_to_another(true);
+    bench.run();
+    let traffic = bench.site("eu").targets.values().next().unwrap().traffic.clone().unwrap();
+    assert_eq!(Record::of(&*traffic).unwrap().percent, 100);
+}
+
+#[test]
+fn a_release_whose_pods_never_started_is_not_taken_to_have_served() {
+    for (is_unwell, weight) in [(false, 1), (true, 0)] {
+        let mut bench = Bench::with_v1(EU);
+        bench.unwell.extend(is_unwell.then_some(("eu", "v2")));
+        bench.edit("v2", EU).run();
+        let targets = bench.targets("eu", "v2");
+        targets.traffic = None;
+        assert_eq!(targets.holding().weight, weight);
+    }
+}
+
+#[test]
+fn a_cached_deployment_without_a_target_is_doubted() {
+    let deployment =
+        |release: &str| Arc::new(Deployment { release: release.into(), ..Deployment::default() });
+    let snapshot =
+        serving::Snapshot { deployments: ["v1", "v2"].map(deployment).into(), ..Default::default() };
+    let targets = [Arc::new(InstallationTarget::new("v1", InstallationTargetSpec::default()))];
+    assert_eq!(install::unvouched(&targets, &snapshot), [deployment("v2")]);
+}
+
+#[test]
+fn a_target_that_was_made_again_at_zero_holds_the_pods_that_it_finds() {
+    for (achieved, percent) in [(0, 0), (34, 33), (100, 100)] {
+        let mut bench = Bench::with_v2_at(2, EU);
+        let targets = bench.targets("eu", "v1");
+        let capacity = Arc::make_mut(targets.capacity.as_mut().unwrap());
+        let status = capacity.status.as_mut().unwrap();
+        (capacity.spec.provisional, status.replicas, status.achieved_percent) = (true, Some(1), achieved);
+        assert_eq!(targets.holding().percent, percent);
+    }
+}
+
+#[test]
+fn an_emptied_remnant_stays_empty_while_its_successors_cluster_is_cut_off() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit("v2", EU).run();
+    bench.step("v2", 2).run();
+    assert_eq!(bench.forget(&["v1", "v2"]).cut_off("eu").run(), "");
+    assert_eq!(bench.images(), ["v2"]);
+}
+
+/// No Release has completed, and the superseded `v2` has a StatefulSet.
+fn with_members_of_v2() -> Bench {
+    let mut bench = with_no_incumbent();
+    bench.edit("v2", EU).run();
+    let installation = Arc::make_mut(bench.targets("eu", "v2").installation.as_mut().unwrap());
+    let inventory = Inventory { stateful: true, stateful_sets: vec!["db".into()], ..Inventory::default() };
+    installation.status.as_mut().unwrap().inventory = Some(inventory);
+    bench.edit("v3", EU).run();
+    bench
+}
+
+#[test]
+fn a_superseded_release_whose_template_members_may_run_outlasts_a_rebuild() {
+    let mut bench = with_members_of_v2();
+    assert_eq!(bench.forget(&["v1", "v2", "v3"]).run(), "");
+    let moves = bench.step("v3", 2).run();
+    assert!(moves.contains("eu v2 uninstall"), "{moves}");
+}
+
+#[test]
+fn an_unfinished_remnant_takes_the_members_of_the_last_release_when_that_is_deleted() {
+    let mut bench = with_members_of_v2();
+    bench.forget(&["v1", "v2", "v3"]).run();
+    let v2 = bench.site("eu").targets.iter().find(|(_, it)| it.is_stateful()).unwrap().0.clone();
+    bench.connect_to_another(true);
+    bench.delete("v3").run();
+    let spec = &bench.site("eu").targets[&v2].installation.as_ref().unwrap().spec;
+    assert_eq!((spec.can_override, spec.member_percent), (true, Some(100)));
+}
+
+#[test]
+fn a_rebuild_empties_no_cluster_on_the_word_of_another_whose_record_is_behind() {
+    // Records from before there were epochs have no order.
+    for (behind, epochs) in BOTH.iter().flat_map(|it| [(it, [1, 2]), (it, [0, 0])]) {
+        let mut bench = Bench::with_v1(BOTH);
+        for cluster in BOTH {
+            let (clusters, epoch) =
+                if cluster == behind { (*behind, epochs[0]) } else { ("eu,us", epochs[1]) };
+            let targets = bench.targets(cluster, "v1");
+            let record = Record { clusters: clusters.into(), epoch, ..targets.record().unwrap() }.encode();
+            Arc::make_mut(targets.capacity.as_mut().unwrap()).annotate(annotation::TARGET_RECORD, &record);
+            Arc::make_mut(targets.traffic.as_mut().unwrap()).annotate(annotation::TARGET_RECORD, &record);
+            Arc::make_mut(targets.installation.as_mut().unwrap())
+                .annotate(annotation::TARGET_RECORD, &record);
+        }
+        // The remnant's targets are stamped with one record before its Release is made again.
+        for connecting in [true, false] {
+            bench.connect_to_another(connecting);
+            assert_eq!(bench.forget(&["v1"]).run(), "");
+        }
+        assert_eq!(bench.release("v1").annotation(annotation::CLUSTERS), Some("eu,us"));
+    }
+}

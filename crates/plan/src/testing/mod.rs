@@ -1,0 +1,6 @@
+mod absurd;
+mod finds;
+pub mod fixtures;
+mod layout;
+mod pacing;
+mod rollout;

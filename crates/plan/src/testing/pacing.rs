@@ -1,0 +1,118 @@
+use serde_json::{Value, json};
+
+use slipway_api::{CapacityTarget, Record, Release, TrafficTarget, Write};
+use std::sync::Arc;
+
+use crate::agent::pacing::{capacity_can_wait, is_turning_back};
+use crate::agent::serving;
+use crate::management::rollout::pacing::has_reports_that_can_wait;
+
+fn conditions(reason: &str) -> Value {
+    let ready = json!({"type": "Ready", "status": if reason.is_empty() { "True" } else { "False" }, "reason": reason});
+    json!([{"type": "Operational", "status": "True"}, ready])
+}
+
+/// At generation 2, with 4 pods desired. A status is its generation, reason, pods and proven pods.
+fn capacity((generation, reason, pods, proven): (i64, &str, i32, i32)) -> CapacityTarget {
+    let mut target = CapacityTarget::new("v2", Default::default());
+    let status = json!({
+        "observedGeneration": generation, "conditions": conditions(reason),
+        "desiredReplicas": 4, "replicas": pods, "provenReplicas": proven,
+    });
+    (target.metadata.generation, target.status) = (Some(2), serde_json::from_value(status).unwrap());
+    target
+}
+
+#[test]
+fn a_target_holds_back_only_progress() {
+    let growing = (2, "InProgress", 4, 1);
+    for (name, from, to, can_wait) in [
+        ("it begins to grow", (1, "", 1, 1), growing, true),
+        ("one more pod", growing, (2, "PodsNotReady", 4, 2), true),
+        ("it is there", growing, (2, "", 4, 4), false),
+        ("it has been there", growing, (2, "PodsNotReady", 4, 4), false),
+        ("it is stuck", growing, (2, "DeploymentStuck", 4, 1), false),
+        ("it is ready no longer", (2, "", 4, 4), (2, "PodsNotReady", 4, 4), false),
+        ("it has too many after all", growing, (2, "InProgress", 5, 1), false),
+        ("less is proven", (1, "", 8, 8), (2, "InProgress", 8, 4), false),
+    ] {
+        let write = Write::Status { from: Arc::new(capacity(from)), to: capacity(to) };
+        assert_eq!(capacity_can_wait(&write), can_wait, "{name}");
+    }
+}
+
+/// A status is its reason, its pods, those of them that are selected, and its share.
+fn traffic(weight: i32, goal: i32, (reason, pods, selected, share): (&str, i32, i32, i32)) -> TrafficTarget {
+    let mut target = TrafficTarget::new("v2", Default::default());
+    let status = json!({
+        "observedGeneration": 1, "conditions": conditions(reason),
+        "pods": pods, "selectedPods": selected, "achievedTraffic": share,
+    });
+    (target.metadata.generation, target.status) = (Some(1), serde_json::from_value(status).unwrap());
+    target.spec.weight = weight;
+    let record = Record { version: 1, weight: goal, ..Record::default() };
+    slipway_api::MetaMut::annotate(&mut target, slipway_api::annotation::TARGET_RECORD, record.encode());
+    target
+}
+
+#[test]
+fn a_recount_waits_for_the_end_of_the_step() {
+    let before = ("", 4, 4, 100);
+    for (name, goal, to, other, can_wait) in [
+        ("another Release grows", 100, ("", 4, 4, 80), (2, "InProgress", 4, 1), true),
+        ("that one is there", 100, ("", 4, 4, 80), (2, "", 4, 4), false),
+        ("its weight is about to move", 50, ("", 3, 3, 80), (2, "", 4, 4), true),
+        ("its own pods are compared", 100, ("", 3, 3, 80), (2, "InProgress", 4, 1), false),
+        ("it serves no longer", 50, ("", 4, 0, 0), (2, "InProgress", 4, 1), false),
+        ("it is ready no longer", 50, ("InProgress", 4, 4, 80), (2, "InProgress", 4, 1), false),
+    ] {
+        let from = Arc::new(traffic(100, goal, before));
+        let snapshot = serving::Snapshot {
+            capacity_targets: vec![Arc::new(capacity(other))],
+            traffic_targets: vec![from.clone()],
+            ..Default::default()
+        };
+        let traffic_statuses = vec![Write::Status { from, to: traffic(100, goal, to) }];
+        let mut plan = serving::Plan { traffic_statuses, ..Default::default() };
+        assert_eq!(plan.has_reports_that_can_wait(&snapshot), can_wait, "{name}");
+        plan.drop_reports_that_can_wait(&snapshot);
+        assert_eq!(plan.traffic_statuses.is_empty(), can_wait, "{name}");
+    }
+}
+
+fn report(from: &str, to: &str, generation: i64) -> Write<Release> {
+    let release = |reason, generation| {
+        let mut release = Release::new("v2", Default::default());
+        let status = json!({"observedGeneration": generation, "conditions": conditions(reason)});
+        release.status = serde_json::from_value(status).unwrap();
+        release
+    };
+    Write::Status { from: Arc::new(release(from, 1)), to: release(to, generation) }
+}
+
+#[test]
+fn a_release_holds_back_only_messages_and_counts() {
+    let counts = || report("Superseded", "Superseded", 1);
+    for (name, releases, can_wait) in [
+        ("counts", vec![counts()], true),
+        ("a new step", vec![report("ClustersNotReady", "ClustersNotReady", 2)], false),
+        ("another reason", vec![report("ClustersNotReady", "Aborted", 1)], false),
+        ("counts at a met step", vec![report("", "", 1)], false),
+        ("counts beside a met step", vec![counts(), report("ClustersNotReady", "", 1)], false),
+    ] {
+        assert_eq!(has_reports_that_can_wait(&releases), can_wait, "{name}");
+    }
+}
+
+#[test]
+fn only_the_way_back_is_urgent() {
+    let target = |generation, percent, pods| {
+        let mut target = capacity((2, "", pods, pods));
+        let record = Record { version: 1, generation, percent, ..Record::default() };
+        slipway_api::MetaMut::annotate(&mut target, slipway_api::annotation::TARGET_RECORD, record.encode());
+        Arc::new(target)
+    };
+    assert!(is_turning_back(&[target(0, 100, 2), target(1, 0, 2)]));
+    assert!(!is_turning_back(&[target(0, 100, 4), target(1, 0, 0)]));
+    assert!(!is_turning_back(&[target(0, 0, 2), target(1, 100, 2)]));
+}

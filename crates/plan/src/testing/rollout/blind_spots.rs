@@ -1,0 +1,191 @@
+//! What cannot be seen or read holds what depends on it, and nothing else.
+
+use std::sync::Arc;
+
+use slipway_api::{Cluster, ClusterSpec, Inventory, Meta, MetaMut, annotation};
+
+use super::{BOTH, EU, check};
+use crate::management::observe::health::{Agent, Link};
+use crate::management::observe::sight::Blindness;
+use crate::management::state::legacy;
+use crate::testing::fixtures::{Bench, Site, block, texts};
+
+const BACK_IN_EU: &str = "eu v1 100%, eu v1 weight 100, eu v2 weight 0, eu v2 0%, eu v2 uninstall";
+
+impl Bench {
+    fn stop_agent(&mut self, cluster: &'static str) -> &mut Self {
+        self.site(cluster).link = Link::Up(Agent::Stopped);
+        self.silent.push(cluster);
+        self
+    }
+
+    fn blind(&mut self, cluster: &str, cause: Blindness) -> &mut Self {
+        self.site(cluster).blindness = Some(cause);
+        self
+    }
+
+    fn damage(&mut self, image: &str, key: &str) -> &mut Self {
+        self.release(image).annotate(key, "{");
+        self
+    }
+
+    fn list(&mut self, image: &str, clusters: &str) -> &mut Self {
+        self.release(image).annotate(annotation::CLUSTERS, clusters);
+        self
+    }
+
+    fn freeze(&mut self) -> &mut Self {
+        self.snapshot.blocks.push(block("retail", "freeze"));
+        self
+    }
+
+    /// The members of `v1` have claims in `eu`.
+    fn with_data() -> Self {
+        let mut bench = Self::with_v1(EU);
+        let target = Arc::make_mut(bench.targets("eu", "v1").installation.as_mut().unwrap());
+        target.status.as_mut().unwrap().inventory =
+            Some(Inventory { stateful: true, ..Inventory::default() });
+        bench.run();
+        bench
+    }
+}
+
+#[test]
+fn each_hold_stops_a_step_and_lets_the_way_back_through() {
+    check(&[
+        (
+            "a step beside a lagging watch",
+            1,
+            BOTH,
+            |b| _ = b.step("v2", 2).blind("us", Blindness::Lagging),
+            "",
+        ),
+        (
+            "an abort beside one",
+            1,
+            BOTH,
+            |b| _ = b.abort("v2", true).blind("us", Blindness::Lagging),
+            BACK_IN_EU,
+        ),
+        (
+            "an abort beside a new link",
+            1,
+            BOTH,
+            |b| _ = b.abort("v2", true).blind("us", Blindness::Connecting),
+            BACK_IN_EU,
+        ),
+        ("a step with a damaged record", 1, EU, |b| _ = b.step("v2", 2).damage("v2", annotation::STATE), ""),
+        ("a step with damaged inputs", 1, EU, |b| _ = b.step("v2", 2).damage("v2", annotation::INPUTS), ""),
+        (
+            "an abort to a damaged record",
+            1,
+            EU,
+            |b| _ = b.abort("v2", true).damage("v1", annotation::STATE),
+            BACK_IN_EU,
+        ),
+        ("an edit under a block", 2, BOTH, |b| _ = b.freeze().list("v2", "eu"), ""),
+        ("an abort under one", 1, EU, |b| _ = b.freeze().abort("v2", true), BACK_IN_EU),
+    ]);
+}
+
+#[test]
+fn a_finished_abort_lifts_no_block() {
+    let mut bench = Bench::with_v2_at(1, BOTH);
+    bench.abort("v2", true).run();
+    assert_eq!(bench.freeze().list("v1", "eu").step("v1", 1).run(), "");
+}
+
+#[test]
+fn a_drain_goes_on_beside_an_edit_that_a_block_holds() {
+    let mut bench = Bench::with_v1(BOTH);
+    let moves = bench.join("spare").freeze().list("v1", "eu").drain("eu").run();
+    assert!(
+        moves.contains("spare v1 100%") && moves.contains("eu v1 0%") && !moves.contains("us "),
+        "{moves}"
+    );
+    assert_eq!(bench.release("v1").annotation(annotation::CLUSTERS), Some("spare"));
+}
+
+#[test]
+fn nothing_shrinks_on_a_stopped_agents_last_word() {
+    let mut bench = Bench::with_v1(EU);
+    bench.edit("v2", &["us"]).application().spec.template.strategy.steps[1] =
+        slipway_api::Step::new("both", (100, 100), (100, 100));
+    bench.run();
+    bench.step("v2", 1).run();
+    assert_eq!(bench.stop_agent("us").step("v2", 2).run(), "");
+}
+
+#[test]
+fn a_record_that_cannot_be_read_stalls_the_release_and_is_never_overwritten() {
+    for (text, cause) in [("{", "put it back"), (r#"{"version": 2}"#, "upgrade mgmt")] {
+        let mut bench = Bench::with_v2_at(1, EU);
+        bench.release("v2").annotate(annotation::STATE, text);
+        bench.run();
+        let said = texts(bench.release("v2").conditions());
+        assert!(said.contains("Stalled True Unreadable") && said.contains(cause), "{said}");
+        bench.abort("v2", true).run();
+        assert_eq!(bench.release("v2").annotation(annotation::STATE), Some(text));
+    }
+}
+
+#[test]
+fn what_an_earlier_release_wrote_is_converted_and_moves_nothing() {
+    for keeps_a_stale_record in [false, true] {
+        let mut bench = Bench::with_v2_at(0, BOTH);
+        let stale = bench.release("v2").annotation(annotation::STATE).unwrap().to_owned();
+        bench.step("v2", 2).run();
+        let mirror =
+            |bench: &mut Bench| legacy::KEYS.map(|key| bench.release("v2").annotation(key).map(String::from));
+        let before = mirror(&mut bench);
+        let annotations = bench.release("v2").metadata.annotations.get_or_insert_default();
+        annotations.remove(annotation::STATE);
+        annotations.extend(keeps_a_stale_record.then(|| (annotation::STATE.into(), stale)));
+        assert_eq!((bench.run().as_str(), mirror(&mut bench)), ("", before));
+        assert!(bench.release("v2").annotation(annotation::STATE).unwrap().contains(r#""complete":true"#));
+    }
+}
+
+#[test]
+fn no_path_leaves_data_behind_unasked() {
+    let paths: [fn(&mut Bench) -> &mut Bench; 3] =
+        [|b| b.list("v1", "us"), |b| b.edit("v2", &["us"]), |b| b.join("spare").drain("eu")];
+    for path in paths {
+        let mut bench = Bench::with_data();
+        assert_eq!(path(&mut bench).run(), "");
+        let said = Vec::from_iter(bench.snapshot.releases.iter().map(|it| texts(it.conditions()))).concat();
+        assert!(said.contains("WouldLeaveData"), "{said}");
+        bench.application().annotate(annotation::LEAVE_DATA, true);
+        assert_ne!(bench.run(), "");
+    }
+}
+
+#[test]
+fn an_agent_is_told_of_each_eligible_cluster_that_has_yet_to_answer() {
+    let mut bench = Bench::with_v1(EU);
+    bench.join("spare").drain("eu").site("eu").link = Link::Down("no route".into());
+    bench.site("us").link = Link::Down("no route".into());
+    bench.forget(&["v1"]).run();
+    assert_eq!(bench.targets("spare", "v1").installation.as_ref().unwrap().spec.data_may_be_in, ["eu"]);
+}
+
+#[test]
+fn the_annotations_fit_at_500_clusters() {
+    let mut bench = Bench::with_v1(EU);
+    let names = Vec::from_iter((0..500).map(|number| format!("production-eu-west-{number:021}")));
+    let values = serde_json::json!({"filler": "x".repeat(1000)}).as_object().cloned();
+    let spec = ClusterSpec { region: "many".into(), values, ..ClusterSpec::default() };
+    bench.snapshot.clusters = names.iter().map(|name| Arc::new(Cluster::new(name, spec.clone()))).collect();
+    bench.sites.extend(
+        names.iter().map(|name| (name.clone(), Site { link: Link::Down(String::new()), ..Site::default() })),
+    );
+    let template = &mut bench.edit("v2", &["many"]).application().spec.template;
+    template.cluster_requirements.regions[0].all = true;
+    template.strategy.steps[0].clusters = Some(Default::default());
+    bench.forget(&["v1"]).sites.retain(|name, _| name.len() > 2);
+    bench.run();
+    let release = bench.release("v2");
+    let size: usize =
+        release.metadata.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
+    assert!(release.placed_clusters().len() == 500 && size < 256 << 10, "{size}");
+}

@@ -1,0 +1,147 @@
+//! Aborts and rollbacks, and what they do not wait for.
+
+use slipway_api::{Meta, MetaMut, annotation};
+
+use super::{BOTH, EU, check};
+use crate::common::rollback::Rollback;
+use crate::management::application;
+use crate::management::observe::answers::ChartAnswers;
+use crate::management::rollout;
+use crate::present::steering;
+use crate::present::summary::State;
+use crate::testing::fixtures::{Bench, NOW, texts};
+
+const BACK_TO_V1: &str = "eu v1 100%, eu v1 weight 100, eu v2 weight 0, eu v2 0%, eu v2 uninstall";
+
+#[test]
+fn going_back_waits_neither_for_room_nor_for_another_cluster() {
+    check(&[
+        ("an abort under a quota", 1, EU, |b| b.abort("v2", true).over_quota.push(("eu", "v1")), BACK_TO_V1),
+        ("a step forward under one", 1, EU, |b| b.step("v2", 2).over_quota.push(("eu", "v2")), "eu v2 100%"),
+        ("a hold", 2, EU, |b| _ = b.roll_back("v1", true), BACK_TO_V1),
+        ("a hold in mid rollout", 1, EU, |b| _ = b.roll_back("v1", true), BACK_TO_V1),
+        (
+            "a hold under a quota",
+            2,
+            EU,
+            |b| b.roll_back("v1", true).over_quota.push(("eu", "v1")),
+            BACK_TO_V1,
+        ),
+        ("a hold with a cluster cut off", 2, BOTH, |b| _ = b.roll_back("v1", true).cut_off("us"), BACK_TO_V1),
+        (
+            "a hold that cannot be read",
+            2,
+            EU,
+            |b| b.release("v2").annotate(annotation::HOLD, "yes"),
+            BACK_TO_V1,
+        ),
+        (
+            "a rollback with a cluster cut off",
+            2,
+            BOTH,
+            |b| _ = b.roll_back("v1", false).cut_off("us"),
+            "eu v1 100%, eu v1 weight 100, eu v2 weight 0, eu v2 0%",
+        ),
+    ]);
+}
+
+#[test]
+fn an_abort_that_trades_names_the_quota() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.abort("v2", true).over_quota.push(("eu", "v1"));
+    bench.run();
+    let causes = bench.subject().summary().causes;
+    assert!(causes.iter().any(|it| it.cause.contains("exceeded quota: small")), "{causes:?}");
+}
+
+#[test]
+fn an_abort_does_not_wait_for_the_next_templates_download() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.edit("v3", EU);
+    let created = application::plan(&bench.seen(), &application::Answers::default(), NOW).releases;
+    bench.snapshot.releases.extend(created.iter().map(|write| write.object().clone().into()));
+    bench.release("v3").annotate(annotation::CLUSTERS, "eu");
+    bench.step("v2", 0);
+    let noted = rollout::plan(&bench.seen(), &ChartAnswers::new(), NOW).releases;
+    *bench.release("v3") = noted[0].object().clone();
+    let plan = rollout::plan(&bench.seen(), &ChartAnswers::new(), NOW);
+    assert!(plan.pin.is_some() && plan.targets.contains_key("eu"), "{plan:?}");
+}
+
+#[test]
+fn a_rollback_is_one_write_and_needs_no_repository() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.roll_back("v1", false).application().annotate(annotation::CHART_VERSION_RESOLVED, "2.0.0");
+    let plan = application::plan(&bench.seen(), &application::Answers::default(), NOW);
+    let made = plan.releases[0].object();
+    assert_eq!((plan.resolve.as_ref(), made.spec.target_step), (None, 2));
+    assert_eq!(made.annotation(annotation::CHART_DIGEST), Some("1.0.0"));
+
+    bench.run();
+    assert_eq!(bench.subject().state(), State::Complete);
+    assert_eq!(bench.application().annotation(annotation::ROLLBACK_REQUEST), None);
+    assert!(Rollback::due_in(bench.targets("eu", "v1").installation.as_ref().unwrap()).is_some());
+}
+
+#[test]
+fn a_request_for_another_template_is_dropped() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.roll_back("v1", false).edit("v3", EU).run();
+    assert_eq!(bench.release("v3").spec.target_step, 0);
+    assert_eq!(bench.application().annotation(annotation::ROLLBACK_REQUEST), None);
+}
+
+#[test]
+fn a_hold_lasts_until_the_template_changes_or_a_retry() {
+    type Ending = fn(&mut Bench) -> &mut Bench;
+    let cases: [(Ending, &str, &[&str], State); 4] = [
+        (|b| b.edit("v2", EU), "", &["v1", "v2"], State::Aborted),
+        (|b| b.edit("v1", EU), "eu v2 uninstall", &["v1"], State::Complete),
+        (
+            |b| b.edit("v3", EU),
+            "eu v3 10%, eu v2 uninstall, eu v3 weight 1, eu v1 weight 9, eu v1 90%",
+            &["v1", "v3"],
+            State::Waiting,
+        ),
+        (
+            |b| b.retry(),
+            "eu v2 10%, eu v2 uninstall, eu v2 weight 1, eu v1 weight 9, eu v1 90%",
+            &["v1", "v2"],
+            State::Waiting,
+        ),
+    ];
+    for (end, moves, images, state) in cases {
+        let mut bench = Bench::with_v2_at(2, EU);
+        bench.roll_back("v1", true).run();
+        let said = texts(bench.application().conditions());
+        assert!(said.contains("Stalled True RolledBack"), "{said}");
+        assert_eq!(end(&mut bench).run(), moves);
+        assert_eq!((&bench.images()[..], bench.subject().state()), (images, state));
+    }
+}
+
+#[test]
+fn a_hold_can_go_back_past_several_releases() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.edit("v3", EU).run();
+    bench.step("v3", 2).run();
+    let moves = bench.roll_back("v1", true).run();
+    assert!(moves.contains("eu v1 weight 100, eu v3 weight 0") && !moves.contains("v2 100%"), "{moves}");
+    assert_eq!(bench.images(), ["v1", "v3"]);
+}
+
+#[test]
+fn a_revert_after_an_abort_replaces_nothing_and_can_be_rolled_back() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.edit("v3", EU).run();
+    bench.abort("v3", true).run();
+    assert_eq!(bench.edit("v2", EU).run(), "eu v3 uninstall");
+    assert_eq!((bench.images(), bench.subject().state()), (vec!["v1", "v2"], State::Complete));
+
+    // And where the revert has got a Release of its own.
+    bench.edit("v3", EU).run();
+    bench.edit("v2", EU).run();
+    bench.step("v2", 2).run();
+    let back = steering::rollback(&bench.subject(), None, false, NOW).unwrap();
+    assert_eq!(back.object().spec.template, bench.release("v1").spec.environment);
+}

@@ -1,0 +1,98 @@
+//! A cluster that a Release has won keeps it.
+
+use slipway_api::{Meta, MetaMut, Step, annotation};
+
+use super::{BOTH, EU};
+use crate::testing::fixtures::{Act, Bench, block};
+
+impl Bench {
+    /// All of `eu`, then all of `us`, and then the last step.
+    fn edit_in_waves(&mut self, image: &str) -> &mut Self {
+        let steps = &mut self.edit(image, BOTH).application().spec.template.strategy.steps;
+        *steps = ["eu", "us", "done"].map(|name| Step::new(name, (0, 100), (0, 100))).into();
+        for (step, name) in steps.iter_mut().zip(BOTH) {
+            step.clusters = serde_json::from_value(serde_json::json!({"names": [name]})).unwrap();
+        }
+        self
+    }
+
+    /// The images with traffic in `eu`, and in `us`.
+    fn serving(&mut self) -> String {
+        let images = |cluster: &&str| {
+            let serving = self.sites[*cluster].targets.values().filter(|it| it.weight() > 0);
+            String::from_iter(
+                serving.filter_map(|it| it.installation.as_ref()?.spec.values.as_ref()?["image"].as_str()),
+            )
+        };
+        Vec::from_iter(BOTH.iter().map(images)).join(" ")
+    }
+}
+
+/// `v2` has won both clusters, and `v3` has taken `eu` from it.
+fn with_v3_in_eu() -> Bench {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.step("v2", 1).run();
+    let moves = bench.edit_in_waves("v3").run();
+    assert!(!moves.contains("us ") && !moves.contains("v1"), "{moves}");
+    bench
+}
+
+#[test]
+fn it_stays_until_a_later_wave_comes_and_an_abort_returns_to_it() {
+    let cases: [(&str, Act, &str); 11] = [
+        ("at rest", |_| {}, "v3 v2"),
+        ("the later wave comes", |b| _ = b.step("v3", 1), "v3 v3"),
+        ("an abort", |b| _ = b.abort("v3", true), "v2 v2"),
+        (
+            "an abort under a block",
+            |b| b.abort("v3", true).snapshot.blocks.push(block("retail", "freeze")),
+            "v2 v2",
+        ),
+        ("a deletion", |b| _ = b.delete("v3"), "v2 v2"),
+        ("a rebuild", |b| _ = b.forget(&["v1", "v2", "v3"]), "v3 v2"),
+        ("a damaged record", |b| b.release("v2").annotate(annotation::STATE, "{"), "v3 v2"),
+        (
+            "a deleted record",
+            |b| _ = b.release("v2").metadata.annotations.get_or_insert_default().remove(annotation::STATE),
+            "v3 v2",
+        ),
+        ("the winner is aborted", |b| _ = b.abort("v2", true), "v3 v1"),
+        ("a held rollback", |b| _ = b.roll_back("v1", true), "v1 v1"),
+        ("a rollback", |b| _ = b.roll_back("v1", false), "v1 v1"),
+    ];
+    for (name, act, expected) in cases {
+        let mut bench = with_v3_in_eu();
+        act(&mut bench);
+        bench.run();
+        assert_eq!(bench.serving(), expected, "{name}");
+    }
+}
+
+#[test]
+fn the_winner_goes_once_a_later_release_completes() {
+    let mut bench = with_v3_in_eu();
+    bench.step("v3", 2).run();
+    assert_eq!(bench.images(), ["v1", "v3"]);
+}
+
+#[test]
+fn each_cluster_shows_its_own_incumbent() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.edit("v3", BOTH).run();
+    let (summary, names) =
+        (bench.subject().summary(), ["v2", "v1"].map(|it| bench.release(it).name().to_owned()));
+    assert_eq!(["eu", "us"].map(|it| summary.own_incumbent(it).unwrap_or_default()), names);
+    assert_eq!([bench.targets("eu", "v2").percent(), bench.targets("us", "v1").percent()], [90, 90]);
+}
+
+#[test]
+fn a_fix_on_top_of_an_unfinished_rollback_does_not_bring_the_bad_version_back() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.roll_back("v1", false).cut_off("us").run();
+    let moves = bench.edit("v3", EU).run();
+    assert!(moves.contains("eu v3 10%") && !moves.contains("v2"), "{moves}");
+    let moves = bench.abort("v3", true).run();
+    assert!(moves.contains("eu v3 uninstall") && !moves.contains("v2"), "{moves}");
+}
