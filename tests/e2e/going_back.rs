@@ -113,7 +113,8 @@ fn a_rollback_brings_back_a_label_that_the_selector_has_dropped() -> Result<()> 
         }
         s.mgmt("rollback hello --yes", "").await?;
         s.mgmt("wait hello", "").await?;
-        s.becomes("service/web {.spec.selector.tier}", "front").await
+        let form = r"service/web {.metadata.annotations.shipper\.booking\.com/traffic\.selector}";
+        s.becomes(form, r#"{"app":"web","tier":"front"}"#).await
     })
 }
 

@@ -3,6 +3,7 @@
 mod harness;
 
 mod adoption;
+mod blind_spots;
 mod blocks;
 mod causes;
 mod clients;

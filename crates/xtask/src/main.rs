@@ -1,5 +1,6 @@
 //! `cargo xtask …`: the commands for working on Slipway.
 
+mod breaks;
 mod chaos;
 mod crds;
 mod demo;
@@ -38,6 +39,12 @@ enum Task {
     },
     /// Hunt for one on real clusters, while processes are killed and frozen
     Chaos(chaos::Flags),
+    /// Break the planner on purpose, one safeguard at a time, and fail unless a test notices
+    Breaks {
+        /// Only those whose description holds this
+        #[arg(default_value = "")]
+        filter: String,
+    },
     /// Measure release builds on the sandbox
     #[command(disable_help_flag = true)]
     Bench {
@@ -78,6 +85,7 @@ async fn run(task: Task) -> Result<()> {
             Task::Dist => release::dist().await,
             Task::Simulate { arguments } => optimised("--package=slipway-simulation", &arguments).await,
             Task::Bench { arguments } => optimised("--bin=bench", &arguments).await,
+            Task::Breaks { filter } => breaks::try_all(&filter).await,
             Task::Chaos(flags) => chaos::run(&flags).await,
             Task::Up(flags) => resident::up(&flags).await,
             Task::Down => resident::down().await,

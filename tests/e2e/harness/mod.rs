@@ -40,15 +40,41 @@ pub struct World {
 }
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
-/// Never dropped: the sandbox's watchdog cleans up when this process ends.
-static WORLD: OnceCell<Result<RwLock<World>, String>> = OnceCell::const_new();
+static COMMON: Fixture = Fixture::new(CLUSTERS, "e2e");
 
-async fn world() -> Result<&'static RwLock<World>> {
-    let flags = ["--drain=300ms", "--render-cpu=3s"];
-    let start = async { World::start(Programs::build()?, CLUSTERS, &flags, "e2e").await.map(RwLock::new) };
-    let started =
-        WORLD.get_or_init(|| start.map(|outcome| outcome.map_err(|error| format!("{error:#}")))).await;
-    started.as_ref().map_err(|cause| anyhow::anyhow!("the sandbox did not start: {cause}"))
+/// A world that is started when a test first needs it. It is never dropped: the sandbox's watchdog cleans up when
+/// this process ends.
+pub struct Fixture {
+    clusters: [&'static str; 2],
+    name: &'static str,
+    world: OnceCell<Result<RwLock<World>, String>>,
+}
+
+impl Fixture {
+    pub const fn new(clusters: [&'static str; 2], name: &'static str) -> Self {
+        Self { clusters, name, world: OnceCell::const_new() }
+    }
+
+    async fn world(&self) -> Result<&RwLock<World>> {
+        let flags = ["--drain=300ms", "--render-cpu=3s"];
+        let start = async {
+            World::start(Programs::build()?, self.clusters, &flags, self.name).await.map(RwLock::new)
+        };
+        let started = self
+            .world
+            .get_or_init(|| start.map(|outcome| outcome.map_err(|error| format!("{error:#}"))))
+            .await;
+        started.as_ref().map_err(|cause| anyhow::anyhow!("the sandbox did not start: {cause}"))
+    }
+
+    pub fn whole_world(&self, test: impl AsyncFnOnce(&mut World) -> Result<()>) -> Result<()> {
+        RUNTIME.block_on(async {
+            let mut world = self.world().await?.write().await;
+            let outcome = AssertUnwindSafe(test(&mut world)).catch_unwind().await;
+            let mended = world.mend().await;
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(mended)
+        })
+    }
 }
 
 /// Says it past the test runner, which hides what a passing test prints.
@@ -59,7 +85,7 @@ pub fn skip(why: &str) {
 /// Runs beside other tests, so it may touch only its namespace.
 pub fn shared(namespace: &str, test: impl AsyncFnOnce(&Scenario) -> Result<()>) -> Result<()> {
     RUNTIME.block_on(async {
-        let world = world().await?.read().await;
+        let world = COMMON.world().await?.read().await;
         test(&world.scenario(namespace).await?).await
     })
 }
@@ -71,12 +97,7 @@ pub fn alone(namespace: &str, test: impl AsyncFnOnce(&Scenario) -> Result<()>) -
 
 /// Like [`alone`], and may replace the management cluster.
 pub fn whole_world(test: impl AsyncFnOnce(&mut World) -> Result<()>) -> Result<()> {
-    RUNTIME.block_on(async {
-        let mut world = world().await?.write().await;
-        let outcome = AssertUnwindSafe(test(&mut world)).catch_unwind().await;
-        let mended = world.mend().await;
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(mended)
-    })
+    COMMON.whole_world(test)
 }
 
 impl World {
