@@ -114,8 +114,8 @@ impl Judge {
             }
             _ => true,
         };
-        !(self.replaced[index] && to == 0)
-            && !(is_the_aborts && releases.iter().any(|it| seen.is_given_up(it.name())))
+        let is_vacating = self.replaced[index] && to == 0;
+        !(is_vacating || (is_the_aborts && releases.iter().any(|it| seen.is_given_up(it.name()))))
     }
 
     /// A cluster's last traffic goes only to one whose agent runs.

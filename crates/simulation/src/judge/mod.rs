@@ -333,6 +333,12 @@ impl Judge {
                         .checked_sub(1)
                         .map_or(broken("Convergent", format!("nobody asked to {call}")), Ok)?;
                 }
+                // A late target may bring word of a user's edit that a rebuild had lost.
+                if let Write::Update { from, to } = write
+                    && self.revenants.contains(to.name())
+                {
+                    self.is_untouched &= from.chosen_clusters() == to.chosen_clusters();
+                }
                 if let Write::Update { from, to } = write
                     && from.placed_clusters().is_empty()
                 {

@@ -3,6 +3,8 @@ use serde_json::{Value, json};
 use slipway_api::{Environment, MetaMut};
 
 use super::*;
+use crate::management::observe::health::{Agent, Link};
+use crate::testing::fixtures::Site;
 
 fn clusters(list: &Value) -> Vec<Arc<Cluster>> {
     let cluster = |entry: &Value| {
@@ -175,7 +177,7 @@ proptest! {
         let mut before = BTreeSet::new();
         for mut cluster in fleet {
             Arc::make_mut(&mut cluster).status.get_or_insert_default().in_service = true;
-            let site = crate::testing::fixtures::Site { link: crate::management::observe::health::Link::Up(crate::management::observe::health::Agent::Running), ..Default::default() };
+            let site = Site { link: Link::Up(Agent::Running), ..Default::default() };
             bench.sites.insert(cluster.name().into(), site);
             bench.snapshot.clusters = bench.snapshot.clusters.iter().cloned().chain([cluster]).collect();
             bench.run();
