@@ -38,6 +38,12 @@ pub fn upkeep(
         {
             edit.release.annotate(annotation::HOLD, Rollback { retried: false, ..held.clone() }.encode());
         }
+        // Should it lead again, its timers have not run meanwhile.
+        edit.state
+            .clock
+            .iter_mut()
+            .filter(|_| version.rolled_back.is_some())
+            .for_each(|clock| clock.achieved = None);
         for (cluster, state) in &mut edit.state.placement.clusters {
             state.won &= version.has_won(cluster);
         }

@@ -1,5 +1,6 @@
 mod automation;
 mod blind_spots;
+mod gates;
 mod phases;
 mod placement;
 mod returning;
