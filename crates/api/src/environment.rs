@@ -150,12 +150,14 @@ impl Environment {
         let same_region = |(a, b): (&RegionRequirement, &RegionRequirement)| {
             (&a.name, a.count(), a.all) == (&b.name, b.count(), b.all)
         };
-        self.chart == other.chart
-            && self.strategy == other.strategy
-            && self.canonical_additions() == other.canonical_additions()
-            && ours.capabilities() == theirs.capabilities()
-            && ours.regions.len() == theirs.regions.len()
-            && ours.regions.iter().zip(&theirs.regions).all(same_region)
-            && (self.values == other.values || self.canonical_values() == other.canonical_values())
+        // The canonical forms take far longer than a comparison.
+        self == other
+            || (self.chart == other.chart
+                && self.strategy == other.strategy
+                && ours.capabilities() == theirs.capabilities()
+                && ours.regions.len() == theirs.regions.len()
+                && ours.regions.iter().zip(&theirs.regions).all(same_region)
+                && (self.values == other.values || self.canonical_values() == other.canonical_values())
+                && self.canonical_additions() == other.canonical_additions())
     }
 }

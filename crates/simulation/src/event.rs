@@ -165,20 +165,19 @@ fn fault() -> impl Strategy<Value = Fault> {
         43 if n % 2 == 0 => Fault::WatchesFail(n / 2),
         43 => Fault::UnreadableCluster(n / 2),
         44 if n % 2 == 0 => Fault::UnreadableAnnotation(n / 2),
-
         _ => Fault::PrometheusFails,
     })
 }
 
 pub fn history() -> impl Strategy<Value = History> {
     let event = prop_oneof![
-            120 => (1..12_u8, any::<u16>()).prop_map(|(steps, seed)| Event::Run { steps, seed }),
-            4 => any::<u16>().prop_map(|seed| Event::Settle { seed }),
-            12 => Just(Event::Heal),
-    3 => Just(Event::Wait),
-            18 => user_move().prop_map(Event::User),
-            45 => fault().prop_map(Event::Fault),
-        ]
+        120 => (1..12_u8, any::<u16>()).prop_map(|(steps, seed)| Event::Run { steps, seed }),
+        4 => any::<u16>().prop_map(|seed| Event::Settle { seed }),
+        12 => Just(Event::Heal),
+        3 => Just(Event::Wait),
+        18 => user_move().prop_map(Event::User),
+        45 => fault().prop_map(Event::Fault),
+    ]
     .boxed();
     let relocation = prop_oneof![
         4 => prop::sample::select(&[0, 0, 1, 2, 4, 3][..]).prop_map(|bits| Event::User(Move::Drain(bits))),

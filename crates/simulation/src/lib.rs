@@ -127,7 +127,9 @@ fn live_through(history: &History, world: &mut World) -> Verdict {
 
 fn runner(seed: u64) -> TestRunner {
     let config = Config { max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };
-    TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
+    // ChaCha would take a tenth of the time. XorShift needs its seed spread over all bits.
+    let spread = (u128::from(seed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+    TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::XorShift, &spread.to_le_bytes()))
 }
 
 fn history_of(seed: u64) -> Result<History> {

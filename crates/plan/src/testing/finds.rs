@@ -58,6 +58,35 @@ fn a_stand_in_keeps_its_capacity_when_its_target_is_lost() {
 }
 
 #[test]
+fn a_stand_in_that_loses_both_its_targets_keeps_the_pods_that_the_agent_finds() {
+    let mut bench = with_no_incumbent();
+    bench.edit("v2", &["us"]).run();
+    let found = bench.targets("eu", "v1").clone();
+    bench.site("eu").targets.values_mut().for_each(|it| (it.capacity, it.traffic) = (None, None));
+    bench.silent.push("eu");
+    bench.run();
+    let targets = bench.targets("eu", "v1");
+    let capacity = Arc::make_mut(targets.capacity.as_mut().unwrap());
+    let traffic = Arc::make_mut(targets.traffic.as_mut().unwrap());
+    assert!(capacity.spec.provisional && traffic.spec.provisional);
+
+    let observed_generation = Some(1);
+    let (pods, served) = (found.capacity.unwrap().status.clone(), found.traffic.unwrap().status.clone());
+    capacity.status =
+        pods.map(|it| CapacityTargetStatus { observed_generation, achieved_percent: 100, ..it });
+    traffic.status = served.map(|it| TrafficTargetStatus { observed_generation, ..it });
+    assert!(bench.run().starts_with("eu v1 100%"));
+}
+
+#[test]
+fn a_release_with_a_weight_and_no_pods_stands_in_for_nobody() {
+    let mut bench = with_no_incumbent();
+    Arc::make_mut(bench.edit("v2", EU).targets("eu", "v1").capacity.as_mut().unwrap()).spec.percent = 0;
+    bench.run();
+    assert_eq!(bench.images(), ["v2"]);
+}
+
+#[test]
 fn spent_targets_go_after_their_application() {
     let mut bench = Bench::with_v2_at(2, EU);
     let spent = bench.release("v1").metadata.name.clone().unwrap();
@@ -214,6 +243,15 @@ fn an_unfinished_remnant_takes_the_members_of_the_last_release_when_that_is_dele
     bench.delete("v3").run();
     let spec = &bench.site("eu").targets[&v2].installation.as_ref().unwrap().spec;
     assert_eq!((spec.can_override, spec.member_percent), (true, Some(100)));
+}
+
+#[test]
+fn the_template_gets_its_release_again_though_such_a_remnant_cannot_take_the_members() {
+    let mut bench = with_members_of_v2();
+    bench.forget(&["v1", "v2", "v3"]).run();
+    bench.silent.push("eu");
+    bench.delete("v3").run();
+    assert_eq!(bench.images(), ["v3", "v3"]);
 }
 
 #[test]

@@ -106,8 +106,8 @@ impl Judge {
                 ),
             );
         }
-        // An idle pod is not fenced: that would take a write for each of them at every step.
-        if batch.is_late && matches!(call, Call::Pod(_)) {
+        // Whether a label is still due depends on the other pods, which no precondition can name.
+        if batch.is_late && matches!(call, Call::Pod(_)) && batch.saw_pods_up_to < cluster.last_pod_fault {
             return Ok(());
         }
         let is_bounded =

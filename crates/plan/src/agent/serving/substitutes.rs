@@ -67,15 +67,17 @@ impl<'a> Substitutes<'a> {
             // One Release at a time, and first one that has never been complete.
             let trader =
                 traders.into_iter().filter(|group| group.surplus > 0).min_by_key(|group| group.is_complete());
-            trader.into_iter().for_each(|group| found.give_way(group, ready_chosen));
+            let staying = lane.groups.iter().flat_map(Group::staying).filter(|pod| pod.is_ready());
+            let at_work = if lane.has_weights() { ready_chosen } else { staying.count() };
+            trader.into_iter().for_each(|group| found.give_way(group, at_work));
         }
         found
     }
 
-    /// Lets a few go, and never the last pod that serves.
-    fn give_way(&mut self, group: &Group, ready_chosen: usize) {
+    /// Lets a few go, and never the last pod that is at work.
+    fn give_way(&mut self, group: &Group, at_work: usize) {
         let few = usize::try_from(replicas(group.total.unwrap_or(1), TRADED_PERCENT)).unwrap_or(1);
-        let few = few.min((ready_chosen + self.pods.len()).saturating_sub(1)).min(group.surplus);
+        let few = few.min((at_work + self.pods.len()).saturating_sub(1)).min(group.surplus);
         self.pods.retain(|pod| !holds(&group.leaving()[..few], pod));
     }
 
@@ -98,8 +100,7 @@ pub(super) fn holds(pods: &[&Arc<Pod>], pod: &Arc<Pod>) -> bool {
 }
 
 fn shortfall(lane: &Workloads, chosen: &[Vec<&Arc<Pod>>], release: &str, ready_chosen: usize) -> Shortfall {
-    // A chart with no Service may have no weights, and then every pod is at work.
-    let has_weights = lane.groups.iter().any(|group| group.weight() > 0);
+    let has_weights = lane.has_weights();
     let mut sum = Shortfall::default();
     for (group, chosen) in lane.groups.iter().zip(chosen) {
         if group.release == release || (has_weights && group.weight() == 0) {

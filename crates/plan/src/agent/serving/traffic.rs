@@ -300,6 +300,7 @@ impl<'a> Split<'a> {
         if self.lingering().next().is_some() {
             return Err(Wait::ForPodsToLeave);
         }
+        self.fence_idle_pods(plan);
         if let Some([holder, ..]) =
             workloads.sole_holder().filter(|groups| groups.iter().all(Group::keeps_its_pods))
             && self.substitutes.pods.is_empty()
@@ -359,6 +360,20 @@ impl<'a> Split<'a> {
             stamp: stamp.clone(),
         });
         false
+    }
+
+    /// Stamps a contender's idle pods, so that no label of an earlier step can land on them any more.
+    fn fence_idle_pods(&self, plan: &mut Writes) {
+        let Workloads { groups, stamp, .. } = self.workloads;
+        for group in groups.iter().filter(|group| group.has_changed_step()) {
+            let idle = group.staying().iter().filter(|pod| !pod.is_enabled() && !pod.marked);
+            plan.pods.extend(idle.filter(|pod| pod.stamp.as_ref() != Some(stamp)).map(|pod| PodWrite {
+                pod: (*pod).clone(),
+                enabled: false,
+                marked: false,
+                stamp: stamp.clone(),
+            }));
+        }
     }
 
     /// Whether a Service that selects one Release whole may go on doing so.

@@ -66,6 +66,11 @@ impl<'a> Workloads<'a> {
         self.groups.chunk_by(|a, b| a.release == b.release)
     }
 
+    /// A chart with no Service may have none, and then every pod is at work.
+    pub fn has_weights(&self) -> bool {
+        self.groups.iter().any(|group| group.weight() > 0)
+    }
+
     /// The Release that has all the traffic, if one does.
     pub fn sole_holder(&self) -> Option<&[Group<'a>]> {
         let mut weighted = self.releases().filter(|groups| weight(groups) > 0);
@@ -148,6 +153,12 @@ impl<'a> Group<'a> {
 
     pub fn is_complete(&self) -> bool {
         self.traffic.and_then(|target| Record::of(&**target)).is_some_and(|record| record.complete)
+    }
+
+    /// Whether it is a contender that has been at another step, and has the weight of its present one.
+    pub fn has_changed_step(&self) -> bool {
+        let record = self.traffic.and_then(|target| Record::of(&**target));
+        record.is_some_and(|it| !it.complete && it.revision > 1 && it.weight == self.weight())
     }
 
     /// A wait that its Release sets, in place of the agent's own.

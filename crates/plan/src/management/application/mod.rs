@@ -248,7 +248,11 @@ impl History<'_> {
         let taken_over = ahead.filter(|remnant| remnant.hash.as_deref() == Some(&hash));
         if self.contender().is_none() {
             let same = |release: &Release| release.spec.environment.same_as(&next.spec.template);
-            if let Some((_, release)) = self.lineage.releases().find(|(_, release)| same(release)) {
+            // It goes only once its members have moved, and an unproven remnant may never take them.
+            let is_unproven = |it: &Version| it.release.is_none() && !it.complete && !it.deleted;
+            if let Some((_, release)) = self.lineage.releases().find(|(_, release)| same(release))
+                && !self.lineage.versions.iter().any(|it| is_unproven(it) && it.is_stateful())
+            {
                 return Err(Obstacle::Waiting(format!(
                     "Release {} is made again once it has gone",
                     release.name()

@@ -4,7 +4,7 @@ use slipway_api::Target;
 use slipway_api::condition::reason;
 
 use super::growth::may_shrink;
-use crate::common::evidence::{has_pods_to_spare, saw_the_same_pods};
+use crate::common::evidence::{has_pods_to_spare, runs_nothing, saw_the_same_pods, selects_nothing};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::observe::targets::{Share, Targets};
 
@@ -12,13 +12,7 @@ use crate::management::observe::targets::{Share, Targets};
 pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) -> bool {
     let is_as_before = |it: &Instance| {
         let replaced = || it.version.replaced_targets(cluster.name);
-        // What a cluster out of sight holds is not known to be nothing.
-        let is_unknown = it.estimate == Share::NOTHING
-            && it.version.placement().replaced_by(cluster.name).next().is_some();
-        let mut before =
-            it.version.model_for(cluster.name).unwrap_or(if is_unknown { it.goal } else { it.estimate });
-        // One that was itself being filled may serve at any moment.
-        before.weight = replaced().map(Targets::weight).fold(before.weight, i32::max);
+        let before = held_before(cluster, it);
         let is_failing = |targets: &Targets| {
             targets
                 .capacity
@@ -36,6 +30,29 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
     cluster.is_live()
         && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))
         && shortfall(cluster, movers).is_none()
+}
+
+/// What it holds in the replaced clusters. Where that is not known to be nothing, its goal stands in.
+fn held_before(cluster: &ClusterGoals, instance: &Instance) -> Share {
+    let Instance { version, estimate, goal, .. } = *instance;
+    let replaced = || version.replaced_targets(cluster.name);
+    let replaces = version.placement().replaced_by(cluster.name).next().is_some();
+    let unseen = if replaces && estimate == Share::NOTHING { goal } else { estimate };
+    let mut before = version.model_for(cluster.name).unwrap_or(unseen);
+    // One that was itself being filled may serve at any moment.
+    before.weight = replaced().map(Targets::weight).fold(before.weight, i32::max);
+    // A target that was lost is made again at zero, and its pods may still be there.
+    let may_run =
+        |it: &Targets| it.capacity.as_ref().is_none_or(|it| it.spec.provisional && !runs_nothing(it));
+    let may_serve =
+        |it: &Targets| it.traffic.as_ref().is_none_or(|it| it.spec.provisional && !selects_nothing(it));
+    if before.percent == 0 && replaced().any(may_run) {
+        before.percent = goal.percent;
+    }
+    if before.weight == 0 && replaced().any(may_serve) {
+        before.weight = goal.weight;
+    }
+    before
 }
 
 /// The contender follows the incumbent into a new cluster: as an upgrade, and never with all its traffic.

@@ -20,7 +20,8 @@ pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance
     if is_going_back {
         may_shrink_going_back(rollout, cluster, instance)
     } else {
-        cluster.is_live() && has_grown_everywhere(rollout)
+        // What the agent finds may show that it stands in for an incumbent.
+        cluster.is_live() && !instance.targets.await_findings() && has_grown_everywhere(rollout)
     }
 }
 

@@ -199,7 +199,10 @@ impl<'r, 'a> Split<'r, 'a> {
             .enumerate()
             .filter(|(_, it)| may_stay(it.placement()));
         let held = older.filter_map(|(index, it)| {
-            Some((index, it.targets.get(name).filter(|it| !it.never_started())?.holding()))
+            Some((
+                index,
+                it.targets.get(name).filter(|it| !it.never_started() && !it.keep_no_pod())?.holding(),
+            ))
         });
         held.filter(|(_, held)| held.weight > 0).max_by_key(|(_, held)| held.percent).map(|(index, _)| index)
     }

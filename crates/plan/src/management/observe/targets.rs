@@ -102,7 +102,23 @@ impl Targets {
             let record = capacity.filter(|target| was_once_available(target)).and_then(Record::of);
             held.weight = held.weight.max(record.map_or(0, |record| record.weight));
         }
+        let selected =
+            traffic.filter(|it| it.spec.provisional).and_then(|it| it.status.as_ref()?.selected_pods);
+        held.weight = held.weight.max((selected > Some(0)).into());
         held
+    }
+
+    /// Whether one was made at zero, and the agent has yet to say what it found behind it.
+    pub(crate) fn await_findings(&self) -> bool {
+        let (capacity, traffic) = (self.capacity.as_deref(), self.traffic.as_deref());
+        capacity.is_some_and(|it| it.spec.provisional && it.spec.percent == 0 && !it.is_observed())
+            || traffic.is_some_and(|it| it.spec.provisional && it.spec.weight == 0 && !it.is_observed())
+    }
+
+    /// Whether it is known that no pod runs, or is to stay.
+    pub(crate) fn keep_no_pod(&self) -> bool {
+        let capacity = self.capacity.as_deref().filter(|it| it.spec.percent == 0);
+        capacity.is_some_and(|it| !it.spec.provisional || runs_nothing(it))
     }
 
     /// Whether the agent has said that none of their pods runs or is selected.

@@ -76,11 +76,14 @@ pub fn replacement<'a>(
     let is_partners = |new: &str| others().any(|other| other.replaced_by(new).any(|it| it == old.name()));
     let fits = |new: &&Cluster| {
         let name = new.name();
+        let stands_in = rollout.cluster(name).is_some_and(|it| it.staying(Some(mover.index)).is_some());
         // Where the other side runs whole, it would give way, and the fleet would lose pods.
-        let adds_pods = has_failed || !mover.is_in_use || !is_taken(name) || is_partners(name);
-        // Its pods are spoken for, or it has targets that a hold keeps from rising.
+        let adds_pods =
+            has_failed || !mover.is_in_use || (!stands_in && (!is_taken(name) || is_partners(name)));
+        // Its pods are spoken for, it has just been called off, or it has targets that a hold keeps from rising.
         let is_on_its_way_out = (placement.awaits_replacement(name)
             && !placement.replaced_by(old.name()).any(|it| it == name))
+            || mover.edit.version.is_chosen(name)
             || (mover.is_in_use && !rollout.permits(Action::Step) && placement.contains(name));
         let may_pair = |other: &&str| match snapshot.cluster(other) {
             Known::Present(other) => mover.request.may_pair(new, other),

@@ -8,6 +8,8 @@ use slipway_api::{Cluster, ClusterSpec, Failover, Meta, MetaMut, Total, annotati
 use crate::management::observe::health;
 use crate::management::observe::health::Agent;
 use crate::management::observe::health::Link;
+use crate::management::observe::targets::Targets;
+use crate::management::rollout;
 use crate::testing::fixtures::Site;
 use crate::testing::fixtures::{Act, Bench, block, texts};
 
@@ -306,4 +308,50 @@ fn a_release_keeps_the_clusters_values_as_they_were_when_it_was_placed() {
         json!({"image": "v2", "zone": "a"})
     );
     assert!(texts(bench.application().conditions()).contains("InputsChanged True"));
+}
+
+#[test]
+fn a_cluster_that_serves_until_the_contender_does_replaces_no_other() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.join("second").link("eu", UP).link("us", UP);
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu,second");
+    bench.run();
+    bench.edit("v2", &["us"]).run();
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu");
+    assert_eq!(bench.run(), "");
+    assert_eq!(bench.drain("eu").run(), "");
+    assert!(texts(bench.release("v2").conditions()).contains("NoReplacement"));
+}
+
+#[test]
+fn a_target_that_was_lost_does_not_say_that_the_replaced_cluster_is_empty() {
+    let losses: [fn(&mut Targets); 2] = [|it| it.capacity = None, |it| it.traffic = None];
+    for lose in losses {
+        let mut bench = Bench::with_v1(&["eu"]);
+        bench.application().spec.failover = Some(Failover { after: "1m".into() });
+        bench.join("spare").link("eu", UP).link("us", UP).run();
+        lose(bench.targets("eu", "v1"));
+        let held = bench.lose("eu");
+        bench.unwell.push(("spare", "v1"));
+        bench.wait(60).run();
+        *bench.site("eu") = held;
+        bench.silent.push("eu");
+        assert_eq!(bench.link("eu", UP).run(), "");
+        assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("spare=eu"));
+    }
+}
+
+#[test]
+fn a_replacement_that_is_called_off_is_given_up_before_it_replaces_another() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.join("second").link("eu", UP).link("us", UP);
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu,second");
+    bench.run();
+    bench.join("spare").unwell.push(("spare", "v1"));
+    bench.drain("eu").run();
+    bench.drain("second").cluster("eu").spec.scheduler = None;
+    let writes = rollout::plan(&bench.seen(), &Default::default(), bench.now).releases;
+    assert_eq!(writes[0].object().annotation(annotation::RELOCATIONS), Some("=spare"));
+    bench.run();
+    assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("spare=second"));
 }

@@ -4,7 +4,7 @@ mod routes;
 mod substitutes;
 
 use slipway_api::condition::kind;
-use slipway_api::{CapacityTargetSpec, Conditions, MetaMut, TrafficTargetSpec, label};
+use slipway_api::{CapacityTargetSpec, Conditions, MetaMut, Record, TrafficTargetSpec, annotation, label};
 
 use slipway_api::{InstallationTarget, TrafficTarget};
 use std::sync::Arc;
@@ -253,5 +253,23 @@ fn a_service_is_not_split_over_a_pod_that_the_cache_has_yet_to_show() {
         let deployment = Arc::make_mut(&mut snapshot.deployments[0]);
         (deployment.replicas, deployment.stuck) = (2, stuck);
         assert_eq!(run(snapshot, true).contains("split"), is_split);
+    }
+}
+
+#[test]
+fn a_contenders_idle_pods_are_fenced_once_it_has_changed_its_step() {
+    let cases = [
+        ("a later step", Record { revision: 2, ..Record::default() }, true),
+        ("its first step", Record { revision: 1, ..Record::default() }, false),
+        ("its weight has yet to move", Record { revision: 2, weight: 50, ..Record::default() }, false),
+        ("it is complete", Record { revision: 2, complete: true, ..Record::default() }, false),
+    ];
+    for (name, record, is_fenced) in cases {
+        let mut snapshot = snapshot([(100, 100, "ssss"), (50, 0, "ii")]);
+        let record = Record { version: Record::VERSION, ..record }.encode();
+        Arc::make_mut(&mut snapshot.traffic_targets[1]).annotate(annotation::TARGET_RECORD, record);
+        let writes = plan(&snapshot, &Clock::default(), DRAIN, NOW).pods;
+        let written = Vec::from_iter(writes.iter().map(|it| (it.pod.name.as_str(), it.enabled)));
+        assert_eq!(written, if is_fenced { &[("b0", false), ("b1", false)][..] } else { &[] }, "{name}");
     }
 }

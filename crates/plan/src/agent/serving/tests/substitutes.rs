@@ -60,6 +60,7 @@ fn under_a_quota_a_few_pods_give_way_and_never_the_last() {
             "wait 3s, -b0, mark b0, wait 3s, scale b to 3",
         ),
         ("the last that serves", [(100, 100, ""), (0, 0, "s")], ""),
+        ("none is to serve", [(100, 0, "iii"), (0, 0, "s")], "-b0, mark b0, wait 3s, scale b to 0"),
     ];
     let wrong = cases.into_iter().filter_map(|(name, sides, expected)| {
         let mut snapshot = with_incumbent(sides);
