@@ -8,6 +8,8 @@ use slipway_api::*;
 use crate::agent::install::{self, Outcome};
 use crate::agent::serving::{self, Deployment};
 use crate::management::history::lineage::Lineage;
+use crate::management::observe::health::{Agent, Link};
+use crate::management::observe::targets::Targets;
 use crate::testing::fixtures::{Bench, NOW, block};
 
 const EU: &[&str] = &["eu"];
@@ -163,6 +165,19 @@ fn weights_do_not_wait_for_a_drain_that_waits_for_them() {
 }
 
 #[test]
+fn a_release_whose_weight_stands_shrinks_only_once_the_agent_has_seen_the_other() {
+    let mut bench = Bench::with_v1(EU);
+    let steps = &mut bench.edit("v2", EU).application().spec.template.strategy.steps;
+    *steps = vec![Step::new("canary", (100, 10), (9, 1)), Step::new("all", (100, 100), (0, 1))];
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.silent.push("eu");
+    assert_eq!(bench.step("v2", 0).run(), "eu v1 weight 9");
+    bench.silent.clear();
+    assert_eq!(bench.run(), "eu v2 10%");
+}
+
+#[test]
 fn a_goal_stays_on_record_while_nothing_leads() {
     let mut bench = Bench::with_v1(EU);
     bench.targets("eu", "v1").capacity = None;
@@ -276,4 +291,56 @@ fn a_rebuild_empties_no_cluster_on_the_word_of_another_whose_record_is_behind() 
         }
         assert_eq!(bench.release("v1").annotation(annotation::CLUSTERS), Some("eu,us"));
     }
+}
+
+#[test]
+fn an_abort_that_a_later_release_has_overtaken_holds_up_no_other() {
+    let mut bench = Bench::with_v1(EU);
+    bench.edit("v2", BOTH).run();
+    bench.edit("v3", BOTH).run();
+    bench.abort("v2", true).run();
+    assert!(bench.targets("us", "v2").weight() > 0, "it stands in there");
+    assert!(bench.edit("v4", BOTH).run().contains("eu v4 10%"));
+}
+
+#[test]
+fn a_superseded_release_at_zero_is_fenced_against_its_own_late_writes() {
+    let mut bench = with_members_of_v2();
+    bench.step("v3", 1).run();
+    let [superseded, lead] = ["v2", "v3"].map(|image| bench.targets("eu", image).clone());
+    assert!(!superseded.hold_something() && superseded.carry_plan(&lead.record().unwrap().plan));
+}
+
+#[test]
+fn a_stateful_release_that_never_ran_in_a_cluster_has_no_data_there() {
+    let mut bench = Bench::with_v1(EU);
+    bench.edit("v2", BOTH).run();
+    let idle = bench.targets("us", "v2").clone();
+    bench.abort("v2", true).run();
+    bench.silent.push("us");
+    bench.edit("v3", &["us"]).run();
+    let inventory = Inventory { stateful: true, ..Inventory::default() };
+    let mut idle = Targets { capacity: None, traffic: None, ..idle };
+    for targets in [&mut idle, bench.targets("eu", "v1")] {
+        Arc::make_mut(targets.installation.as_mut().unwrap()).status.as_mut().unwrap().inventory =
+            Some(inventory.clone());
+    }
+    let name = bench.release("v2").name().to_owned();
+    bench.site("us").targets = [(name, idle)].into();
+    bench.release("v3").annotate(annotation::CLUSTERS, "us");
+    bench.run();
+    assert_eq!(bench.targets("us", "v3").installation.as_ref().unwrap().spec.data_may_be_in, ["eu"]);
+}
+
+#[test]
+fn a_release_does_not_leave_the_last_cluster_whose_agent_runs() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+    let wave = serde_json::json!({"names": ["eu", "us"]});
+    let steps = &mut bench.edit("v2", BOTH).application().spec.template.strategy.steps;
+    steps[0].clusters = serde_json::from_value(wave).unwrap();
+    bench.run();
+    bench.site("us").link = Link::Up(Agent::Stopped);
+    bench.release("v2").annotate(annotation::CLUSTERS, "elsewhere");
+    assert_eq!(bench.run(), "");
 }

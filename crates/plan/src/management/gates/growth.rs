@@ -21,8 +21,19 @@ pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance
         may_shrink_going_back(rollout, cluster, instance)
     } else {
         // What the agent finds may show that it stands in for an incumbent.
-        cluster.is_live() && !instance.targets.await_findings() && has_grown_everywhere(rollout)
+        cluster.is_live()
+            && !instance.targets.await_findings()
+            && has_grown_everywhere(rollout)
+            && !leaves_only_stopped_agents(rollout, instance)
     }
+}
+
+/// Whether all the traffic but its own is in clusters of which nobody can say that they still serve.
+fn leaves_only_stopped_agents(rollout: &Rollout, instance: &Instance) -> bool {
+    let serves =
+        |it: &Instance| !std::ptr::eq(it, instance) && !it.version.deleted && it.targets.weight() > 0;
+    let mut others = rollout.clusters.iter().filter(|it| it.instances.iter().any(serves)).peekable();
+    instance.targets.weight() > 0 && others.peek().is_some() && !others.any(ClusterGoals::is_live)
 }
 
 /// Going forward, the growth must be met in every cluster that the lead covers.
@@ -74,7 +85,8 @@ pub fn has_grown(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance)
         let serves = goal.weight == 0 || (traffic.is_ready() && saw_the_same_pods(capacity, traffic));
         has_capacity(rollout, cluster, instance) && serves
     } else {
-        goal.percent == 0 || was_once_available(capacity)
+        // An agent that has yet to see its weight would shrink the others by the old ones.
+        (goal.percent == 0 || was_once_available(capacity)) && (goal.weight == 0 || traffic.is_observed())
     }
 }
 

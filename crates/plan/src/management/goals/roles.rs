@@ -65,7 +65,7 @@ pub struct Instance<'a> {
     pub leaving: bool,
     /// It leaves because it is aborted, or has gone back to before this cluster's wave.
     pub is_recalled: bool,
-    /// Versions at zero do not, or every step would rewrite the whole history.
+    /// Complete versions at zero do not, or every step would rewrite the whole history.
     pub needs_fence: bool,
     /// Its targets carry this plan's stamp, or need none.
     pub fenced: bool,

@@ -283,7 +283,9 @@ impl<'r, 'a> Split<'r, 'a> {
         };
         let leaving = !stays && goal == Share::NOTHING;
         let has_role = !leaving && (is_lead || cluster.incumbent == Some(index));
-        let needs_fence = has_role || targets.hold_something() || targets.are_provisional();
+        // A late write from when it led could start it again, and it has no part in the history.
+        let was_superseded = !leaving && !version.complete;
+        let needs_fence = has_role || was_superseded || targets.hold_something() || targets.are_provisional();
         let fenced = !needs_fence || targets.carry_plan(&rollout.plan_id);
         Instance {
             index,

@@ -128,7 +128,8 @@ impl Writer<'_> {
     fn data_may_be_in(&self) -> Vec<String> {
         let (Rollout { snapshot, lineage, .. }, Instance { index, version, .. }) =
             (self.rollout, self.instance);
-        let has_data = self.cluster.instances.iter().any(|it| it.targets.is_stateful());
+        let has_data =
+            self.cluster.instances.iter().any(|it| it.targets.is_stateful() && it.targets.hold_something());
         let Some(release) = version.release.filter(|_| !has_data && !lineage.application.may_leave_data())
         else {
             return Vec::new();
