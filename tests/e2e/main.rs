@@ -18,6 +18,7 @@ mod last_defence;
 mod leaders;
 mod monitoring;
 mod objects;
+mod outside;
 mod placement;
 mod recovery;
 mod rollout;

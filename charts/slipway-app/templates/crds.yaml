@@ -265,6 +265,35 @@ spec:
                           type: string
                         type: object
                     type: object
+                  workloads:
+                    items:
+                      description: How one object of a Helm-style chart rolls out, in place of the default.
+                      properties:
+                        kind:
+                          enum:
+                          - Deployment
+                          - StatefulSet
+                          - Service
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: As the chart renders it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        rollout:
+                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          enum:
+                          - InPlace
+                          - Stepped
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - rollout
+                      type: object
+                    type: array
                 type: object
               leaveData:
                 description: It may drop a StatefulSet that has claims.
@@ -395,6 +424,12 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              rightsNeeded:
+                description: >-
+                  The roles and bindings that would give the deployer all that the chart needs,
+                  as a List.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
             type: object
         required:
         - spec

@@ -730,6 +730,39 @@ spec:
                       - secret
                       type: object
                     type: array
+                  workloads:
+                    description: >-
+                      Which objects of a Helm-style chart follow the steps, where the default is
+                      wrong.
+                    items:
+                      description: How one object of a Helm-style chart rolls out, in place of the default.
+                      properties:
+                        kind:
+                          enum:
+                          - Deployment
+                          - StatefulSet
+                          - Service
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: As the chart renders it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        rollout:
+                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          enum:
+                          - InPlace
+                          - Stepped
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - rollout
+                      type: object
+                    maxItems: 64
+                    type: array
                 required:
                 - chart
                 - clusterRequirements
@@ -743,6 +776,8 @@ spec:
             - template
             type: object
           status:
+            default:
+              observedGeneration: -1
             properties:
               conditions:
                 items:
@@ -1504,6 +1539,39 @@ spec:
                       - secret
                       type: object
                     type: array
+                  workloads:
+                    description: >-
+                      Which objects of a Helm-style chart follow the steps, where the default is
+                      wrong.
+                    items:
+                      description: How one object of a Helm-style chart rolls out, in place of the default.
+                      properties:
+                        kind:
+                          enum:
+                          - Deployment
+                          - StatefulSet
+                          - Service
+                          - ConfigMap
+                          - Secret
+                          type: string
+                        name:
+                          description: As the chart renders it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        rollout:
+                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          enum:
+                          - InPlace
+                          - Stepped
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - rollout
+                      type: object
+                    maxItems: 64
+                    type: array
                 required:
                 - chart
                 - clusterRequirements
@@ -1948,6 +2016,13 @@ spec:
               prometheus:
                 description: Where the checks for this cluster are run. `mgmt` must be able to reach it.
                 properties:
+                  headers:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Sent with each query, such as Mimir's X-Scope-OrgID. They are no place for a
+                      secret.
+                    type: object
                   secretRef:
                     description: The Secret with its login or its CA, in the system namespace.
                     properties:

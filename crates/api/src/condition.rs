@@ -14,6 +14,7 @@ pub mod kind {
     pub const ADVANCING: &str = "Advancing";
     pub const AGENT_READY: &str = "AgentReady";
     pub const BLOCKED: &str = "Blocked";
+    pub const CHART_WARNINGS: &str = "ChartWarnings";
     pub const CLUSTERS_CHOSEN: &str = "ClustersChosen";
     pub const COMPLETE: &str = "Complete";
     pub const INPUTS_CHANGED: &str = "InputsChanged";

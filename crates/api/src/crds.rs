@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions of each side, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::CustomResourceExt;
 
@@ -9,7 +9,21 @@ use crate::{Application, CapacityTarget, Cluster, InstallationTarget, Release, R
 
 /// The kinds of the management cluster.
 pub fn management() -> Vec<CustomResourceDefinition> {
-    [Application::crd(), Release::crd(), RolloutBlock::crd(), Cluster::crd()].map(finish).into()
+    let [application, others @ ..] =
+        [Application::crd(), Release::crd(), RolloutBlock::crd(), Cluster::crd()].map(finish);
+    [unobserved_at_first(application)].into_iter().chain(others).collect()
+}
+
+/// To Flux and to `helm --wait`, an object with no status is healthy.
+fn unobserved_at_first(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    for status in schemas(&mut crd).filter_map(|schema| schema.properties.as_mut()?.get_mut("status")) {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
+    }
+    crd
+}
+
+fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }
 
 /// The kinds of an application cluster.
@@ -40,8 +54,7 @@ fn with_target_columns(mut crd: CustomResourceDefinition) -> CustomResourceDefin
 }
 
 fn finish(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
-    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
-    schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(plain);
+    schemas(&mut crd).for_each(plain);
     crd
 }
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterMatch, Selector, Sizing, Strategy, Traffic};
+use crate::{ClusterMatch, Selector, Sizing, Strategy, Traffic, Workload};
 
 pub type Values = serde_json::Map<String, serde_json::Value>;
 
@@ -35,6 +35,10 @@ pub struct Environment {
     /// The member of a StatefulSet that moves last, such as a database's primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update_last: Option<Selector>,
+    /// Which objects of a Helm-style chart follow the steps, where the default is wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub workloads: Vec<Workload>,
     /// Change it to roll out again, with the Secrets and the Clusters' values as they are now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarted_at: Option<String>,

@@ -38,6 +38,7 @@ impl Environment {
             + &entry("updateLast", self.update_last.as_ref())
             + &entry("traffic", self.traffic.as_ref().filter(|it| **it != Traffic::default()))
             + &entry("strategy", Some(strategy).filter(|_| has_more_than_steps))
+            + &entry("workloads", Some(&self.workloads).filter(|list| !list.is_empty()))
     }
 
     fn canonical_json(&self) -> String {
@@ -136,7 +137,11 @@ mod tests {
 
     #[test]
     fn each_added_field_makes_another_environment() {
-        let edits: [fn(&mut Environment); 15] = [
+        let edits: [fn(&mut Environment); 16] = [
+            |it| {
+                let (kind, rollout) = (crate::WorkloadKind::Secret, crate::WorkloadRollout::InPlace);
+                it.workloads.push(crate::Workload { kind, name: "web".into(), rollout })
+            },
             |it| it.traffic = Some(Traffic { drain: Some("1s".into()), ..Traffic::default() }),
             |it| it.traffic = Some(Traffic { overlap: Some("1s".into()), ..Traffic::default() }),
             |it| it.strategy.on_failure = Some(crate::OnFailure::Abort),

@@ -66,6 +66,32 @@ pub struct PodPlacement {
     pub scheduler_name: Option<String>,
 }
 
+/// How one object of a Helm-style chart rolls out, in place of the default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workload {
+    pub kind: WorkloadKind,
+    /// As the chart renders it.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps.
+    pub rollout: WorkloadRollout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    Service,
+    ConfigMap,
+    Secret,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WorkloadRollout {
+    InPlace,
+    Stepped,
+}
+
 /// What the template and the overrides come to in one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -83,6 +109,8 @@ pub struct Layout {
     pub schedulers: Vec<PodPlacement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update_last: Option<Selector>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<Workload>,
 }
 
 /// The pods of one node set, or of one StatefulSet.

@@ -95,8 +95,10 @@ pub mod annotation {
     pub const TOTAL: &str = "shipper.booking.com/capacity.total";
     /// On an installed object: one of [`super::role`]. A shared object has none.
     pub const ROLE: &str = "shipper.booking.com/object.role";
-    /// On a Helm-style object: the keys that its chart set, so that the next chart can drop some.
+    /// On a Helm-style object that was last written without server-side apply: the keys that its chart set.
     pub const FIELDS: &str = "shipper.booking.com/object.fields";
+    /// On a budget or a webhook's configuration: why it is not as its chart has it, while Releases overlap.
+    pub const ADAPTED_FOR: &str = "shipper.booking.com/object.adaptedFor";
     /// On a Helm-style Service that is shifted: the chart's selector, as JSON.
     pub const SELECTOR: &str = "shipper.booking.com/traffic.selector";
     /// On such a Service: present if other pods of the chart call it.
@@ -134,6 +136,8 @@ pub mod role {
     /// One Release's own, and there only while that is at 100%.
     pub const AUTOSCALER: &str = "autoscaler";
     pub const HOOK: &str = "hook";
+    /// A CustomResourceDefinition from `templates/`. A new Release upgrades it, and nothing takes that back.
+    pub const DEFINITION: &str = "definition";
     /// A StatefulSet whose members move in steps. All but its template changes at the last step.
     pub const STATEFUL: &str = "stateful";
 }

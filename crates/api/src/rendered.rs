@@ -66,6 +66,10 @@ pub trait Rendered {
         self.is("apps", "StatefulSet") && !items(&self.json()["spec"]["volumeClaimTemplates"]).is_empty()
     }
 
+    fn is_definition(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
     fn is_shifted(&self) -> bool {
         self.is("", "Service") && self.label(label::LB) == Some(label::LB_PRODUCTION)
     }
@@ -101,10 +105,14 @@ pub trait Rendered {
         labels(&self.pod()["metadata"]["labels"])
     }
 
+    /// Those of its pods, and their init containers.
+    fn containers(&self) -> Vec<&Value> {
+        ["containers", "initContainers"].iter().flat_map(|list| items(&self.pod()["spec"][list])).collect()
+    }
+
     /// Whether a container of its pods declares the port, given by name or by number.
     fn declares_port(&self, wanted: &Value) -> bool {
-        let containers = ["containers", "initContainers"].map(|list| items(&self.pod()["spec"][list]));
-        let mut ports = containers.into_iter().flatten().flat_map(|container| items(&container["ports"]));
+        let mut ports = self.containers().into_iter().flat_map(|container| items(&container["ports"]));
         ports.any(|port| port["name"] == *wanted || port["containerPort"] == *wanted)
     }
 

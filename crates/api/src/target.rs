@@ -124,6 +124,10 @@ pub struct InstallationTargetStatus {
     pub awaits_takeover: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<SetStatus>,
+    /// The roles and bindings that would give the deployer all that the chart needs, as a List.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::free_form")]
+    pub rights_needed: Option<Values>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -14,8 +14,8 @@ pub struct Archive {
     pub bytes: Vec<u8>,
     /// `sha256:` and the hex digits.
     pub digest: String,
-    /// Whether a file of it has the word, so that rendering may need the cluster.
-    pub mentions_lookup: bool,
+    /// It has a folder `crds`, or calls `lookup`. Shipper knew neither.
+    pub needs_helm: bool,
 }
 
 pub fn digest(bytes: &[u8]) -> String {
@@ -26,8 +26,8 @@ impl Archive {
     /// The error completes "the chart's archive …".
     pub fn check(bytes: Vec<u8>) -> Result<Self, String> {
         let mut room = MAX_UNPACKED_BYTES;
-        let mentions_lookup = inspect(&bytes, 0, &mut room)?;
-        Ok(Self { digest: digest(&bytes), bytes, mentions_lookup })
+        let needs_helm = inspect(&bytes, 0, &mut room)?;
+        Ok(Self { digest: digest(&bytes), bytes, needs_helm })
     }
 }
 
@@ -42,7 +42,7 @@ fn inspect(bytes: &[u8], depth: usize, room: &mut u64) -> Result<bool, String> {
             MAX_UNPACKED_BYTES >> 20
         )
     })?;
-    let mut mentions_lookup = false;
+    let mut needs_helm = false;
     for entry in tar::Archive::new(MultiGzDecoder::new(bytes)).entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         let (path, kind) =
@@ -55,13 +55,23 @@ fn inspect(bytes: &[u8], depth: usize, room: &mut u64) -> Result<bool, String> {
         }
         unpacked.clear();
         entry.read_to_end(&mut unpacked).map_err(damaged)?;
-        mentions_lookup |= if path.ends_with(".tgz") && path.rsplit('/').nth(1) == Some("charts") {
+        needs_helm |= if path.ends_with(".tgz") && path.rsplit('/').nth(1) == Some("charts") {
             inspect(&unpacked, depth + 1, room)?
         } else {
-            !path.ends_with(".md") && String::from_utf8_lossy(&unpacked).contains("lookup")
+            match path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") {
+                Some("crds") => kind.is_file(),
+                Some("templates") => calls_lookup(&String::from_utf8_lossy(&unpacked)),
+                _ => false,
+            }
         };
     }
-    Ok(mentions_lookup)
+    Ok(needs_helm)
+}
+
+fn calls_lookup(template: &str) -> bool {
+    let actions = template.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
+    let mut code = actions.filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*"));
+    code.any(|action| action.split(|it: char| it.is_whitespace() || it == '(').any(|word| word == "lookup"))
 }
 
 #[cfg(test)]
@@ -90,7 +100,10 @@ pub mod tests {
         let link = pack("shop/values.yaml", EntryType::Symlink, b"");
         for (bytes, expected) in [
             (file("shop/Chart.yaml", b"name: shop"), "false"),
-            (file("shop/README.md", b"lookup"), "false"),
+            (file("shop/README.md", b"{{ lookup }}"), "false"),
+            (file("shop/templates/a.yaml", b"# lookup \n{{/* a lookup */}}{{ .Values.lookup }}"), "false"),
+            (file("shop/templates/a.yaml", b"{{- $a := (lookup \"v1\").data }}"), "true"),
+            (file("shop/charts/db/crds/a.yaml", b""), "true"),
             (file("shop/charts/db.tgz", &file("db/templates/a.yaml", b"{{ lookup }}")), "true"),
             (file("shop/../etc/passwd", b""), "leads out of it"),
             (file("/etc/passwd", b""), "leads out of it"),
@@ -100,7 +113,7 @@ pub mod tests {
             (link, "has a link"),
             (b"<html>".into(), "not a gzipped tar"),
         ] {
-            let found = Archive::check(bytes).map_or_else(|error| error, |it| it.mentions_lookup.to_string());
+            let found = Archive::check(bytes).map_or_else(|error| error, |it| it.needs_helm.to_string());
             assert!(found.contains(expected), "{found:?} lacks {expected:?}");
         }
     }

@@ -6,12 +6,15 @@ mod helm;
 mod index;
 mod manifest;
 mod range;
+mod recipe;
 mod repository;
 mod shape;
 pub mod yaml;
 
 pub use archive::Archive;
-pub use helm::{Capabilities, Helm, Limits, Occasion, RenderError, RenderRequest, released_objects};
+pub use helm::output::{Documents, released_objects};
+pub use helm::{Cluster, Helm, Limits, Occasion, RenderError, RenderRequest};
 pub use manifest::{FormatError, Manifest};
+pub use recipe::{ChartError, Recipe, Renderer};
 pub use repository::{Credentials, FetchError, Repositories};
-pub use shape::{ShapeError, lay_out, render_name, shape, shape_for_helm, shape_predecessor, style_of};
+pub use shape::{Setting, ShapeError, render_name, shape_predecessor, warnings};

@@ -28,6 +28,8 @@ pub struct Manifest {
     pub is_upgrade: bool,
     /// The values from Secrets that it was rendered with.
     pub secrets: Vec<String>,
+    /// What people should know before it rolls out.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,13 +43,31 @@ struct Stored<Objects> {
     upgrade: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     secrets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 impl Manifest {
+    /// About how much memory its objects take.
+    pub fn weight_in_bytes(&self) -> usize {
+        fn weigh(value: &Value) -> usize {
+            size_of::<Value>()
+                + match value {
+                    Value::String(text) => text.len(),
+                    Value::Array(items) => items.iter().map(weigh).sum(),
+                    Value::Object(map) => {
+                        640 + map.iter().map(|(key, it)| key.len() + weigh(it)).sum::<usize>()
+                    }
+                    _ => 0,
+                }
+        }
+        self.objects.iter().map(weigh).sum()
+    }
+
     /// Gzipped JSON: `{"version": 1, "objects": [...]}`. Version 2 is for what an older agent would
     /// get wrong: Helm style, and objects with a role.
     pub fn encode(&self) -> std::io::Result<Vec<u8>> {
-        let Self { objects, is_helm_style: helm, is_upgrade: upgrade, secrets } = self;
+        let Self { objects, is_helm_style: helm, is_upgrade: upgrade, secrets, warnings } = self;
         let version = if *helm || objects.iter().any(|object| object.role().is_some()) { VERSION } else { 1 };
         let json = serde_json::to_vec(&Stored {
             version,
@@ -55,6 +75,7 @@ impl Manifest {
             helm: *helm,
             upgrade: *upgrade,
             secrets: secrets.clone(),
+            warnings: warnings.clone(),
         })?;
         let mut bytes = Vec::new();
         GzEncoder::new(&json[..], Compression::default()).read_to_end(&mut bytes)?;
@@ -73,6 +94,7 @@ impl Manifest {
                 is_helm_style: stored.helm,
                 is_upgrade: stored.upgrade,
                 secrets: stored.secrets,
+                warnings: stored.warnings,
             })
         }
     }
@@ -107,7 +129,8 @@ mod tests {
                 objects: Vec::new(),
                 is_helm_style: true,
                 is_upgrade: true,
-                secrets: vec!["a".into()]
+                secrets: vec!["a".into()],
+                warnings: Vec::new(),
             }
         );
         let mut written = String::new();

@@ -84,8 +84,8 @@ fn saved<K: Resource + Clone>(object: &K) -> K {
 }
 
 async fn prepare(hub: &Hub, Common { file, format, verbose, .. }: &Common) -> Result<()> {
-    let mut entries = Vec::new();
-    for subject in hub.subjects().await?.iter().filter(|it| !it.application.is_terminating()) {
+    let (mut entries, (subjects, complaints)) = (Vec::new(), hub.readable_subjects().await?);
+    for subject in subjects.iter().filter(|it| !it.application.is_terminating()) {
         let releases = subject
             .releases
             .iter()
@@ -106,7 +106,9 @@ async fn prepare(hub: &Hub, Common { file, format, verbose, .. }: &Common) -> Re
         anyhow::Ok(next.persist(file)?)
     };
     write().with_context(|| format!("cannot write {}", file.display()))?;
-    say(&format!("{} Applications are saved in {}", entries.len(), file.display()))
+    say(&format!("{} Applications are saved in {}", entries.len(), file.display()))?;
+    ensure!(complaints.is_empty(), "others are missing from it: {}", complaints.join(". "));
+    Ok(())
 }
 
 async fn restore(

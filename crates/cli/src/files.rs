@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use slipway_api::Values;
 
 /// `-` is the standard input.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -15,6 +16,15 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         _ => std::fs::read(path),
     }
     .with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A file of a chart's values.
+pub fn read_values(path: &Path) -> Result<Values> {
+    match &documents(&read(path)?)?[..] {
+        [] => Ok(Values::new()),
+        [only] => only.value.as_object().cloned().context("values must be a map, such as `replicaCount: 2`"),
+        _ => Err(anyhow!("it has several documents; keep one")),
+    }
 }
 
 pub struct Document {
@@ -52,9 +62,13 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>> {
 fn parse<T: DeserializeOwned>(text: &str, is_typed: bool) -> Result<T> {
     let mut options = slipway_chart::yaml::options();
     (options.no_schema, options.duplicate_keys) = (is_typed, serde_saphyr::DuplicateKeyPolicy::Error);
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        anyhow!(error.to_string().replace("set DuplicateKeyPolicy in Options if acceptable", "keep only one"))
-    })
+    serde_saphyr::from_str_with_options(&slipway_chart::yaml::with_texts_quoted(text), options).map_err(
+        |error| {
+            anyhow!(
+                error.to_string().replace("set DuplicateKeyPolicy in Options if acceptable", "keep only one")
+            )
+        },
+    )
 }
 
 impl Document {
@@ -126,6 +140,11 @@ mod tests {
         ] {
             assert_eq!(charts(text.as_bytes()).as_ref(), Ok(&clean), "{text}");
         }
+    }
+
+    #[test]
+    fn a_git_hash_is_text() {
+        assert_eq!(documents(b"tag: 1234e567").unwrap()[0].value["tag"], "1234e567");
     }
 
     #[test]

@@ -8,7 +8,10 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use kube::core::Request;
 use kube::{Api, Client, Resource};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, Write, label};
 use slipway_plan::present::summary::Subject;
 use slipway_runtime::client::{connect, describe, status_code};
@@ -45,6 +48,36 @@ pub struct Hub {
     pub client: Client,
     /// `None` for all.
     pub namespace: Option<String>,
+}
+
+struct Unreadable {
+    /// `namespace/name`.
+    application: String,
+    complaint: String,
+}
+
+impl Unreadable {
+    fn of(kind: &str, object: &RawValue, error: &serde_json::Error) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Names,
+        }
+        #[derive(Deserialize)]
+        struct Names {
+            namespace: String,
+            name: String,
+            #[serde(default)]
+            labels: HashMap<String, String>,
+        }
+        let Names { namespace, name, labels } = serde_json::from_str::<Object>(object.get())?.metadata;
+        let application = labels.get(label::APP).filter(|_| kind != "Application").unwrap_or(&name);
+        Ok(Self {
+            application: format!("{namespace}/{application}"),
+            complaint: format!(
+                "the {kind} {namespace}/{name} cannot be read: {error}; mend or delete it with kubectl"
+            ),
+        })
+    }
 }
 
 pub fn posting() -> PostParams {
@@ -94,14 +127,26 @@ impl Hub {
     }
 
     pub async fn list<K: Namespaced>(&self, selector: &str) -> Result<Vec<Arc<K>>> {
-        Ok(self
-            .api()
-            .list(&ListParams::default().labels(selector))
-            .await
-            .map_err(explain)?
-            .into_iter()
-            .map(Arc::new)
-            .collect())
+        let (readable, unreadable) = self.list_each(selector).await?;
+        unreadable.into_iter().next().map_or(Ok(readable), |it| Err(anyhow!(it.complaint)))
+    }
+
+    /// Decodes each on its own, so that one tenant's object fails no other's.
+    async fn list_each<K: Namespaced>(&self, selector: &str) -> Result<(Vec<Arc<K>>, Vec<Unreadable>)> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Box<RawValue>>,
+        }
+        let request =
+            Request::new(self.api::<K>().resource_url()).list(&ListParams::default().labels(selector))?;
+        let (mut readable, mut unreadable) = (Vec::new(), Vec::new());
+        for item in self.client.request::<List>(request).await.map_err(explain)?.items {
+            match serde_json::from_str(item.get()) {
+                Ok(object) => readable.push(Arc::new(object)),
+                Err(error) => unreadable.push(Unreadable::of(&K::kind(&()), &item, &error)?),
+            }
+        }
+        Ok((readable, unreadable))
     }
 
     pub async fn clusters(&self) -> Result<Vec<Arc<Cluster>>> {
@@ -139,9 +184,19 @@ impl Hub {
     }
 
     pub async fn subjects(&self) -> Result<Vec<Subject>> {
-        let (applications, blocks) = (self.list::<Application>("").await?, self.blocks().await);
+        let (subjects, complaints) = self.readable_subjects().await?;
+        complaints.into_iter().next().map_or(Ok(subjects), |it| Err(anyhow!(it)))
+    }
+
+    /// With a complaint for each object that keeps an Application out of them.
+    pub async fn readable_subjects(&self) -> Result<(Vec<Subject>, Vec<String>)> {
+        let ((mut applications, mut unreadable), blocks) =
+            (self.list_each::<Application>("").await?, self.blocks().await);
+        let (all_releases, more) = self.list_each::<Release>(label::APP).await?;
+        unreadable.extend(more);
+        applications.retain(|it| unreadable.iter().all(|other| other.application != it.qualified_name()));
         let mut releases = HashMap::<_, Vec<_>>::new();
-        for release in self.list::<Release>(label::APP).await? {
+        for release in all_releases {
             releases
                 .entry(format!("{}/{}", release.ns(), release.application_name().unwrap_or_default()))
                 .or_default()
@@ -154,7 +209,10 @@ impl Hub {
                 blocks.clone(),
             )
         };
-        Ok(applications.into_iter().map(subject).collect())
+        Ok((
+            applications.into_iter().map(subject).collect(),
+            unreadable.into_iter().map(|it| it.complaint).collect(),
+        ))
     }
 
     /// Decides on the Application as it is now and writes that, once more if someone else was faster.

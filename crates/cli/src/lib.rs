@@ -21,6 +21,8 @@ use anyhow::Result;
 use clap::Subcommand;
 use slipway_runtime::flags::Connection;
 
+pub use self::files::read_values;
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Show all Applications, or one with its clusters and why it waits

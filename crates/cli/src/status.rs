@@ -46,7 +46,9 @@ pub async fn show(connection: &Connection, flags: &Flags) -> Result<()> {
             hub.subject(name).await.map(|it| it.summary()).and_then(|it| flags.output.text(&it, || one(&it)))
         }
         None => {
-            let all = Vec::from_iter(hub.subjects().await?.iter().map(Subject::summary));
+            let (subjects, complaints) = hub.readable_subjects().await?;
+            complaints.iter().for_each(|it| eprintln!("{}", plain(it)));
+            let all = Vec::from_iter(subjects.iter().map(Subject::summary));
             flags.output.text(&all, || many(&all))
         }
     };

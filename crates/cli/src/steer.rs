@@ -70,8 +70,7 @@ pub async fn abort(connection: &Connection, AbortFlags { target, consent }: &Abo
     let hub = Hub::open(connection, &target.scope).await?;
     let subject = hub.subject(&target.application).await?;
     let release = steering::abort(&subject).map_err(anyhow::Error::msg)?.object().name().to_owned();
-    let effect = subject.incumbent().and(subject.summary().way_back());
-    let effect = effect.unwrap_or("with no incumbent, it only stands still".into());
+    let effect = subject.way_back().unwrap_or("with no incumbent, it only stands still".into());
     consent.ask(&format!("Abort Release {release}?"))?;
     hub.steer(&target.application, |subject| steering::abort(as_seen(subject, &release)?)).await?;
     say(&format!("Release {release} is aborted; {effect}"))

@@ -70,10 +70,9 @@ async fn run(context: &Context, cluster: &str, query: &str) -> Result<Answer, St
         .append_pair("query", query)
         .extend_pairs(checks::WHOLE_ANSWERS)
         .finish();
-    let answer = context
-        .outbound
-        .post(&url, login.transpose()?.as_deref(), "application/x-www-form-urlencoded", form)
-        .await;
-    let (status, body) = answer.map_err(|cause| format!("cannot ask Prometheus: {cause}"))?;
-    checks::read(status, &body)
+    let more = access.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let headers = Vec::from_iter(more.chain([("content-type", "application/x-www-form-urlencoded")]));
+    let reply = context.outbound.post(&url, login.transpose()?.as_deref(), &headers, form).await;
+    let reply = reply.map_err(|cause| format!("cannot ask Prometheus: {cause}"))?;
+    checks::read(reply.status, &reply.body)
 }

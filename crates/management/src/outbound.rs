@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
+use reqwest::header::{AUTHORIZATION, RETRY_AFTER};
 use reqwest::{Client, redirect};
 use slipway_chart::Credentials;
 use slipway_plan::management::advance::checks::TIMEOUT;
@@ -19,18 +19,25 @@ pub struct Outbound {
     clients: Mutex<HashMap<String, Client>>,
 }
 
+pub struct Reply {
+    pub status: u16,
+    pub retry_after: Option<String>,
+    pub body: Vec<u8>,
+}
+
 impl Outbound {
-    /// Returns the status and the body. No error holds the URL, which may be a secret, and no redirect is followed.
+    /// No error holds the URL, which may be a secret, and no redirect is followed.
     pub async fn post(
         &self,
         url: &str,
         login: Option<&Secret>,
-        kind: &str,
+        headers: &[(&str, &str)],
         body: String,
-    ) -> Result<(u16, Vec<u8>), String> {
+    ) -> Result<Reply, String> {
         let credentials = login.map(Credentials::of).transpose()?.unwrap_or_default();
+        let request = self.client(&credentials).map_err(describe)?.post(url).body(body);
         let mut request =
-            self.client(&credentials).map_err(describe)?.post(url).header(CONTENT_TYPE, kind).body(body);
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         if let Some(authorization) = credentials.authorization("") {
             request = request.header(AUTHORIZATION, authorization);
         }
@@ -41,7 +48,8 @@ impl Outbound {
                 return Err(format!("the answer is larger than {} MiB", MAX_ANSWER >> 20));
             }
         }
-        Ok((response.status().as_u16(), body))
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()).map(Into::into);
+        Ok(Reply { status: response.status().as_u16(), retry_after, body })
     }
 
     fn client(&self, credentials: &Credentials) -> reqwest::Result<Client> {

@@ -24,13 +24,13 @@ impl Call {
     }
 }
 
-/// Logs each of Slipway's calls once, as it ends or, for a watch, begins.
-pub fn policy() -> Value {
+/// Logs each call of Slipway's and of one more user once, as it ends or, for a watch, begins.
+pub fn policy(user: &str) -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts:shipper-system"]}],
+        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts:shipper-system"]}, {"level": "Metadata", "users": [user]}],
     })
 }
 

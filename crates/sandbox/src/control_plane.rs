@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::audit::{self, Call};
-use crate::identity::{ADMIN, CONTROLLER_MANAGER, Identity, SCHEDULER};
+use crate::identity::{ADMIN, CONTROLLER_MANAGER, HELM_USER, Identity, SCHEDULER};
 use crate::kubelet::SimulatedKubelet;
 use crate::process::{Group, Port, Process};
 use crate::tools::Tools;
@@ -54,7 +54,7 @@ impl Identity {
     async fn serve(&self, ground: &Ground, name: &str, log: &str, port: &Port) -> Result<(Process, Client)> {
         let file = |name| self.folder.join(name).display().to_string();
         let prefix = self.folder.file_name().unwrap_or_default().display();
-        let arguments = [
+        let mut arguments = vec![
             format!("--etcd-servers=http://{}", ground.etcd),
             format!("--etcd-prefix=/{prefix}"),
             // The clusters share one etcd, and would compact each other's history.
@@ -85,6 +85,13 @@ impl Identity {
             format!("--audit-log-path={}", file("audit.log")),
             "--audit-log-maxsize=10000".into(),
         ];
+        // No pod answers here, and the addresses of a chart's webhooks and APIs may be someone's on this network.
+        if ground.nodes == Nodes::Simulated && name != crate::MANAGEMENT {
+            arguments.push(
+                "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook".into(),
+            );
+            arguments.push(format!("--egress-selector-config-file={}", file("no-egress.json")));
+        }
         let server =
             ground.group.start(&format!("{name}-{log}"), &ground.tools.path("kube-apiserver"), arguments)?;
         let kubeconfig = serde_json::from_value(self.kubeconfig(name, port, ADMIN))?;
@@ -204,6 +211,10 @@ impl ControlPlane {
 
     /// Every call that Slipway has made here, oldest first.
     pub fn calls(&self) -> Result<Vec<Call>> {
+        Ok(self.logged_calls()?.into_iter().filter(|call| call.acting_as != HELM_USER).collect())
+    }
+
+    pub(crate) fn logged_calls(&self) -> Result<Vec<Call>> {
         audit::read(&self.identity.folder.join("audit.log"))
     }
 }

@@ -16,6 +16,8 @@ use crate::process::Port;
 pub const ADMIN: &str = "admin";
 pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 pub const SCHEDULER: &str = "system:kube-scheduler";
+/// An administrator whose calls are logged, to be compared with Slipway's.
+pub const HELM_USER: &str = "helm";
 /// These two have only the rights that their charts give them.
 pub const MGMT_USER: &str = "system:serviceaccount:shipper-system:slipway-mgmt";
 pub const AGENT_USER: &str = "system:serviceaccount:shipper-system:slipway-app";
@@ -44,12 +46,18 @@ impl Identity {
             identity.sign(CertificateParams::new([address.to_string(), format!("10.{services}.0.1")])?)?;
         let [client_certificate, client_key, _] = identity.client_certificate()?;
         let accounts = KeyPair::generate()?;
-        let admins = [ADMIN, CONTROLLER_MANAGER, SCHEDULER].map(|user| (user, "system:masters"));
+        let admins = [ADMIN, CONTROLLER_MANAGER, SCHEDULER, HELM_USER].map(|user| (user, "system:masters"));
         let ours = [MGMT_USER, AGENT_USER].map(|user| (user, "system:serviceaccounts:shipper-system"));
         let tokens = admins
             .into_iter()
             .chain(ours)
             .map(|(user, group)| format!("{},{user},{user},{group}\n", identity.token(user)));
+        let nowhere = json!({"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": identity.folder.join("absent")}}});
+        let no_egress = json!({
+            "apiVersion": "apiserver.k8s.io/v1beta1",
+            "kind": "EgressSelectorConfiguration",
+            "egressSelections": [{"name": "cluster", "connection": nowhere}],
+        });
         std::fs::create_dir_all(&identity.folder)?;
         for (file, text) in [
             ("ca.crt", identity.authority.pem()),
@@ -60,7 +68,8 @@ impl Identity {
             ("client.crt", client_certificate),
             ("client.key", client_key),
             ("tokens.csv", tokens.collect()),
-            ("audit-policy.json", audit::policy().to_string()),
+            ("audit-policy.json", audit::policy(HELM_USER).to_string()),
+            ("no-egress.json", no_egress.to_string()),
         ] {
             std::fs::write(identity.folder.join(file), text)?;
         }

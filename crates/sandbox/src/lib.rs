@@ -5,6 +5,7 @@
 mod audit;
 mod browser;
 pub mod charts;
+pub mod conform;
 mod control_plane;
 pub mod example;
 mod fleet;
@@ -78,11 +79,19 @@ pub async fn get(url: &str) -> Result<String> {
 
 /// Waits until `check` succeeds. If it never does, its last error says what was seen instead.
 pub async fn until<T, F: Future<Output = Result<T>>>(what: &str, check: impl Fn() -> F) -> Result<T> {
+    within(PATIENCE, what, check).await
+}
+
+async fn within<T, F: Future<Output = Result<T>>>(
+    patience: Duration,
+    what: &str,
+    check: impl Fn() -> F,
+) -> Result<T> {
     let started = Instant::now();
     loop {
         match check().await {
             Ok(value) => return Ok(value),
-            Err(error) if started.elapsed() > PATIENCE => {
+            Err(error) if started.elapsed() > patience => {
                 return Err(anyhow!("gave up waiting until {what}: {error:#}"));
             }
             Err(_) => {

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
+use http::{HeaderMap, Response};
 use tokio_util::task::AbortOnDropHandle;
 
 pub struct Page {
@@ -13,9 +14,16 @@ pub struct Page {
 impl Page {
     /// `answer` gets each request's body.
     pub async fn serve(answer: impl Fn(String) -> String + Clone + Send + Sync + 'static) -> Result<Self> {
+        Self::with_headers(move |_, body| Response::new(answer(body))).await
+    }
+
+    pub async fn with_headers(
+        answer: impl Fn(HeaderMap, String) -> Response<String> + Clone + Send + Sync + 'static,
+    ) -> Result<Self> {
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}/page", listener.local_addr()?);
-        let routes = axum::Router::new().fallback(move |body: String| std::future::ready(answer(body)));
+        let routes =
+            axum::Router::new().fallback(move |headers, body| std::future::ready(answer(headers, body)));
         Ok(Self {
             url,
             _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())),

@@ -117,8 +117,7 @@ pub fn tend(
 ) -> Option<(Option<Call>, Findings)> {
     let (set, new) = (cluster.members.as_ref()?, template(cluster, target.name())?);
     let inventory = Inventory { stateful_sets: vec![NAME.into()], stateful: true, ..Inventory::default() };
-    let mut findings =
-        Findings { hook_trouble: None, inventory: Some(inventory), changed_inputs: None, members: None };
+    let mut findings = Findings { inventory: Some(inventory), ..Findings::default() };
     if let Some(wait) = data::may_be_elsewhere(target).filter(|_| set.live.is_none()) {
         return Some((None, Findings { members: Some((Some(wait), Vec::new())), ..Findings::of(target) }));
     }

@@ -2,6 +2,7 @@
 
 mod breaks;
 mod chaos;
+mod conform;
 mod crds;
 mod demo;
 mod reference;
@@ -45,6 +46,8 @@ enum Task {
         #[arg(default_value = "")]
         filter: String,
     },
+    /// Take a chart through an install, an upgrade, a rollback and a removal, beside Helm, and compare
+    Conform(conform::Flags),
     /// Measure release builds on the sandbox
     #[command(disable_help_flag = true)]
     Bench {
@@ -87,6 +90,7 @@ async fn run(task: Task) -> Result<()> {
             Task::Bench { arguments } => optimised("--bin=bench", &arguments).await,
             Task::Breaks { filter } => breaks::try_all(&filter).await,
             Task::Chaos(flags) => chaos::run(&flags).await,
+            Task::Conform(flags) => conform::run(&flags).await,
             Task::Up(flags) => resident::up(&flags).await,
             Task::Down => resident::down().await,
             Task::Host(flags) => resident::host(&flags).await,

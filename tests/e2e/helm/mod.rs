@@ -1,6 +1,9 @@
 //! Charts that were written for Helm. One cluster is enough for them.
 
+mod conformance;
+mod defaults;
 mod hooks;
+mod limits;
 mod members;
 mod node_sets;
 mod refusals;
@@ -25,7 +28,19 @@ fn shop(extra: &[&str]) -> Result<Files> {
     Ok(files)
 }
 
+/// A chart of `tests/charts`.
+fn test_chart(name: &str) -> Result<Files> {
+    charts::read(&workspace().join("tests/charts").join(name))
+}
+
 impl Scenario<'_> {
+    /// As an admin would, when the Release asks for it.
+    async fn grant_rights(&self, release: &str) -> Result<()> {
+        self.release_says(release, &["Stalled True", "jsonpath={.status.rightsNeeded}"]).await?;
+        let rights = self.read(&format!("installationtarget/{release} {{.status.rightsNeeded}}")).await?;
+        self.fleet.sandbox.kubectl(&["--context=eu-1", "apply", "-f-"], &rights).await.map(drop)
+    }
+
     /// Publishes the files under the namespace's name.
     fn chart(&self, version: &str, files: &Files, values: Value) -> Result<Environment> {
         self.fleet.charts.publish(&self.ns, version, files)?;

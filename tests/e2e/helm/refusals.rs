@@ -29,12 +29,9 @@ fn bad_charts_are_refused_and_the_incumbent_is_untouched() -> Result<()> {
         let cases = [
             (
                 shop(&[&config("name: stray, namespace: default", "")])?,
-                "kubectl create role refused:slipway-deployer:configmaps --namespace=default",
+                "in the namespace \"default\"; `kubectl get installationtarget",
             ),
-            (
-                shop(&[role])?,
-                "--resource=clusterroles.rbac.authorization.k8s.io` and `kubectl create clusterrolebinding",
-            ),
+            (shop(&[role])?, "at the cluster scope; `kubectl get installationtarget"),
             (shop(&[&config("name: theirs", "")])?, "belongs to the Application \"cart\""),
             (shop(&[&config("name: Not_A_Name", "")])?, "metadata.name: Invalid value"),
             (shop(&[idle])?, "Service \"idle\" matches no pod"),
@@ -50,6 +47,12 @@ fn bad_charts_are_refused_and_the_incumbent_is_untouched() -> Result<()> {
                 ]
                 .into(),
                 "missing property 'size'",
+            ),
+            (
+                shop(&[
+                    "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nlist:\n{{ repeat 100001 \"- a: 1\\n\" }}",
+                ])?,
+                "limit of 100000 maps",
             ),
             (shop(&[spin])?, "takes too long to render"),
             (shop(&[swell])?, "takes too much memory"),

@@ -48,3 +48,29 @@ fn helms_release_becomes_the_incumbent_with_no_restart_and_no_gap() -> Result<()
         Ok(())
     })
 }
+
+#[test]
+fn members_go_on_running_and_what_only_helms_chart_had_goes() -> Result<()> {
+    shared("takeover-members", async |s| {
+        let folder = workspace().join("charts/examples/postgres");
+        let (mut files, chart) = (charts::read(&folder)?, tempfile::NamedTempFile::with_suffix(".tgz")?);
+        let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: keys}, data: {'{{ .Values.key }}': a}}";
+        files.insert("templates/keys.yaml".into(), map.into());
+        std::fs::write(&chart, charts::package(&s.ns, "1.0.0", &files)?)?;
+        s.make_volumes(&["0", "1", "2"]).await?;
+        let install =
+            ["install", "hello", &chart.path().display().to_string(), "--set=key=helms"].map(String::from);
+        s.fleet.sandbox.helm_in("eu-1", &s.ns, &install.each_ref().map(|it| &**it)).await?;
+        s.becomes("statefulset/hello {.status.readyReplicas}", "3").await?;
+        let members = s.pod_uids().await?;
+
+        s.roll_out(&s.chart("1.0.0", &files, json!({"key": "first"}))?, 1).await?;
+        assert!(s.mgmt("abort hello --yes", "").await?.contains("returns to hello-helm"));
+        for key in ["second", "third"] {
+            s.roll_out(&s.chart("1.0.0", &files, json!({"key": key}))?, 2).await?;
+            assert_eq!(s.read("configmap/keys {.data}").await?, json!({key: "a"}).to_string());
+            assert_eq!(s.pod_uids().await?, members);
+        }
+        Ok(())
+    })
+}

@@ -53,10 +53,15 @@ pub async fn roll_the_witness_out(world: &World) -> Result<()> {
     let s = at(world, "witness");
     // No cache has this version of the chart.
     let number = format!("1.0.{}", s.all_releases().await?.len());
-    s.fleet.charts.publish("shop", &number, &charts::shop()?)?;
+    // Whichever program wrote the last key, it has to go.
+    let (mut files, data) = (charts::shop()?, json!({&number: ""}));
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "keys"}, "data": data});
+    files.insert("templates/keys.yaml".into(), map.to_string());
+    s.fleet.charts.publish("shop", &number, &files)?;
     let mut template = version(&s, "shop", &number);
     template.chart.version = number;
     let release = s.roll_out(&template, 2).await?;
+    assert_eq!(s.read("configmap/keys {.data}").await?, data.to_string());
     s.stands_in(FIRST, &[(&release, 2, 2)]).await.map(drop)
 }
 

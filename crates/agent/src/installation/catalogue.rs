@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::api::ApiResource;
 use kube::discovery::{Scope, verbs};
 use kube::{Client, Discovery};
-use slipway_chart::Capabilities;
 use slipway_plan::agent::install::ObjectId;
+use slipway_plan::agent::install::rights::Resource;
 
 use super::Halt;
 
-/// How old the list may be when a chart is rendered with it.
-const FRESH_FOR_RENDERING: Duration = Duration::from_secs(60);
-/// How old it may be when it lacks a kind.
-const FRESH_FOR_A_MISS: Duration = Duration::from_secs(1);
+/// How old the list may be for most uses.
+const FRESH_ENOUGH: Duration = Duration::from_secs(60);
+/// How old it may be when it lacks a kind, or a Helm-style chart is rendered with it.
+const JUST_FETCHED: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Kind {
@@ -26,8 +27,15 @@ pub struct Kind {
 pub struct Served {
     /// Within a group, the preferred version comes first.
     pub kinds: Vec<Kind>,
-    pub capabilities: Capabilities,
+    pub version: Info,
     fetched: Instant,
+}
+
+impl Served {
+    pub fn resource(&self, object: &ObjectId) -> Option<Resource> {
+        let kind = self.kinds.iter().find(|it| object.is(&it.resource.group, &it.resource.kind))?;
+        Some(Resource { plural: kind.resource.plural.clone(), is_namespaced: kind.is_namespaced })
+    }
 }
 
 pub struct Catalogue {
@@ -41,13 +49,17 @@ impl Catalogue {
     }
 
     pub async fn current(&self) -> Result<Arc<Served>, Halt> {
-        self.no_older_than(FRESH_FOR_RENDERING).await
+        self.no_older_than(FRESH_ENOUGH).await
+    }
+
+    pub async fn latest(&self) -> Result<Arc<Served>, Halt> {
+        self.no_older_than(JUST_FETCHED).await
     }
 
     /// The object's kind, in `api_version` if that is served, and else in the preferred version.
     pub async fn find(&self, object: &ObjectId, api_version: Option<&str>) -> Result<Option<Kind>, Halt> {
         let mut other_version = None;
-        for age in [Duration::MAX, FRESH_FOR_A_MISS] {
+        for age in [Duration::MAX, JUST_FETCHED] {
             let served = self.no_older_than(age).await?;
             let mut versions =
                 served.kinds.iter().filter(|kind| object.is(&kind.resource.group, &kind.resource.kind));
@@ -91,16 +103,6 @@ impl Catalogue {
                 },
             ));
         }
-        let names = |Kind { resource, .. }: &Kind| {
-            [resource.api_version.clone(), format!("{}/{}", resource.api_version, resource.kind)]
-        };
-        let mut api_versions: Vec<_> = kinds.iter().flat_map(names).collect();
-        api_versions.sort();
-        api_versions.dedup();
-        let capabilities = Capabilities {
-            kubernetes_version: self.client.apiserver_version().await?.git_version,
-            api_versions,
-        };
-        Ok(Served { kinds, capabilities, fetched: Instant::now() })
+        Ok(Served { kinds, version: self.client.apiserver_version().await?, fetched: Instant::now() })
     }
 }

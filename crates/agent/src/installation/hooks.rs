@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{Meta, annotation, label};
 use slipway_plan::agent::install::hooks::{self, Step};
-use slipway_plan::agent::install::{health, merge};
+use slipway_plan::agent::install::{apply, compare, health};
 
 use super::kept::INSTALLED;
 use super::objects::can_be_tried;
@@ -54,7 +54,7 @@ impl Pass<'_> {
         if let Step::Foreign(owner) = hooks::step(hook, "", place.fetch_json().await?.as_ref()) {
             return Err(foreign(hook, &owner));
         }
-        match can_be_tried(hook).then(|| place.create(merge::dressed(hook))) {
+        match can_be_tried(hook).then(|| place.create(apply::creation(hook))) {
             // A conflict means that it is valid, and that an earlier run has left one.
             Some(trial) => trial
                 .await
@@ -65,6 +65,7 @@ impl Pass<'_> {
     }
 
     async fn run_hook(&mut self, work: &Work<'_>, hook: &Value, event: &str, run: &str) -> Result<(), Halt> {
+        self.await_kind(work, hook).await?;
         let (place, title) = (self.locate(hook).await?, format!("the {event} hook {}", hook.title()));
         let mut marked = hook.clone();
         marked["metadata"]["annotations"][annotation::HOOK_EVENT] = run.into();
@@ -83,13 +84,13 @@ impl Pass<'_> {
                     "{title} has not succeeded, and is not started this late"
                 )));
             }
-            (Step::Create, _) | (_, None) => _ = place.create(merge::dressed(&marked)).await?,
-            (Step::Update, _) if !merge::must_be_made_anew(&marked, &json) => {
-                place.replace(merge::merged(&marked, &json)).await?;
+            (Step::Create, _) | (_, None) => place.create_in_helm_style(&marked).await?,
+            (Step::Update, _) if !compare::must_be_made_anew(&marked, &json) => {
+                place.apply(&json, |live| apply::configuration(&marked, live)).await?;
             }
             (Step::Delete | Step::Update, Some(live)) => {
                 place.delete(live).await?;
-                place.create(merge::dressed(&marked)).await?;
+                place.create_in_helm_style(&marked).await?;
             }
             (Step::Done, _) => return Ok(()),
             (Step::Wait, _) => {

@@ -108,8 +108,7 @@ impl Pass<'_> {
             self.memory.vetted.insert(work.target.uid().into());
         }
         let is_for_hooks = |object: &&Value| {
-            (object.role() == Some(role::COPY) && object.group().is_empty())
-                || object.kind() == "CustomResourceDefinition"
+            (object.role() == Some(role::COPY) && object.group().is_empty()) || object.is_definition()
         };
         for object in work.manifest.objects.iter().filter(is_for_hooks).collect::<Vec<_>>() {
             self.ensure(work, object).await?;

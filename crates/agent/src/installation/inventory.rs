@@ -89,7 +89,13 @@ fn metadata(json: &str) -> serde_json::Result<ObjectMeta> {
     metadata.managed_fields = None;
     metadata.annotations.iter_mut().for_each(|annotations| {
         annotations.retain(|key, _| {
-            [annotation::CHART_REPLICAS, annotation::ROLE, annotation::KEEPS_PORTS_OF].contains(&&**key)
+            [
+                annotation::CHART_REPLICAS,
+                annotation::ROLE,
+                annotation::KEEPS_PORTS_OF,
+                annotation::ADAPTED_FOR,
+            ]
+            .contains(&&**key)
         })
     });
     Ok(metadata)

@@ -116,7 +116,7 @@ impl Pass<'_> {
     ) -> Result<Option<Vec<ObjectId>>, Halt> {
         let manifest = match targets.iter().find(|target| target.name() == release) {
             Some(target) => self.recall(target).await?,
-            None => self.stored(release).await?.map(|kept| kept.manifest),
+            None => self.stored(release).await?.map(|(manifest, _)| Arc::new(manifest)),
         };
         Ok(manifest.map(|manifest| {
             manifest.objects.iter().map(|object| ObjectId::of(object, &self.tenant.namespace)).collect()

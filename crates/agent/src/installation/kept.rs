@@ -12,13 +12,16 @@ use slipway_api::{InstallationTarget, Meta, MetaMut, annotation, label};
 use slipway_chart::Manifest;
 use slipway_plan::agent::install::Outcome;
 use slipway_runtime::write::{patch_params, post_params};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Halt, Pass};
 
 const SECRET_TYPE: &str = "shipper.booking.com/render";
 const SECRET_KEY: &str = "manifest";
 const ARCHIVE_KEY: &str = "chart";
-/// If the two are larger together, the archive is left out. A Secret holds 1 MiB.
+/// What a Secret holds.
+const MAX_BYTES: usize = 1 << 20;
+/// If the two are larger together, the archive is left out.
 const ROOM_FOR_ARCHIVE: usize = 512 << 10;
 
 /// Notes. The others are hook events, and single hooks as `event/kind/name`.
@@ -30,16 +33,25 @@ pub fn secret_name(release: &str) -> String {
     format!("slipway.render.{release}")
 }
 
+/// For the renders of all Applications. One of under a MiB needs none, so that it never waits for another's.
+pub const ROOM_MIB: usize = 256;
+
 pub struct Kept {
-    pub manifest: Arc<Manifest>,
+    /// With its room. `None` once another has needed that; it is then read again.
+    manifest: Option<(Arc<Manifest>, OwnedSemaphorePermit)>,
+    /// The values from Secrets that it was rendered with.
+    pub secrets: Vec<String>,
     done: BTreeSet<String>,
     version: Option<String>,
 }
 
 impl Kept {
-    fn new(manifest: Manifest, secret: &Secret) -> Self {
-        let done = secret.annotation_list(annotation::DONE).into_iter().map(Into::into).collect();
-        Self { manifest: Arc::new(manifest), done, version: secret.metadata.resource_version.clone() }
+    pub fn manifest(&self) -> Option<Arc<Manifest>> {
+        self.manifest.as_ref().map(|(manifest, _)| manifest.clone())
+    }
+
+    fn give_room_up(&mut self) {
+        self.manifest.take_if(|(_, room)| room.num_permits() > 0);
     }
 }
 
@@ -49,22 +61,53 @@ impl Pass<'_> {
         &mut self,
         target: &InstallationTarget,
     ) -> Result<Option<Arc<Manifest>>, Halt> {
-        if !self.memory.kept.contains_key(target.uid())
-            && let Some(kept) = self.stored(target.name()).await?
-        {
-            self.memory.kept.insert(target.uid().into(), kept);
+        if let Some(manifest) = self.memory.kept.get(target.uid()).and_then(Kept::manifest) {
+            return Ok(Some(manifest));
         }
-        Ok(self.memory.kept.get(target.uid()).map(|kept| kept.manifest.clone()))
+        let stored = self.stored(target.name()).await?;
+        stored.map(|(manifest, secret)| self.keep(target, manifest, &secret)).transpose()
     }
 
-    pub(super) async fn stored(&self, release: &str) -> Result<Option<Kept>, Halt> {
+    /// Holds it in memory, with the notes on its Secret.
+    pub(super) fn keep(
+        &mut self,
+        target: &InstallationTarget,
+        manifest: Manifest,
+        secret: &Secret,
+    ) -> Result<Arc<Manifest>, Halt> {
+        let size = u32::try_from(manifest.weight_in_bytes() >> 20).unwrap_or(u32::MAX);
+        let take_room = || self.shared.room.clone().try_acquire_many_owned(size).ok();
+        let room = take_room().or_else(|| {
+            let mut idle = self.shared.memories.lock();
+            let all = idle.values_mut().chain([&mut *self.memory]);
+            all.flat_map(|memory| memory.kept.values_mut()).for_each(Kept::give_room_up);
+            take_room()
+        });
+        let manifest = Arc::new(manifest);
+        let kept = Kept {
+            manifest: room.map(|room| (manifest.clone(), room)),
+            secrets: manifest.secrets.clone(),
+            done: secret.annotation_list(annotation::DONE).into_iter().map(Into::into).collect(),
+            version: secret.metadata.resource_version.clone(),
+        };
+        let held = kept.manifest();
+        self.memory.kept.insert(target.uid().into(), kept);
+        held.ok_or_else(|| {
+            Halt::waiting(format!(
+                "its objects wait for room, since large charts take all of their {ROOM_MIB} MiB"
+            ))
+        })
+    }
+
+    /// With its Secret, whose data is taken.
+    pub(super) async fn stored(&self, release: &str) -> Result<Option<(Manifest, Secret)>, Halt> {
         let name = secret_name(release);
         let secret = self.tenant.secrets().get_opt(&name).await;
         let secret =
             secret.map_err(|error| Halt::by(error, format_args!("cannot read the Secret {name}")))?;
         let decode = |mut secret: Secret| {
             let bytes = secret.data.take().unwrap_or_default().remove(SECRET_KEY).unwrap_or_default().0;
-            Manifest::decode(&bytes).map(|manifest| Kept::new(manifest, &secret))
+            Manifest::decode(&bytes).map(|manifest| (manifest, secret))
         };
         secret.map(decode).transpose().map_err(|error| {
             Halt::Report(Outcome::Failed(format!(
@@ -83,11 +126,15 @@ impl Pass<'_> {
         &self,
         application: &str,
         release: &str,
-        manifest: Manifest,
+        manifest: &Manifest,
         archive: Option<Vec<u8>>,
-    ) -> Result<Kept, Halt> {
+    ) -> Result<Secret, Halt> {
         let name = secret_name(release);
         let bytes = manifest.encode().map_err(|error| Halt::Again(error.into()))?;
+        if bytes.len() > MAX_BYTES {
+            let message = "the chart renders more than the limit of 1 MiB when gzipped; make it smaller";
+            return Err(Halt::Report(Outcome::BadChart(message.into())));
+        }
         let archive = archive.filter(|archive| archive.len() + bytes.len() <= ROOM_FOR_ARCHIVE);
         let entries = [(SECRET_KEY, bytes)].into_iter().chain(archive.map(|archive| (ARCHIVE_KEY, archive)));
         let mut secret = Secret {
@@ -100,7 +147,7 @@ impl Pass<'_> {
         secret.set_label(label::APP, application);
         secret.set_label(label::RELEASE, release);
         let stored = self.tenant.secrets().create(&post_params(), &secret).await;
-        stored.map(|secret| Kept::new(manifest, &secret)).map_err(|error| {
+        stored.map_err(|error| {
             Halt::by(error, format_args!("cannot keep the rendered chart in the Secret {name}"))
         })
     }

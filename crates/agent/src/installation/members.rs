@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{Drift, InstallationTarget, Meta, SetStatus, label, role};
-use slipway_plan::agent::install::{ObjectId, merge};
+use slipway_plan::agent::install::{ObjectId, compare, spelling};
 use slipway_plan::agent::members::{self, Act, Set, data, template_of};
 use slipway_runtime::write::delete_params;
 
@@ -93,7 +93,9 @@ impl Pass<'_> {
             }
             None if work.target.spec.drift == Some(Drift::Repair) => {
                 for (place, live, new, _) in &found {
-                    if template_of(live.pod()) == template_of(new) && !merge::covers(live.pod(), new) {
+                    if template_of(live.pod()) == template_of(new)
+                        && !compare::covers(live.pod(), &spelling::as_stored(new))
+                    {
                         let mut next = live.clone();
                         next["spec"]["template"] = json!(new);
                         place.replace(next).await?;

@@ -4,22 +4,25 @@
 mod autoscalers;
 mod catalogue;
 mod download;
+mod forms;
 mod hooks;
 mod install;
 mod inventory;
 mod janitor;
 mod kept;
-mod lookup;
 mod members;
 mod objects;
 mod place;
 mod render;
+mod renderer;
 mod retirement;
+mod rights;
 mod rollback;
 mod secrets;
-mod services;
 mod takeover;
 mod tenant;
+mod warnings;
+mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -27,9 +30,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use slipway_api::{InstallationTarget, Meta, SetStatus};
+use slipway_api::{InstallationTarget, Meta, SetStatus, Values};
 use slipway_chart::{Helm, Limits, Manifest, Repositories};
-use slipway_plan::agent::install::{Findings, ObjectId, Outcome, inventory, status_with, with_grant};
+use slipway_plan::agent::install::{Findings, ObjectId, Outcome, inventory, status_with};
 use slipway_plan::common::redaction::redact;
 use slipway_runtime::cache::{Unusable, namespace_of};
 use slipway_runtime::client::{describe, status_code};
@@ -37,6 +40,7 @@ use slipway_runtime::now;
 use slipway_runtime::process::Tasks;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::WriteError;
+use tokio::sync::Semaphore;
 
 use self::catalogue::Catalogue;
 use self::inventory::{Inventory, Watch};
@@ -55,6 +59,8 @@ struct Controllers {
     catalogue: Catalogue,
     inventory: Inventory,
     memories: Mutex<HashMap<String, Memory>>,
+    /// In MiB, for the renders that are held in memory.
+    room: Arc<Semaphore>,
 }
 
 /// What is kept of one Application between passes.
@@ -68,6 +74,8 @@ struct Memory {
     undrifted: HashMap<ObjectId, Option<String>>,
     /// By the same UID: why the chart did not render, and until when that stands.
     bad_charts: HashMap<String, (String, Instant)>,
+    /// By the same UID: a read that the chart was refused while it rendered.
+    denials: HashMap<String, rights::Denial>,
     /// By the same UID.
     downloads: HashMap<String, download::Download>,
     /// By run: since when its rollback hooks have been waited for.
@@ -115,7 +123,6 @@ impl Halt {
         let message = format!("{doing}: {}", describe(&error));
         match status_code(&error) {
             Some(409) => Self::Again(WriteError::Stale.into()),
-            Some(403) if message.contains(slipway_api::DEPLOYER) => Self::refused(with_grant(&message)),
             Some(400 | 403 | 404 | 413 | 422) => Self::refused(message),
             _ => Self::Report(Outcome::Failed(message)),
         }
@@ -155,6 +162,7 @@ pub fn start(context: &Arc<Context>, tasks: &mut Tasks) -> Result<()> {
         catalogue: Catalogue::new(context.client.clone()),
         inventory: Inventory::new(context),
         memories: Mutex::default(),
+        room: Arc::new(Semaphore::new(kept::ROOM_MIB)),
     });
     tasks.spawn(
         context
@@ -181,6 +189,7 @@ impl Controllers {
             memory.hooks_began.retain(|_, began| began.elapsed() < rollback::PATIENCE * 2);
         }
         memory.vetted.retain(is_current);
+        memory.denials.retain(|uid, _| is_current(uid));
         memory.downloads.retain(|uid, _| targets.iter().any(|it| it.uid() == uid && !it.spec.uninstall));
         memory.bad_charts.retain(|uid, (_, until)| is_current(uid) && *until > Instant::now());
         // Repair waits for no repository, and a missing shared object comes back in its right form.
@@ -243,9 +252,14 @@ impl Pass<'_> {
                 outcome
             }
         };
+        let (outcome, grant) = self.with_grant(target, outcome).await;
         let mut findings = self.findings(target).await;
-        let secrets: Vec<_> =
-            self.memory.kept.values().flat_map(|kept| kept.manifest.secrets.clone()).collect();
+        let secrets = Vec::from_iter(self.memory.kept.values().flat_map(|kept| kept.secrets.clone()));
+        let secrets =
+            [secrets, self.memory.denials.values().flat_map(|it| it.secrets.clone()).collect()].concat();
+        findings.rights_needed =
+            grant.and_then(|it| serde_json::from_str::<Values>(&redact(&it.to_string(), &secrets)).ok());
+        findings.warnings = findings.warnings.map(|it| redact(&it, &secrets));
         if let Some((Some(wait), _)) = &mut findings.members {
             *wait = redact(wait, &secrets);
         }
@@ -258,7 +272,7 @@ impl Pass<'_> {
 
     async fn findings(&mut self, target: &InstallationTarget) -> Findings {
         let known = Findings::of(target);
-        let Some(manifest) = self.memory.kept.get(target.uid()).map(|kept| kept.manifest.clone()) else {
+        let Some(manifest) = self.memory.kept.get(target.uid()).and_then(Kept::manifest) else {
             return known;
         };
         self.shared.context.note_secrets(self.key, target.name(), &manifest.secrets);
@@ -271,7 +285,9 @@ impl Pass<'_> {
                 .then(|| inventory(&manifest.objects)),
             changed_inputs: changed,
             members: self.members.take(),
-            hook_trouble: None,
+            warnings: Some(manifest.warnings.join(". "))
+                .filter(|it| !it.is_empty() && target.spec.can_override),
+            ..Findings::default()
         }
     }
 

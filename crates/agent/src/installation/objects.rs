@@ -8,13 +8,13 @@ use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{Drift, Meta, annotation, role};
 use slipway_plan::agent::install::ports::with_node_ports;
 use slipway_plan::agent::install::{
-    Action, ObjectId, action, adoption, helm_action, is_legacy_owner, last_writer, lost_labels, merge,
-    relabelling, replacement,
+    Action, ObjectId, action, adoption, apply, compare, helm_action, is_legacy_owner, last_writer,
+    lost_labels, relabelling, replacement,
 };
 use slipway_plan::agent::members::data;
 
+use super::forms::Form;
 use super::place::Place;
-use super::services::Form;
 use super::{Halt, Pass, Work};
 
 /// The API server judges the others by objects that may not exist yet.
@@ -24,10 +24,11 @@ pub(super) fn can_be_tried(object: &Value) -> bool {
 
 impl Work<'_> {
     fn action(&self, place: &Place, rendered: &Value, live: Option<&ObjectMeta>) -> Action {
-        let kept_ports = live.and_then(|it| it.annotations.as_ref()?.get(annotation::KEEPS_PORTS_OF));
-        if self.wrote(live)
-            && kept_ports.map(String::as_str) != rendered.annotation(annotation::KEEPS_PORTS_OF)
-        {
+        let differs = |key: &&str| {
+            live.and_then(|it| it.annotations.as_ref()?.get(*key)).map(String::as_str)
+                != rendered.annotation(key)
+        };
+        if self.wrote(live) && [annotation::KEEPS_PORTS_OF, annotation::ADAPTED_FOR].iter().any(differs) {
             return Action::Replace;
         }
         if !self.manifest.is_helm_style {
@@ -65,6 +66,7 @@ impl Pass<'_> {
         if self.is_given(work, rendered, is_trial).await? {
             return Ok(());
         }
+        self.await_kind(work, rendered).await?;
         let mut place = self.locate(rendered).await?;
         place.is_trial = is_trial;
         let is_helm_style = work.manifest.is_helm_style;
@@ -103,14 +105,12 @@ impl Pass<'_> {
             {
                 Ok(())
             }
-            (Action::Create, _) | (_, None) => place
-                .create(if is_helm_style { merge::dressed(rendered) } else { rendered.clone() })
-                .await
-                .map(drop),
+            (Action::Create, _) | (_, None) if is_helm_style => place.create_in_helm_style(rendered).await,
+            (Action::Create, _) | (_, None) => place.create(rendered.clone()).await.map(drop),
             (Action::Keep, Some(_)) if is_trial => Ok(()),
             (Action::Keep, Some(live)) => {
                 let live = self.adopt(&place, rendered, live).await?;
-                self.repair(work, &place, rendered, live).await
+                self.repair(work, place, rendered, live).await
             }
             (Action::Replace, Some(live)) if is_helm_style => {
                 self.reshape(work, &place, rendered, live).await
@@ -133,24 +133,33 @@ impl Pass<'_> {
         rendered: &Value,
         is_trial: bool,
     ) -> Result<bool, Halt> {
-        let defined = |object: &Value| {
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let (group, kind) = (text(&object["spec"]["group"]), text(&object["spec"]["names"]["kind"]));
-            let id = ObjectId { group, kind, namespace: String::new(), name: String::new() };
-            object.is("apiextensions.k8s.io", "CustomResourceDefinition").then_some(id)
-        };
-        if let Some(kind) = defined(rendered).filter(|_| work.manifest.is_helm_style) {
-            return Ok(self.shared.catalogue.find(&kind, None).await?.is_some());
+        if let Some(kind) = ObjectId::defined_by(rendered).filter(|_| work.manifest.is_helm_style) {
+            // Objects may be stored in the newer form by now, so no way back changes a definition.
+            let goes_forward = work.is_new && work.rollback().is_none() && !work.is_predecessor();
+            let upgrades = rendered.role() == Some(role::DEFINITION) && goes_forward;
+            return Ok(!upgrades && self.shared.catalogue.find(&kind, None).await?.is_some());
         }
         let id = ObjectId::of(rendered, work.target.ns());
         let needs = |other: &Value| {
-            defined(other).is_some_and(|kind| kind.is(&id.group, &id.kind))
+            ObjectId::defined_by(other).is_some_and(|kind| kind.is(&id.group, &id.kind))
                 || (other.is("", "Namespace")
                     && other.name() == id.namespace
                     && id.namespace != work.target.ns())
         };
         Ok((id.is("", "Namespace") && id.name == work.target.ns())
             || (is_trial && work.manifest.objects.iter().any(needs)))
+    }
+
+    /// The API server takes a moment to serve what the chart has just defined.
+    pub(super) async fn await_kind(&self, work: &Work<'_>, rendered: &Value) -> Result<(), Halt> {
+        let id = ObjectId::of(rendered, work.target.ns());
+        let mut defined = work.manifest.objects.iter().filter_map(ObjectId::defined_by);
+        if defined.any(|it| it.is(&id.group, &id.kind))
+            && self.shared.catalogue.find(&id, None).await?.is_none()
+        {
+            return Err(Halt::waiting(format!("{id} waits until the cluster serves its kind")));
+        }
+        Ok(())
     }
 
     async fn reshape(
@@ -176,11 +185,11 @@ impl Pass<'_> {
         }
         // A Job runs again for a Release that changes it, and not on the way back.
         let goes_back = !work.is_new || work.rollback().is_some();
-        if !merge::must_be_made_anew(rendered, &json) || (rendered.is_task() && goes_back) {
-            place.replace(with_node_ports(merge::merged(rendered, &json), &json)).await?;
+        if !compare::must_be_made_anew(rendered, &json) || (rendered.is_task() && goes_back) {
+            place.apply(&json, |live| with_node_ports(apply::configuration(rendered, live), live)).await?;
         } else if !place.is_trial {
             place.delete(&live).await?;
-            place.create(merge::dressed(rendered)).await?;
+            place.create_in_helm_style(rendered).await?;
         }
         Ok(())
     }
@@ -188,14 +197,20 @@ impl Pass<'_> {
     async fn repair(
         &mut self,
         work: &Work<'_>,
-        place: &Place,
+        mut place: Place,
         rendered: &Value,
         mut live: DynamicObject,
     ) -> Result<(), Halt> {
         if work.repairs(&live.metadata) {
-            if let Some(next) = merge::repaired(rendered, &json!(live)) {
+            let (json, configure) = (json!(live), |live: &Value| apply::repair(rendered, live));
+            // Only the API server knows which lists others may add to, so it is asked.
+            place.is_trial = true;
+            if !compare::covers(&json, &configure(&json))
+                && apply::would_change(&json, &json!(place.apply(&json, configure).await?))
+            {
                 tracing::info!(key = self.key, "undoing an outside edit of {}", place.id);
-                live = place.replace(next).await?;
+                place.is_trial = false;
+                live = place.apply(&json, configure).await?;
             }
             self.memory.undrifted.insert(place.id.clone(), live.metadata.resource_version);
         }

@@ -1,15 +1,18 @@
 //! Where one object of a chart lives, and the calls that the deployer makes to it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use kube::api::{DynamicObject, ListParams, ObjectMeta, Patch, PostParams};
+use kube::api::{DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use slipway_api::rendered::{Rendered, labels};
-use slipway_plan::agent::install::ObjectId;
-use slipway_runtime::write::{delete_params, patch_params, post_params};
+use slipway_plan::agent::install::apply::{self, MANAGER};
+use slipway_plan::agent::install::{ObjectId, spelling};
+use slipway_runtime::client::{describe, status_code};
+use slipway_runtime::write::delete_params;
 
 use super::inventory::Watch;
 use super::{Halt, Pass};
@@ -56,12 +59,8 @@ impl Pass<'_> {
     pub(super) async fn locate(&mut self, rendered: &Value) -> Result<Place, Halt> {
         let id = ObjectId::of(rendered, &self.tenant.namespace);
         let api_version = rendered["apiVersion"].as_str().unwrap_or_default();
-        let kind = self
-            .shared
-            .catalogue
-            .find(&id, Some(api_version))
-            .await?
-            .ok_or_else(|| not_served(&id, api_version))?;
+        let kind = self.shared.catalogue.find(&id, Some(api_version)).await?;
+        let kind = kind.ok_or_else(|| not_served(&id, api_version))?;
         let watch = self.shared.inventory.watch(&self.tenant, &id, &kind).await;
         match &watch {
             None => self.shared.context.installation_queue.add_after(self.key, UNWATCHED_PERIOD),
@@ -103,12 +102,16 @@ impl Place {
         if api_version != self.served_as {
             return Err(not_served(&self.id, api_version));
         }
-        serde_json::from_value(object)
+        serde_json::from_value(spelling::as_stored(&object))
             .map_err(|error| Halt::refused(format!("the metadata of {} is malformed: {error}", self.id)))
     }
 
     fn params(&self) -> PostParams {
-        PostParams { dry_run: self.is_trial, ..post_params() }
+        PostParams { dry_run: self.is_trial, field_manager: Some(MANAGER.into()) }
+    }
+
+    fn patch_params(&self) -> PatchParams {
+        PatchParams { dry_run: self.is_trial, ..PatchParams::apply(MANAGER) }
     }
 
     /// As the API server has it.
@@ -124,18 +127,58 @@ impl Place {
         self.written(self.api.create(&self.params(), &self.body(object)?).await)
     }
 
+    /// A plain creation also owns the API server's defaults, and the next apply would reset
+    /// them, so what may be applied to again is made by an apply.
+    pub async fn create_in_helm_style(&self, rendered: &Value) -> Result<(), Halt> {
+        let object = apply::creation(rendered);
+        if rendered.is_task() {
+            return self.create(object).await.map(drop);
+        }
+        let mut body = self.body(object.clone())?;
+        // No object has this version, so one that exists by now is a conflict.
+        body.metadata.resource_version = Some("1".into());
+        match self.api.patch(&self.id.name, &self.patch_params(), &Patch::Apply(body)).await {
+            Err(error) if status_code(&error) == Some(409) || cannot_be_merged(&error) => {
+                self.create(object).await.map(drop)
+            }
+            outcome => self.written(outcome).map(drop),
+        }
+    }
+
     pub async fn replace(&self, object: Value) -> Result<DynamicObject, Halt> {
         self.written(self.api.replace(&self.id.name, &self.params(), &self.body(object)?).await)
     }
 
     pub async fn patch(&self, patch: Value) -> Result<DynamicObject, Halt> {
-        self.written(self.api.patch(&self.id.name, &patch_params(), &Patch::Merge(patch)).await)
+        self.written(self.api.patch(&self.id.name, &self.patch_params(), &Patch::Merge(patch)).await)
+    }
+
+    /// `configure` gets the live object, and gives what to apply to it.
+    pub async fn apply(
+        &self,
+        live: &Value,
+        configure: impl Fn(&Value) -> Value,
+    ) -> Result<DynamicObject, Halt> {
+        let mut live = Cow::Borrowed(live);
+        if let Some(patch) = apply::ownership_patch(&live).filter(|_| !self.is_trial) {
+            live = Cow::Owned(json!(self.patch(patch).await?));
+        }
+        let (configuration, params) = (configure(&live), self.patch_params().force());
+        match self.api.patch(&self.id.name, &params, &Patch::Apply(self.body(configuration.clone())?)).await {
+            Err(error) if cannot_be_merged(&error) => self.replace(apply::whole(configuration, &live)).await,
+            outcome => self.written(outcome),
+        }
     }
 
     pub async fn delete(&self, live: &DynamicObject) -> Result<(), Halt> {
         let outcome = self.api.delete(&self.id.name, &delete_params(live)).await;
         Halt::unless_gone(outcome, format_args!("cannot remove {}", self.id))
     }
+}
+
+/// Such as a list that has a name twice, or a new strategy beside the defaults of the old one.
+fn cannot_be_merged(error: &kube::Error) -> bool {
+    status_code(error) == Some(422) || describe(error).contains("failed to create typed")
 }
 
 fn not_served(object: &ObjectId, api_version: &str) -> Halt {

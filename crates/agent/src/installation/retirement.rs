@@ -30,10 +30,9 @@ impl Pass<'_> {
             );
         }
         let shared = || {
-            work.manifest
-                .objects
-                .iter()
-                .filter(|it| (it.role().is_none() || it.changes_last()) && !is_kept(it))
+            work.manifest.objects.iter().filter(|it| {
+                (it.role().is_none() || it.changes_last()) && !is_kept(it) && !it.is_definition()
+            })
         };
         let own: Vec<_> = shared().map(|object| ObjectId::of(object, target.ns())).collect();
         let going: HashSet<_> = removable(target.name(), &own, Some(&needed)).into_iter().collect();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use slipway_api::meta::predecessor_name;
 use slipway_api::rendered::{Labels, Rendered, labels};
 use slipway_api::{InstallationTarget, Meta, Target, annotation, label};
-use slipway_chart::{released_objects, shape_predecessor};
+use slipway_chart::{Manifest, released_objects, shape_predecessor};
 use slipway_plan::agent::install::takeover::{self, Step};
 use slipway_plan::agent::install::{ObjectId, Outcome};
 use slipway_runtime::write::patch_params;
@@ -29,6 +29,15 @@ impl Work<'_> {
     pub(super) fn is_predecessor(&self) -> bool {
         self.target.name() == self.predecessor()
     }
+}
+
+/// From the objects of Helm's release.
+pub(super) fn predecessor_of(target: &InstallationTarget, objects: Vec<Value>) -> Result<Manifest, Halt> {
+    let application = target.application_name().unwrap_or_default();
+    let name = predecessor_name(application);
+    let labels = [(label::APP.into(), application.into()), (label::RELEASE.into(), name.clone())].into();
+    shape_predecessor(objects, &name, &labels, &target.spec.layout)
+        .map_err(|error| Halt::refused(format!("cannot take over Helm's release: {error}")))
 }
 
 impl Pass<'_> {
@@ -90,11 +99,7 @@ impl Pass<'_> {
         let Some(objects) = self.helms_objects(work.target).await? else { return Ok(()) };
         if self.stored(&name).await?.is_none() {
             let application = work.target.application_name().unwrap_or_default();
-            let labels =
-                [(label::APP.into(), application.into()), (label::RELEASE.into(), name.clone())].into();
-            let manifest = shape_predecessor(objects, &name, &labels)
-                .map_err(|error| Halt::refused(format!("cannot take over Helm's release: {error}")))?;
-            self.store(application, &name, manifest, None).await?;
+            self.store(application, &name, &predecessor_of(work.target, objects)?, None).await?;
         }
         Err(Halt::Report(Outcome::AwaitsTakeover))
     }

@@ -61,6 +61,11 @@ impl Credentials {
         })
     }
 
+    /// Only whom it trusts.
+    pub fn for_strangers(&self) -> Self {
+        Self { authorities: self.authorities.clone(), ..Self::default() }
+    }
+
     /// The header's value for the repository at `host[:port]`.
     pub fn authorization(&self, host: &str) -> Option<&String> {
         self.authorization.as_ref().or_else(|| self.by_host.get(canonical(host)))

@@ -6,11 +6,16 @@ use std::time::{Duration, Instant};
 use prometheus::{HistogramVec, IntCounterVec, register_histogram_vec, register_int_counter_vec};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, LOCATION};
 use reqwest::{Client, ClientBuilder, Response, StatusCode, redirect};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use url::{Position, Url};
 
 use super::credentials::Credentials;
+use crate::index::OVER_THE_LIMIT;
 
 const MAX_REDIRECTS: usize = 10;
+/// What all downloads together may hold, beyond the first MiB of each.
+const ROOM_MIB: usize = 160;
+static ROOM: Semaphore = Semaphore::const_new(ROOM_MIB);
 
 static DOWNLOADS: LazyLock<(IntCounterVec, HistogramVec)> = LazyLock::new(|| {
     let labels = ["code", "method"];
@@ -52,7 +57,36 @@ pub struct Answer {
     pub url: Url,
     pub status: StatusCode,
     headers: HeaderMap,
-    body: Vec<u8>,
+    body: Body,
+}
+
+#[derive(Default)]
+pub struct Body {
+    pub bytes: Vec<u8>,
+    room: Vec<SemaphorePermit<'static>>,
+}
+
+impl Body {
+    /// The error completes a sentence about its URL.
+    fn push(&mut self, chunk: &[u8], limit: usize) -> Result<(), String> {
+        let size = self.bytes.len() + chunk.len();
+        if size > limit {
+            return Err(format!("{OVER_THE_LIMIT} {} MiB", limit >> 20));
+        }
+        while self.room.len() < size >> 20 {
+            // Waiting would deadlock those that each hold a part.
+            let more = ROOM.try_acquire();
+            self.room.push(more.map_err(|_| {
+                format!("has to wait, since large downloads take all of their {ROOM_MIB} MiB")
+            })?);
+        }
+        if size > 1 << 20 {
+            // Growing by steps would copy it each time. What is never written takes no memory.
+            self.bytes.reserve_exact(limit - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(chunk);
+        Ok(())
+    }
 }
 
 impl Session {
@@ -89,12 +123,9 @@ impl Session {
                 url = next;
                 continue;
             }
-            let mut body = Vec::new();
+            let mut body = Body::default();
             while let Some(chunk) = response.chunk().await.map_err(failed)? {
-                if body.len() + chunk.len() > limit {
-                    return Err(format!("{} is larger than the limit of {} MiB", shown(&url), limit >> 20));
-                }
-                body.extend_from_slice(&chunk);
+                body.push(&chunk, limit).map_err(|cause| format!("{} {cause}", shown(&url)))?;
             }
             return Ok(Answer { url, status: response.status(), headers: response.headers().clone(), body });
         }
@@ -134,7 +165,7 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
-    pub fn into_body(self) -> Result<Vec<u8>, String> {
+    pub fn into_body(self) -> Result<Body, String> {
         let remedy = match self.status.as_u16() {
             200..300 => return Ok(self.body),
             401 | 403 => "; name a Secret with a login for that host in spec.chartSecretRef",
@@ -142,6 +173,15 @@ impl Answer {
         };
         Err(format!("{} answered {}{remedy}", shown(&self.url), self.status))
     }
+}
+
+/// As in Helm, the repository's query goes with what is relative to it. That is how a URL is signed.
+pub fn join(base: &Url, reference: &str) -> Option<Url> {
+    let mut url = base.join(reference).ok()?;
+    if Url::parse(reference).is_err() && url.origin() == base.origin() && url.query().is_none() {
+        url.set_query(base.query());
+    }
+    Some(url)
 }
 
 /// `host[:port]`.

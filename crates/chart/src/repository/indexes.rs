@@ -11,11 +11,13 @@ use slipway_api::Chart;
 use url::Url;
 
 use super::FetchError;
-use super::http::{Session, shown};
+use super::http::{Session, join, shown};
 use crate::archive::digest;
-use crate::index::{Entry, Index};
+use crate::index::{Entry, Index, OVER_THE_LIMIT};
 
 const LIFETIME: Duration = Duration::from_secs(10);
+/// Finding that out takes room from other downloads, so it is not tried again sooner.
+const STAYS_TOO_LARGE: Duration = Duration::from_secs(60);
 const MAX_BYTES: usize = 128 << 20;
 
 /// By the fingerprint of the credentials that fetched it.
@@ -49,8 +51,11 @@ impl Indexes {
         let mut copies = slot.lock().await;
         let known: Vec<_> = copies.values().filter_map(|cached| cached.last_good.clone()).collect();
         let cached = copies.entry(session.fingerprint().into()).or_default();
-        let is_fresh = cached.fetched.is_some_and(|at| at.elapsed() < LIFETIME);
-        if cached.fetched < Some(asked) && !(is_fresh && cached.find(chart, base).is_ok()) {
+        let is_younger = |age| cached.fetched.is_some_and(|at| at.elapsed() < age);
+        let is_too_large = cached.failure.as_ref().is_some_and(|it| it.contains(OVER_THE_LIMIT));
+        let stands = (is_younger(LIFETIME) && cached.find(chart, base).is_ok())
+            || (is_too_large && is_younger(STAYS_TOO_LARGE));
+        if cached.fetched < Some(asked) && !stands {
             let outcome = fetch(session, base, cached.last_good.as_ref(), &known).await;
             cached.fetched = Some(Instant::now());
             cached.failure = outcome.as_ref().err().cloned();
@@ -76,19 +81,21 @@ async fn fetch(
     last: Option<&Parsed>,
     known: &[Parsed],
 ) -> Result<Parsed, String> {
-    let url = base.join("index.yaml").map_err(|error| error.to_string())?;
+    let url = join(base, "index.yaml").ok_or("its URL cannot have a path")?;
     let condition = last.and_then(|last| Some((IF_NONE_MATCH, last.etag.clone()?)));
     let answer = session.get(url.clone(), condition.as_slice(), MAX_BYTES).await?;
     if let Some(last) = last.filter(|_| answer.status == StatusCode::NOT_MODIFIED) {
         return Ok(last.clone());
     }
     let (etag, known) = (answer.header(ETAG).map(String::from), known.to_vec());
-    let bytes = answer.into_body()?;
+    let body = answer.into_body()?;
     let parse = move || {
-        let digest = digest(&bytes);
+        // The whole of it, so that it keeps its room until it is parsed.
+        let body = body;
+        let digest = digest(&body.bytes);
         let index = match known.into_iter().find(|parsed| parsed.digest == digest) {
             Some(same) => same.index,
-            None => Arc::new(Index::parse(&bytes)?),
+            None => Arc::new(Index::parse(&body.bytes)?),
         };
         Ok(Parsed { index, digest, etag })
     };

@@ -169,12 +169,16 @@ impl Repositories {
             Registry::new(session, &base, chart)?.pull(pinned).await?
         } else {
             let entry = self.indexes.entry(&session, &base, chart).await?;
-            let url = entry.url().and_then(|url| base.join(url).ok()).ok_or_else(|| {
+            let url = entry.url().and_then(|url| http::join(&base, url)).ok_or_else(|| {
                 let version = entry.version();
                 FetchError::NotFound(format!("the index gives no usable URL for {} {version}", chart.name))
             })?;
-            let answer = session.get(url, &[], archive::MAX_BYTES).await;
-            answer.and_then(http::Answer::into_body).map_err(FetchError::Download)?
+            if url.scheme() == "oci" {
+                self.pull_listed(&url, &base, entry.version(), pinned).await?
+            } else {
+                let answer = session.get(url, &[], archive::MAX_BYTES).await;
+                answer.and_then(http::Answer::into_body).map_err(FetchError::Download)?.bytes
+            }
         };
         let remember = |error: &FetchError| {
             _ = self.bad_archives.lock().insert(path.clone(), (error.clone(), Instant::now()))
@@ -183,6 +187,26 @@ impl Repositories {
         store(&self.folder, &path, &archive.bytes)
             .map_err(|error| FetchError::Cache { path, cause: error.to_string() })?;
         Ok(archive)
+    }
+
+    /// From the registry that an index names, as `oci://host/path/chart:tag`.
+    async fn pull_listed(
+        &self,
+        url: &Url,
+        index: &Url,
+        version: &str,
+        pinned: Option<&str>,
+    ) -> Result<Vec<u8>, FetchError> {
+        let last = url.path().rsplit('/').next().unwrap_or_default();
+        let (name, tag) = last.split_once(':').unwrap_or((last, version));
+        let chart = Chart { name: name.into(), version: tag.into(), ..Chart::default() };
+        let base = url.join(".").map_err(|error| FetchError::NotFound(error.to_string()))?;
+        let credentials = match http::host(&base) == http::host(index) {
+            true => self.credentials.clone(),
+            false => Arc::new(self.credentials.for_strangers()),
+        };
+        let session = Session::new(&self.http, &base, credentials).map_err(FetchError::BadSecret)?;
+        Registry::new(session, &base, &chart)?.pull(pinned).await
     }
 }
 

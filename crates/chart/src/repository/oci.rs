@@ -14,7 +14,7 @@ use super::FetchError;
 use super::credentials::canonical;
 use super::http::{Answer, Session, host, shown};
 use crate::archive;
-use crate::index::Index;
+use crate::index::{Index, MAX_VERSIONS};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// The second is what Helm wrote before 3.7.
@@ -88,7 +88,7 @@ impl<'a> Registry<'a> {
         if !digest.strip_prefix("sha256:").is_some_and(is_tag) {
             return Err(format!("{digest:?} is no SHA-256 digest"));
         }
-        let bytes = self.get(&format!("blobs/{digest}"), archive::MAX_BYTES).await?.into_body()?;
+        let bytes = self.get(&format!("blobs/{digest}"), archive::MAX_BYTES).await?.into_body()?.bytes;
         let is_intact = archive::digest(&bytes) == digest;
         is_intact
             .then_some(bytes)
@@ -129,9 +129,13 @@ impl<'a> Registry<'a> {
             }
             next =
                 answer.header(LINK).and_then(|link| Some(link.split_once('<')?.1.split_once('>')?.0.into()));
-            versions.extend(
-                items(&json(answer)?["tags"]).iter().filter_map(|tag| Some(tag.as_str()?.replace('_', "+"))),
-            );
+            let page = json(answer)?;
+            let tags = items(&page["tags"]).iter().filter_map(|tag| Some(tag.as_str()?.replace('_', "+")));
+            // As in Helm, a tag such as `20261226` is no version.
+            versions.extend(tags.filter(|tag| semver::Version::parse(tag.trim_start_matches('v')).is_ok()));
+            if versions.len() > MAX_VERSIONS {
+                return Err(format!("it has more than {MAX_VERSIONS} tags; name an exact version"));
+            }
         }
         Err(format!("it has more than {MAX_TAG_PAGES} pages of tags; name an exact version"))
     }
@@ -193,7 +197,7 @@ fn is_tag(text: &str) -> bool {
 
 fn json(answer: Answer) -> Result<Value, String> {
     let place = shown(&answer.url);
-    serde_json::from_slice(&answer.into_body()?)
+    serde_json::from_slice(&answer.into_body()?.bytes)
         .map_err(|error| format!("{place} did not answer JSON: {error}"))
 }
 

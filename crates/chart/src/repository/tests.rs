@@ -11,6 +11,8 @@ use super::*;
 use crate::archive::tests::pack;
 
 const LOGIN: &str = "Basic dTpw";
+/// Large downloads share their room across the process.
+static ALL_THE_ROOM: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 #[derive(Clone, Default)]
 struct Page {
@@ -42,7 +44,7 @@ impl Server {
     fn answer(&self, request: &Request) -> Response {
         let given =
             request.headers().get("authorization").and_then(|it| it.to_str().ok()).unwrap_or_default();
-        self.seen.lock().push(format!("{} {given}", request.uri().path()));
+        self.seen.lock().push(format!("{} {given}", request.uri()));
         let page = match self.pages.lock().get(request.uri().path()).cloned() {
             None => Page { status: 404, ..Page::default() },
             Some(Page { lock: Some((key, challenge)), .. }) if key != given => {
@@ -139,6 +141,7 @@ async fn an_index_is_parsed_once_for_all_who_share_it() {
 
 #[tokio::test]
 async fn an_archive_that_has_changed_or_is_too_large_is_refused() {
+    let _alone = ALL_THE_ROOM.lock().await;
     let (home, (repositories, _folder)) = (Server::start().await, anonymous());
     home.put("/index.yaml", index("a.tgz"), None);
     let (wanted, pinned) =
@@ -168,7 +171,11 @@ async fn a_registrys_token_host_gets_the_login_only_if_the_secret_names_it() {
     let digest = archive::digest(&archive("one"));
     let layers = json!({"layers": [{"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "digest": digest}]});
     issuer.put("/token", r#"{"access_token": "t"}"#, locked());
-    home.put("/v2/team/shop/tags/list", r#"{"tags": ["latest", "1.1.0_b7", "2.0.0"]}"#, lock());
+    home.put(
+        "/v2/team/shop/tags/list",
+        r#"{"tags": ["latest", "1.1.0_b7", "1.9", "2.0.0", "20261226"]}"#,
+        lock(),
+    );
     home.put("/v2/team/shop/manifests/1.1.0_b7", layers.to_string(), lock());
     home.put(&format!("/v2/team/shop/blobs/{digest}"), archive("one"), lock());
     let wanted = chart(format!("oci://{}/team", home.host), "^1");
@@ -179,6 +186,66 @@ async fn a_registrys_token_host_gets_the_login_only_if_the_secret_names_it() {
     let trusting = logged_in(&anonymous, &[("tokenHost", &issuer.host)]);
     assert_eq!(trusting.resolve(&wanted).await.unwrap(), "1.1.0+b7");
     assert_eq!(trusting.digest(&wanted).await.unwrap(), digest);
+}
+
+#[tokio::test]
+async fn an_index_may_lead_to_a_registry_which_gets_no_login() {
+    let (home, registry, (anonymous, _folder)) = (Server::start().await, Server::start().await, anonymous());
+    let digest = archive::digest(&archive("one"));
+    let layers = json!({"layers": [{"mediaType": "application/tar+gzip", "digest": digest}]});
+    home.put("/index.yaml", index(&format!("oci://{}/team/store:1.0.0", registry.host)), locked());
+    registry.put("/v2/team/store/manifests/1.0.0", layers.to_string(), None);
+    registry.put(&format!("/v2/team/store/blobs/{digest}"), archive("one"), None);
+    let wanted = chart(format!("http://{}", home.host), "1.x");
+    assert_eq!(logged_in(&anonymous, &[]).digest(&wanted).await.unwrap(), digest);
+    assert!(registry.seen.lock().iter().all(|request| request.ends_with(' ')));
+}
+
+#[tokio::test]
+async fn a_repositorys_query_goes_with_its_relative_urls_only() {
+    for (url, query) in [("a.tgz", "?sig=1"), ("http://HOME/a.tgz", "")] {
+        let (home, (repositories, _folder)) = (Server::start().await, anonymous());
+        home.put("/index.yaml", index(&url.replace("HOME", &home.host)), None);
+        home.put("/a.tgz", archive("one"), None);
+        repositories.digest(&chart(format!("http://{}?sig=1", home.host), "1.0.0")).await.unwrap();
+        assert_eq!(*home.seen.lock(), ["/index.yaml?sig=1 ".into(), format!("/a.tgz{query} ")]);
+    }
+}
+
+#[tokio::test]
+async fn indexes_without_end_share_their_room_and_hold_up_no_other() {
+    use tokio::io::AsyncWriteExt;
+    let endless = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = endless.local_addr().unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = endless.accept().await {
+            tokio::spawn(async move {
+                let _ = tokio::io::AsyncReadExt::read(&mut client, &mut [0; 4096]).await;
+                let (mut sent, more) =
+                    (client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await, vec![b'#'; 1 << 20]);
+                while sent.is_ok() {
+                    sent = client.write_all(&more).await;
+                }
+            });
+        }
+    });
+    let (home, (repositories, _folder)) = (Server::start().await, anonymous());
+    home.put("/index.yaml", index("a.tgz"), None);
+    let ask = |url: String| {
+        let repositories = repositories.clone();
+        tokio::spawn(async move { repositories.resolve(&chart(url, "1.x")).await })
+    };
+    let _alone = ALL_THE_ROOM.lock().await;
+    let (questions, mut refusals) =
+        ([0, 1, 2, 3, 4].map(|it| ask(format!("http://{address}/{it}"))), String::new());
+    assert_eq!(ask(format!("http://{}", home.host)).await.unwrap().unwrap(), "v1.0.0");
+    for question in questions {
+        refusals += &question.await.unwrap().unwrap_err().to_string();
+    }
+    assert!(
+        refusals.contains("take all of their 160 MiB") && refusals.contains("limit of 128 MiB"),
+        "{refusals}"
+    );
 }
 
 #[test]

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use slipway_api::meta::{MAX_NAME, shorten};
-use slipway_api::rendered::{Labels, Rendered, items};
-use slipway_api::{Selector, annotation, label, role};
+use slipway_api::rendered::{Labels, Rendered};
+use slipway_api::{Layout, Selector, WorkloadRollout, annotation, label, role};
 
 use super::{
-    Object, ShapeError, configuration, copy_name, objects, order, release_labels, scaling, services, stateful,
+    HELM_ORDER, Object, Setting, ShapeError, configuration, copy_name, objects, order, release_labels, roles,
+    scaling, services, stateful,
 };
-use crate::Manifest;
+use crate::{Documents, Manifest};
 
 const HOOK_EVENTS: [&str; 8] = [
     "pre-install",
@@ -25,11 +26,24 @@ const HOOK_EVENTS: [&str; 8] = [
 ];
 
 /// `labels` are the InstallationTarget's, and `release` is its name.
-pub fn shape_for_helm(documents: Vec<Value>, release: &str, labels: &Labels) -> Result<Manifest, ShapeError> {
-    let shaper = Shaper::new(release, labels, false);
-    let objects = objects(documents, release)?;
-    services::check(&objects)?;
-    shaper.shape(objects)
+pub fn shape_for_helm(
+    Documents { templates, crds }: Documents,
+    release: &str,
+    labels: &Labels,
+    setting: Setting,
+) -> Result<Manifest, ShapeError> {
+    let (templates, mut crds) = (objects(templates, release)?, objects(crds, release)?);
+    services::check(&templates)?;
+    setting.check_choices(&templates)?;
+    templates.iter().try_for_each(Object::check_texts)?;
+    // Several subcharts may bring the same, and Helm makes it once.
+    let mut seen = BTreeSet::from_iter(templates.iter().map(Rendered::title));
+    crds.retain(|object| seen.insert(object.title()));
+    for object in &mut crds {
+        object.map("/metadata/annotations")?.retain(|key, _| !key.starts_with(slipway_api::GROUP));
+        object.annotate(annotation::HELM_RESOURCE_POLICY, "keep")?;
+    }
+    Shaper::new(release, labels, setting, false).shape(templates, crds)
 }
 
 /// For what `helm install` made. It runs already, so every name and selector stays.
@@ -37,11 +51,13 @@ pub fn shape_predecessor(
     documents: Vec<Value>,
     release: &str,
     labels: &Labels,
+    layout: &Layout,
 ) -> Result<Manifest, ShapeError> {
-    let mut manifest = Shaper::new(release, labels, true).shape(objects(documents, release)?)?;
-    // A Service is shifted only once its pods are known.
-    manifest.objects.sort_by_key(|object| object.is_shifted());
-    Ok(manifest)
+    let shaper = Shaper::new(release, labels, Setting { layout, running: &[] }, true);
+    let mut manifest = shaper.shape(objects(documents, release)?, Vec::new())?;
+    // These select by our labels, so they wait until its pods have them.
+    manifest.objects.sort_by_key(|it| it.is_shifted() || it.is("policy", "PodDisruptionBudget"));
+    Ok(Manifest { warnings: Vec::new(), ..manifest })
 }
 
 struct Shaper<'a> {
@@ -50,33 +66,38 @@ struct Shaper<'a> {
     ours: Labels,
     /// The Application's other labels, which do not.
     users: Labels,
+    setting: Setting<'a>,
     is_predecessor: bool,
 }
 
 impl<'a> Shaper<'a> {
-    fn new(release: &'a str, labels: &Labels, is_predecessor: bool) -> Self {
+    fn new(release: &'a str, labels: &Labels, setting: Setting<'a>, is_predecessor: bool) -> Self {
         let (ours, users) =
             release_labels(release, labels).into_iter().partition(|(key, _)| key.starts_with("shipper-"));
-        Self { release, ours, users, is_predecessor }
+        Self { release, ours, users, setting, is_predecessor }
     }
 
     fn own_name(&self, name: &str) -> String {
         if self.is_predecessor { name.into() } else { copy_name(name, self.release) }
     }
 
-    fn shape(&self, mut objects: Vec<Object>) -> Result<Manifest, ShapeError> {
+    fn shape(&self, mut objects: Vec<Object>, crds: Vec<Object>) -> Result<Manifest, ShapeError> {
         objects.retain(|object| {
             object.annotation(annotation::HELM_HOOK).is_none()
                 || HOOK_EVENTS.iter().any(|event| object.lists(annotation::HELM_HOOK, event))
         });
-        let shareable = shareable_claims(&objects);
-        for object in &mut objects {
-            assign_role(object, &shareable)?;
-        }
-        order(&mut objects)?;
-        services::shift(&mut objects, self.ours.get(label::APP).map_or("", String::as_str))?;
+        let application = self.ours.get(label::APP).map_or("", String::as_str);
+        let is_as_it_runs = |set: &&Object| {
+            set.is("apps", "StatefulSet")
+                && (self.is_predecessor || self.setting.runs_unchanged(set, &objects))
+        };
+        let untouched = BTreeSet::from_iter(objects.iter().filter(is_as_it_runs).map(Rendered::title));
+        let mut warnings = roles::assign(&mut objects, self.setting, application)?;
+        objects.extend(crds);
+        order(&mut objects, HELM_ORDER)?;
+        warnings.extend(services::shift(&mut objects, self.setting, application)?);
         services::tie_to_their_pods(&mut objects)?;
-        self.copy_configuration(&mut objects)?;
+        self.copy_configuration(&mut objects, &untouched)?;
         self.copy_budgets(&mut objects)?;
         for index in 0..objects.len() {
             if objects[index].is_stepped() {
@@ -92,16 +113,16 @@ impl<'a> Shaper<'a> {
             self.label(object, "/metadata/labels")?;
             object.outlast_completion()?;
             if object.is("apps", "StatefulSet") && object.changes_last() {
-                stateful::shape(object, self.is_predecessor)?;
+                stateful::shape(object, untouched.contains(&object.title()))?;
             }
             // The agent counts every Deployment and pod that has this label towards the Release's capacity.
             if object.is("", "Pod") || (object.is("apps", "Deployment") && !object.is_stepped()) {
                 object.map("/metadata/labels")?.remove(label::RELEASE);
             }
         }
-        order(&mut objects)?;
+        order(&mut objects, HELM_ORDER)?;
         let objects = objects.into_iter().map(|object| object.0).collect();
-        Ok(Manifest { objects, is_helm_style: true, ..Manifest::default() })
+        Ok(Manifest { objects, is_helm_style: true, warnings, ..Manifest::default() })
     }
 
     fn label(&self, object: &mut Object, pointer: &str) -> Result<(), ShapeError> {
@@ -140,10 +161,14 @@ impl<'a> Shaper<'a> {
 
     /// Stepped pods and hooks get the Release's copies. Members get copies that are named by their content, so
     /// that only a change restarts them. What other pods use changes with those, at the last step.
-    fn copy_configuration(&self, objects: &mut Vec<Object>) -> Result<(), ShapeError> {
+    fn copy_configuration(
+        &self,
+        objects: &mut Vec<Object>,
+        untouched: &BTreeSet<String>,
+    ) -> Result<(), ShapeError> {
         let kind_of_use = |object: &Object| match object.role()? {
             role::COPY | role::HOOK if !self.is_predecessor => Some(role::COPY),
-            role::STATEFUL if !self.is_predecessor => Some(role::STATEFUL),
+            role::STATEFUL if !untouched.contains(&object.title()) => Some(role::STATEFUL),
             _ => Some(role::IN_PLACE),
         };
         let mut copies = Vec::new();
@@ -154,14 +179,16 @@ impl<'a> Shaper<'a> {
                 .flat_map(configuration::used_by)
                 .collect();
             let mut names = BTreeMap::new();
-            for original in objects.iter_mut().filter(|object| object.role().is_none()) {
+            for original in objects.iter_mut().filter(|it| self.may_copy(it, kind)) {
                 let Some(id) = configuration::id(original).filter(|id| used.contains(id)) else { continue };
-                let content = ["data", "stringData", "binaryData"].map(|field| &original.0[field]);
+                let content = configuration::content(original);
                 if kind == role::IN_PLACE {
                     original.annotate(annotation::ROLE, role::IN_PLACE)?;
                 // One that is rendered empty is there for someone to fill.
                 } else if content.iter().any(|it| it.as_object().is_some_and(|it| !it.is_empty())) {
                     let mut copy = original.clone();
+                    copy.map("/metadata/annotations")?
+                        .retain(|key, _| !key.starts_with(annotation::HELM_HOOK));
                     if kind == role::COPY {
                         copy.rename(self.own_name(&id.1));
                         copy.give_role(role::COPY)?;
@@ -185,6 +212,14 @@ impl<'a> Shaper<'a> {
         Ok(())
     }
 
+    fn may_copy(&self, object: &Object, kind_of_use: &str) -> bool {
+        // A hook that runs only at the install holds what is meant to last, such as a password.
+        let is_always_made =
+            ["pre-install", "pre-upgrade"].iter().all(|it| object.lists(annotation::HELM_HOOK, it));
+        let is_chosen_in_place = self.setting.choice(object) == Some(WorkloadRollout::InPlace);
+        object.role().is_none() || (is_always_made && kind_of_use == role::COPY && !is_chosen_in_place)
+    }
+
     /// A budget over stepped pods alone covers one Release's.
     fn copy_budgets(&self, objects: &mut [Object]) -> Result<(), ShapeError> {
         let workloads: Vec<_> = objects
@@ -206,44 +241,6 @@ impl<'a> Shaper<'a> {
                 budget.give_role(role::COPY)?;
             }
         }
-        Ok(())
-    }
-}
-
-pub(super) fn shareable_claims(objects: &[Object]) -> Vec<String> {
-    let is_shareable = |claim: &&Object| {
-        let modes = items(&claim.0["spec"]["accessModes"]);
-        claim.is("", "PersistentVolumeClaim")
-            && modes.iter().any(|it| it == "ReadWriteMany" || it == "ReadOnlyMany")
-    };
-    objects.iter().filter(is_shareable).map(|claim| claim.name().to_owned()).collect()
-}
-
-/// One of its claims that only a single node can mount. One that the chart does not render counts as such.
-pub(super) fn sole_claim<'a>(workload: &'a Object, shareable: &[String]) -> Option<&'a str> {
-    let volumes = items(&workload.pod()["spec"]["volumes"]).iter();
-    volumes
-        .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
-        .find(|claim| !shareable.iter().any(|it| it == claim))
-}
-
-fn assign_role(object: &mut Object, shareable_claims: &[String]) -> Result<(), ShapeError> {
-    // Only we say what an object is to us.
-    object
-        .map("/metadata/annotations")?
-        .retain(|key, _| !key.starts_with(slipway_api::GROUP) || key == annotation::NODE_SETS);
-    let runs_alone =
-        object.0["spec"]["strategy"]["type"] == "Recreate" || sole_claim(object, shareable_claims).is_some();
-    if object.annotation(annotation::HELM_HOOK).is_some() {
-        object.annotate(annotation::ROLE, role::HOOK)
-    } else if object.is("apps", "Deployment") && !runs_alone {
-        scaling::start_at_zero(object)?;
-        object.give_role(role::COPY)
-    } else if object.is("apps", "StatefulSet") && object.0["spec"]["updateStrategy"]["type"] != "OnDelete" {
-        object.annotate(annotation::ROLE, role::STATEFUL)
-    } else if object.is_workload() || object.is("batch", "CronJob") {
-        object.annotate(annotation::ROLE, role::IN_PLACE)
-    } else {
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use slipway_api::meta::{MAX_NAME, shorten};
 use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{AFFINITIES, Layout, NodeSet, PodPlacement, Style, annotation, label};
 
-use super::helm::{shareable_claims, sole_claim};
+use super::roles::{shareable_claims, sole_claim};
 use super::{Object, ShapeError, objects, scaling};
 
 /// Kubernetes puts a StatefulSet's name and a hash into a label.

@@ -4,12 +4,15 @@ mod configuration;
 mod helm;
 mod layout;
 mod object;
+mod roles;
 mod scaling;
 mod services;
+mod setting;
 mod shipper;
 mod stateful;
 #[cfg(test)]
 mod tests;
+pub mod warnings;
 
 use serde_json::Value;
 use slipway_api::label;
@@ -19,12 +22,47 @@ use slipway_api::rendered::{Labels, Rendered};
 pub use self::helm::{shape_for_helm, shape_predecessor};
 pub use self::layout::lay_out;
 use self::object::Object;
-pub use self::shipper::{shape, style_of};
+pub use self::setting::Setting;
+pub use self::shipper::{Fit, fit, shape};
 
 const MAX_HELM_NAME: usize = 53;
 
-/// Other kinds follow alphabetically.
-const INSTALL_ORDER: [&str; 25] = [
+/// In each, other kinds follow alphabetically.
+const HELM_ORDER: &[&str] = &[
+    "PriorityClass",
+    "Namespace",
+    "NetworkPolicy",
+    "ResourceQuota",
+    "LimitRange",
+    "PodDisruptionBudget",
+    "ServiceAccount",
+    "Secret",
+    "ConfigMap",
+    "StorageClass",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "CustomResourceDefinition",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Role",
+    "RoleBinding",
+    "Service",
+    "DaemonSet",
+    "Pod",
+    "ReplicationController",
+    "ReplicaSet",
+    "Deployment",
+    "HorizontalPodAutoscaler",
+    "StatefulSet",
+    "Job",
+    "CronJob",
+    "IngressClass",
+    "Ingress",
+    "APIService",
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+];
+const SHIPPER_ORDER: &[&str] = &[
     "Namespace",
     "ResourceQuota",
     "LimitRange",
@@ -88,6 +126,12 @@ pub enum ShapeError {
         "nodeSets would have several Deployments mount the claim {0:?}; make it ReadWriteMany, or use scheduler alone"
     )]
     SharedClaim(String),
+    #[error("workloads names the {kind} {name:?}, which the chart does not render; name one of [{known}]")]
+    NoSuchWorkload { kind: String, name: String, known: String },
+    #[error(
+        "workloads is for Helm-style charts, and this one is of Shipper style; remove it, or set chart.style"
+    )]
+    WorkloadsInShipperStyle,
 }
 
 /// The name under which a chart is rendered. Helm refuses long names, so those end in a hash.
@@ -124,9 +168,8 @@ fn objects(documents: Vec<Value>, release: &str) -> Result<Vec<Object>, ShapeErr
     Ok(objects)
 }
 
-fn order(objects: &mut [Object]) -> Result<(), ShapeError> {
-    let rank =
-        |kind: &str| INSTALL_ORDER.iter().position(|known| *known == kind).unwrap_or(INSTALL_ORDER.len());
+fn order(objects: &mut [Object], kinds: &[&str]) -> Result<(), ShapeError> {
+    let rank = |kind: &str| kinds.iter().position(|known| *known == kind).unwrap_or(kinds.len());
     objects.sort_by_cached_key(|object| {
         (rank(object.kind()), object.kind().to_owned(), object.name().to_owned())
     });

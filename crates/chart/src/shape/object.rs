@@ -49,6 +49,16 @@ impl Object {
         Ok(())
     }
 
+    /// The API server would refuse another value, and we turn these into `data` ourselves.
+    pub fn check_texts(&self) -> Result<(), ShapeError> {
+        let mut entries =
+            self.0["stringData"].as_object().filter(|_| self.is("", "Secret")).into_iter().flatten();
+        let other = entries.find(|(_, value)| !value.is_string() && !value.is_null());
+        other.map_or(Ok(()), |(key, _)| {
+            Err(self.mistyped(&format!("/stringData/{key}"), "text; put it in quotes"))
+        })
+    }
+
     /// A Job that removed itself would be repaired, and so run again for ever.
     pub fn outlast_completion(&mut self) -> Result<(), ShapeError> {
         if self.is("batch", "Job") {

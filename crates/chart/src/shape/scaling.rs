@@ -1,5 +1,7 @@
 //! A stepped Deployment's replica count, and the objects that name the Deployment.
 
+use serde_json::Value;
+use slipway_api::meta::{MAX_NAME, shorten};
 use slipway_api::rendered::Rendered;
 use slipway_api::{annotation, role};
 
@@ -35,7 +37,16 @@ pub fn bind_autoscalers(
         let most = bound("/spec/maxReplicas", "/spec/maxReplicaCount")?.unwrap_or(i32::MAX).max(least);
         range = Some(format!("{least},{most}"));
         scaler.0["spec"]["scaleTargetRef"]["name"] = renamed.into();
-        scaler.rename(name);
+        if scaler.is("keda.sh", "ScaledObject") && name != scaler.name() {
+            // KEDA lets no two of them name the same autoscaler.
+            let pointer = "/spec/advanced/horizontalPodAutoscalerConfig/name";
+            if let Some(Value::String(named)) = scaler.0.pointer_mut(pointer) {
+                *named = own_name(named).filter(|_| !named.is_empty()).unwrap_or_default();
+            }
+            scaler.rename(shorten(&name, MAX_NAME - "keda-hpa-".len()));
+        } else {
+            scaler.rename(name);
+        }
         scaler.give_role(role::AUTOSCALER)?;
     }
     let deployment = objects.iter_mut().find(|object| object.is_stepped() && object.name() == renamed);

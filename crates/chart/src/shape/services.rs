@@ -4,20 +4,19 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use slipway_api::rendered::{Labels, Rendered, items, matches, target_port};
-use slipway_api::{annotation, label, role};
+use slipway_api::{WorkloadRollout, annotation, label, role};
 
+use super::setting::Setting;
 use super::{Object, ShapeError, configuration};
 
-/// Groups of custom kinds that make no pods.
+/// Groups of custom kinds that make no pods, and the kinds among them that do.
 const PODLESS: [&str; 5] = [".k8s.io", ".coreos.com", "cert-manager.io", "keda.sh", ".istio.io"];
+const WITH_PODS: [&str; 5] = ["Alertmanager", "Gateway", "Prometheus", "PrometheusAgent", "ThanosRuler"];
 
 pub fn check(objects: &[Object]) -> Result<(), ShapeError> {
     // An operator's pods are not in the chart.
     let may_make_pods = |group: &str| group.contains('.') && !PODLESS.iter().any(|end| group.ends_with(end));
-    if objects
-        .iter()
-        .any(|object| may_make_pods(object.group()) || object.is("monitoring.coreos.com", "Prometheus"))
-    {
+    if objects.iter().any(|object| may_make_pods(object.group()) || WITH_PODS.contains(&object.kind())) {
         return Ok(());
     }
     let is_idle = |service: &&Object| {
@@ -52,12 +51,37 @@ pub fn tie_to_their_pods(objects: &mut [Object]) -> Result<(), ShapeError> {
     Ok(())
 }
 
-pub fn shift(objects: &mut [Object], application: &str) -> Result<(), ShapeError> {
-    let verdicts: Vec<_> =
-        objects.iter().map(|it| is_ours(it, objects).then(|| is_called(it, objects, application))).collect();
-    for (service, verdict) in objects.iter_mut().zip(verdicts).filter(|(it, _)| it.is("", "Service")) {
+/// Returns warnings.
+pub fn shift(objects: &mut [Object], setting: Setting, application: &str) -> Result<Vec<String>, ShapeError> {
+    let mut warnings = Vec::new();
+    for index in (0..objects.len()).filter(|index| objects[*index].is("", "Service")).collect::<Vec<_>>() {
+        let service = &objects[index];
+        let is_for_all = setting
+            .choice(service)
+            .map_or_else(|| is_for_peers(service, objects, application), |it| it == WorkloadRollout::InPlace);
+        let is_due = is_ours(service, objects) && !is_for_all;
+        let obstacle = in_place_pods(service, objects, setting).filter(|_| is_due);
+        warnings.extend(obstacle.map(|workload| {
+            format!("{} leads to every ready pod at every step of this rollout, since {} runs in place until its end", service.title(), workload.title())
+        }));
+        if is_due && service.0["spec"]["externalTrafficPolicy"] == "Local" {
+            warnings.push(format!(
+                "{} has externalTrafficPolicy: Local, so a node that loses its last pod drops connections for a moment",
+                service.title()
+            ));
+        }
+        let is_called =
+            is_called_by_pods(service, objects, application) || is_called_by_the_api_server(service, objects);
+        // Those Releases count on it for as long as they have traffic.
+        let was_shifted = setting.earlier_forms(service).any(Rendered::is_shifted);
+        let service = &mut objects[index];
         service.map("/metadata/labels")?.remove(label::LB);
-        let Some(is_called) = verdict else { continue };
+        if !is_due || obstacle.is_some() {
+            if was_shifted && service.role().is_none() {
+                service.annotate(annotation::ROLE, role::IN_PLACE)?;
+            }
+            continue;
+        }
         service.annotate(annotation::SELECTOR, json!(service.chart_selector()))?;
         if is_called {
             service.annotate(annotation::CALLED, true)?;
@@ -66,7 +90,53 @@ pub fn shift(objects: &mut [Object], application: &str) -> Result<(), ShapeError
         let ours = [(label::APP.into(), application.into()), (label::TRAFFIC.into(), label::ENABLED.into())];
         service.add("/spec/selector", &ours.into())?;
     }
-    Ok(())
+    Ok(warnings)
+}
+
+/// A running workload behind it that this Release replaces by a stepped one. Its pods have no traffic label.
+fn in_place_pods<'a>(service: &Object, objects: &[Object], setting: Setting<'a>) -> Option<&'a Value> {
+    let selected =
+        objects.iter().filter(|it| it.is_stepped() && matches(&service.chart_selector(), &it.pod_labels()));
+    selected.flat_map(|it| setting.earlier_forms(it)).find(|it| !it.is_stepped())
+}
+
+/// Whether its pods find each other by it, which they must whatever their traffic.
+fn is_for_peers(service: &Object, objects: &[Object], application: &str) -> bool {
+    let (spec, selector) = (&service.0["spec"], service.chart_selector());
+    let mut own = objects.iter().filter(|it| it.is_workload() && matches(&selector, &it.pod_labels()));
+    let has_another = objects
+        .iter()
+        .any(|it| it.is("", "Service") && it.name() != service.name() && it.chart_selector() == selector);
+    spec["clusterIP"] == "None"
+        && (spec["publishNotReadyAddresses"] == true
+            || (has_another && own.any(|it| names(it, service, objects, application))))
+}
+
+/// Whether requests from outside the cluster reach it.
+pub fn is_exposed(service: &Object, objects: &[Object]) -> bool {
+    let mut routes =
+        objects.iter().filter(|it| it.is("networking.k8s.io", "Ingress") || it.kind().ends_with("Route"));
+    ["LoadBalancer", "NodePort"].iter().any(|kind| service.0["spec"]["type"] == *kind)
+        || routes.any(|route| has_name(&route.0["spec"], service.name()))
+}
+
+fn has_name(value: &Value, name: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|it| has_name(it, name)),
+        Value::Object(map) => value["name"] == name || map.values().any(|it| has_name(it, name)),
+        _ => false,
+    }
+}
+
+fn is_called_by_the_api_server(service: &Object, objects: &[Object]) -> bool {
+    objects.iter().any(|Object(object)| {
+        let webhooks = items(&object["webhooks"]).iter().chain([&object["spec"]["conversion"]["webhook"]]);
+        let aggregated = (object.kind() == "APIService").then_some(&object["spec"]);
+        webhooks
+            .map(|it| &it["clientConfig"])
+            .chain(aggregated)
+            .any(|it| it["service"]["name"] == service.name())
+    })
 }
 
 /// Whether it leads to stepped pods only. Others have no traffic label, and would be cut off.
@@ -90,37 +160,27 @@ fn is_ours(service: &Object, objects: &[Object]) -> bool {
     !stepped.is_empty() && !others.iter().any(gets_requests)
 }
 
-/// Whether pods that it does not select have its name in their containers or their configuration.
-fn is_called(service: &Object, objects: &[Object], application: &str) -> bool {
+/// Whether pods that it does not select know its name.
+pub fn is_called_by_pods(service: &Object, objects: &[Object], application: &str) -> bool {
     let selector = service.chart_selector();
-    let callers =
-        objects.iter().filter(|object| object.is_workload() && !matches(&selector, &object.pod_labels()));
-    let (name, is_in_word) = (service.name(), |c: char| c.is_ascii_alphanumeric() || c == '-');
+    let mut others = objects.iter().filter(|it| it.is_workload() && !matches(&selector, &it.pod_labels()));
+    others.any(|caller| names(caller, service, objects, application))
+}
+
+/// Whether the workload has the Service's name in its containers or its configuration.
+fn names(workload: &Object, service: &Object, objects: &[Object], application: &str) -> bool {
+    let name = service.name();
     let names_it = |text: &str| {
-        text.match_indices(name).any(|(start, _)| {
-            let (before, after) = (&text[..start], &text[start + name.len()..]);
-            // The Application's name is used for much else, so that counts only as part of an address.
-            let is_address = before.ends_with("//") || after.starts_with([':', '.']);
-            !before.ends_with(is_in_word)
-                && !after.starts_with(is_in_word)
-                && (name != application || is_address)
-        })
+        // The Application's name is used for much else, so that counts only as part of an address.
+        let is_address =
+            |(before, after): (&str, &str)| before.ends_with("//") || after.starts_with([':', '.']);
+        configuration::mentions(text, name).any(|place| name != application || is_address(place))
     };
-    let is_in = |value: &Value| {
-        let text = value.as_str().unwrap_or_default();
+    let used = configuration::used_by(workload);
+    let files =
+        objects.iter().filter(|object| configuration::id(object).is_some_and(|id| used.contains(&id)));
+    let entries = files.flat_map(configuration::content).filter_map(Value::as_object).flatten();
+    configuration::arguments(workload).chain(entries.filter_map(|(_, value)| value.as_str())).any(|text| {
         names_it(text) || STANDARD.decode(text).is_ok_and(|bytes| names_it(&String::from_utf8_lossy(&bytes)))
-    };
-    callers.into_iter().any(|caller| {
-        let containers = ["containers", "initContainers"].map(|list| items(&caller.pod()["spec"][list]));
-        let in_containers = containers.into_iter().flatten().any(|container| {
-            let settings = items(&container["env"]).iter().map(|variable| &variable["value"]);
-            settings.chain(items(&container["command"])).chain(items(&container["args"])).any(is_in)
-        });
-        let used = configuration::used_by(caller);
-        let files =
-            objects.iter().filter(|object| configuration::id(object).is_some_and(|id| used.contains(&id)));
-        let mut entries =
-            files.flat_map(|file| ["data", "stringData"].map(|key| file.0[key].as_object())).flatten();
-        in_containers || entries.any(|entries| entries.values().any(is_in))
     })
 }

@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 use slipway_api::rendered::{Labels, Rendered};
-use slipway_api::{Style, label};
+use slipway_api::{annotation, label};
 
-use super::{Object, ShapeError, objects, order, release_labels, render_name, scaling, stateful};
+use super::{
+    Object, SHIPPER_ORDER, ShapeError, objects, order, release_labels, render_name, scaling, stateful,
+};
 use crate::Manifest;
 
 fn is_deployment(object: &Object) -> bool {
@@ -15,8 +17,19 @@ fn has_workaround(labels: &Labels) -> bool {
     labels.get(label::HELM_WORKAROUND).is_some_and(|value| value == "true")
 }
 
-/// What a chart was written for, judged by what it renders under the Release's name.
-pub fn style_of(documents: &[Value], release: &str, labels: &Labels) -> Result<Style, ShapeError> {
+/// Whether a chart could have been written for Shipper.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fit {
+    No,
+    /// In this style its hooks would all run at once, as ordinary objects.
+    DespiteHooks,
+    Yes,
+    /// A label that only Shipper knows says so.
+    ByLabel,
+}
+
+/// Judged by what it renders under the Release's name.
+pub fn fit(documents: &[Value], release: &str, labels: &Labels) -> Result<Fit, ShapeError> {
     let (objects, rendered_as) = (objects(documents.into(), release)?, render_name(release));
     let deployments: Vec<_> = objects.iter().filter(|object| is_deployment(object)).collect();
     let mut services: Vec<_> = objects.iter().filter(|object| object.is("", "Service")).collect();
@@ -29,13 +42,18 @@ pub fn style_of(documents: &[Value], release: &str, labels: &Labels) -> Result<S
     let is_fixed = |service: &&Object| !service.name().contains(&rendered_as);
     let shares_a_service =
         (is_labelled || services.len() == 1) && (services.iter().all(is_fixed) || has_workaround(labels));
-    Ok(if scales_one && shares_a_service { Style::Shipper } else { Style::Helm })
+    Ok(match scales_one && shares_a_service {
+        false => Fit::No,
+        true if is_meant => Fit::ByLabel,
+        true if objects.iter().any(|it| it.annotation(annotation::HELM_HOOK).is_some()) => Fit::DespiteHooks,
+        true => Fit::Yes,
+    })
 }
 
 /// `labels` are the InstallationTarget's, and `release` is its name.
 pub fn shape(documents: Vec<Value>, release: &str, labels: &Labels) -> Result<Manifest, ShapeError> {
     let mut objects = objects(documents, release)?;
-    order(&mut objects)?;
+    order(&mut objects, SHIPPER_ORDER)?;
     let (labels, rendered_as) = (release_labels(release, labels), render_name(release));
     let deployment = shape_deployment(&mut objects, &rendered_as, &labels)?;
     // One with a fixed name stays shared, as Shipper has it.

@@ -20,10 +20,10 @@ pub fn retain_claims(set: &mut Object) {
     }
 }
 
-/// A predecessor's template has to stay as it is.
-pub fn shape(set: &mut Object, is_predecessor: bool) -> Result<(), ShapeError> {
+/// With `keeps_template`, its members run already, and any addition would restart them.
+pub fn shape(set: &mut Object, keeps_template: bool) -> Result<(), ShapeError> {
     retain_claims(set);
-    if !is_predecessor && set.pod()["spec"]["affinity"]["podAntiAffinity"].is_null() {
+    if !keeps_template && set.pod()["spec"]["affinity"]["podAntiAffinity"].is_null() {
         let mut peers = set.0["spec"]["selector"].clone();
         peers
             .pointer_mut("/matchLabels")
@@ -35,7 +35,7 @@ pub fn shape(set: &mut Object, is_predecessor: bool) -> Result<(), ShapeError> {
     }
     if set.role() == Some(role::STATEFUL) {
         set.map("/spec")?.insert("updateStrategy".into(), json!({"type": "OnDelete"}));
-        if !is_predecessor {
+        if !keeps_template {
             let hash = fingerprint(set.pod());
             set.map("/spec/template/metadata/annotations")?.insert(annotation::TEMPLATE.into(), hash.into());
         }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 use slipway_api::{AGENT_LEASE, DEPLOYER, GROUP, label};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use slipway_plan::agent::install::rights::{DEFAULTS, RBAC, VERBS};
 
 /// An empty namespace is none.
 fn object(api_version: &str, kind: &str, namespace: &str, name: &str, mut body: Value) -> Value {
@@ -24,33 +23,8 @@ fn rbac(kind: &str, namespace: &str, name: &str, body: Value) -> Value {
 /// What a chart may do in its own namespace. An admin adds to it with a labelled ClusterRole.
 pub fn deployer() -> [Value; 2] {
     let marker = json!({label::AGGREGATE_TO_DEPLOYER: "true"});
-    let rules = [
-        (
-            "",
-            &[
-                "configmaps",
-                "events",
-                "persistentvolumeclaims",
-                "pods",
-                "replicationcontrollers",
-                "secrets",
-                "serviceaccounts",
-                "services",
-            ][..],
-        ),
-        ("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"]),
-        ("autoscaling", &["horizontalpodautoscalers"]),
-        ("batch", &["cronjobs", "jobs"]),
-        ("cert-manager.io", &["certificates", "issuers"]),
-        ("coordination.k8s.io", &["leases"]),
-        ("gateway.networking.k8s.io", &["grpcroutes", "httproutes"]),
-        ("keda.sh", &["scaledobjects", "triggerauthentications"]),
-        ("monitoring.coreos.com", &["podmonitors", "prometheusrules", "servicemonitors"]),
-        ("networking.k8s.io", &["ingresses", "networkpolicies"]),
-        ("policy", &["poddisruptionbudgets"]),
-        (RBAC, &["rolebindings", "roles"]),
-    ]
-    .map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": VERBS}));
+    let rules = DEFAULTS
+        .map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": VERBS}));
     [
         rbac(
             "ClusterRole",
@@ -66,8 +40,6 @@ pub fn deployer() -> [Value; 2] {
         ),
     ]
 }
-
-const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
 
 /// The account of `mgmt`: it may write the targets' specs and read the agent's Lease, nothing else.
 pub fn management_account(namespace: &str, account: &str) -> [Value; 5] {

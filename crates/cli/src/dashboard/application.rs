@@ -57,7 +57,7 @@ fn button(summary: &Summary, action: &str, to: &str, label: &str, question: Opti
 fn actions(subject: &Subject, summary: &Summary) -> Markup {
     let next =
         steering::promote(subject, steering::To::Next).ok().map(|write| write.object().spec.target_step);
-    let way_back = subject.incumbent().and(summary.way_back());
+    let way_back = subject.way_back();
     html! {
         @if steering::retry(subject, now()).is_ok() { (button(summary, "retry", "", "Retry", None)) }
         @if let Some((step, name)) = next.zip(summary.step_name(next)) {

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
-use slipway_api::{Application, Chart, Cluster, Meta, Release, Style, label};
+use slipway_api::{Application, Chart, Cluster, Meta, Release, Style, Values, label};
 use slipway_chart::{
-    Archive, Capabilities, Helm, Occasion, RenderError, RenderRequest, Repositories, lay_out, render_name,
-    shape, shape_for_helm, style_of,
+    Archive, Documents, Helm, Manifest, Occasion, Recipe, RenderError, RenderRequest, Repositories, Setting,
 };
 use slipway_plan::common::values::Inputs;
 use slipway_plan::management::state::inputs::Contributions;
@@ -68,13 +67,14 @@ impl Renderer {
     }
 
     /// Of the Release, or else of the template, with `name` as the Release's.
-    pub async fn objects(
+    pub async fn manifest(
         &self,
         subject: &Subject,
         release: Option<&Release>,
         name: &str,
         cluster: &str,
-    ) -> Result<Vec<Value>> {
+        running: &[Arc<Manifest>],
+    ) -> Result<Manifest> {
         let application = &subject.application;
         let cluster = self
             .clusters
@@ -92,44 +92,30 @@ impl Renderer {
             self.fetch(application, &environment.chart).await?,
             inputs.resolve(&vec![MASK.into(); inputs.layers.len()]),
         );
-        let kubernetes_version =
-            cluster.status.as_ref().and_then(|it| it.kubernetes_version.clone()).unwrap_or_default();
-        let capabilities = Capabilities { kubernetes_version, api_versions: Vec::new() };
-        let run = async |name: &str, occasion| {
-            let request = RenderRequest {
-                archive: &archive.bytes,
-                name: &render_name(name),
-                namespace: application.ns(),
-                values: Some(&values),
-                capabilities: &capabilities,
-            };
-            self.helm.render_for(&request, occasion).await
+        let helm = Offline {
+            helm: &self.helm,
+            archive: &archive,
+            namespace: application.ns(),
+            version: cluster
+                .status
+                .as_ref()
+                .and_then(|it| it.kubernetes_version.as_deref())
+                .unwrap_or_default(),
+            is_upgrade: !subject.releases.is_empty(),
         };
         let mut labels = application.metadata.labels.clone().unwrap_or_default();
         labels.extend([(label::APP.into(), application.name().into()), (label::RELEASE.into(), name.into())]);
-        let style = environment.chart.style;
-        if style != Some(Style::Helm) {
-            match run(name, Occasion::default()).await {
-                Ok(documents)
-                    if style.is_some() || style_of(&documents, name, &labels)? == Style::Shipper =>
-                {
-                    return Ok(shape(
-                        lay_out(documents, name, &inputs.layout, Style::Shipper)?,
-                        name,
-                        &labels,
-                    )?
-                    .objects);
-                }
-                Ok(_) | Err(RenderError::Template(_)) if style.is_none() => {}
-                outcome => drop(outcome?),
-            }
-        }
-        let documents = run(
-            application.name(),
-            Occasion { is_upgrade: !subject.releases.is_empty(), with_crds: true, server: None },
-        )
-        .await?;
-        Ok(shape_for_helm(lay_out(documents, name, &inputs.layout, Style::Helm)?, name, &labels)?.objects)
+        let follows_its_kind = running.iter().any(|it| it.is_helm_style);
+        let recipe = Recipe {
+            archive: &archive,
+            application: application.name(),
+            release: name,
+            labels: &labels,
+            style: environment.chart.style.or(follows_its_kind.then_some(Style::Helm)),
+            follows_shipper: running.iter().any(|it| !it.is_helm_style),
+            setting: Setting { layout: &inputs.layout, running },
+        };
+        Ok(recipe.manifest(&helm, &values).await?)
     }
 
     pub async fn render(
@@ -140,9 +126,10 @@ impl Renderer {
         cluster: &str,
     ) -> Result<String> {
         let objects = self
-            .objects(subject, release, name, cluster)
+            .manifest(subject, release, name, cluster, &[])
             .await
-            .with_context(|| format!("cannot render for {cluster}"))?;
+            .with_context(|| format!("cannot render for {cluster}"))?
+            .objects;
         let as_yaml = |mut object: Value| {
             for field in
                 ["data", "stringData"].into_iter().filter(|_| object.is("", "Secret")).collect::<Vec<_>>()
@@ -158,5 +145,24 @@ impl Renderer {
             Ok(format!("---\n{}", Format::Yaml.encode(&object)?))
         };
         objects.into_iter().map(as_yaml).collect()
+    }
+}
+
+struct Offline<'a> {
+    helm: &'a Helm,
+    archive: &'a Archive,
+    namespace: &'a str,
+    /// Of Kubernetes.
+    version: &'a str,
+    is_upgrade: bool,
+}
+
+impl slipway_chart::Renderer for Offline<'_> {
+    async fn render(&self, name: &str, values: &Values, style: Style) -> Result<Documents, RenderError> {
+        let (cluster, is_helm_style) = (slipway_chart::Cluster::Like(self.version), style == Style::Helm);
+        let request =
+            RenderRequest { archive: &self.archive.bytes, name, namespace: self.namespace, values, cluster };
+        let occasion = Occasion { is_upgrade: self.is_upgrade && is_helm_style, with_crds: is_helm_style };
+        self.helm.render(&request, occasion).await
     }
 }

@@ -1,23 +1,27 @@
 //! `plan`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use kube::api::{Patch, PatchParams, ValidationDirective};
 use serde::Serialize;
 use serde_json::Value;
+use slipway_api::meta::join;
 use slipway_api::rendered::Rendered;
 use slipway_api::{Application, Candidate, Meta, Step, annotation};
-use slipway_plan::present::forecast;
+use slipway_chart::Manifest;
+use slipway_plan::agent::install::rights::Needs;
 use slipway_plan::present::summary::Subject;
+use slipway_plan::present::{forecast, ranges};
 use slipway_runtime::client::{describe, status_code};
 use slipway_runtime::flags::Connection;
 
 use super::objects::{Renderer, next_name};
 use super::{HelmFlag, proposals};
 use crate::hub::{Hub, Scope, explain, patching};
-use crate::terminal::{Output, heading, plain, print, table};
+use crate::terminal::{Format, Output, heading, plain, print, table};
 
 #[derive(Args)]
 pub struct PlanFlags {
@@ -43,6 +47,8 @@ struct Outlook {
     candidates: Vec<Candidate>,
     steps: Vec<Step>,
     clusters: Vec<Course>,
+    /// Lists of roles and bindings, for what the chart needs beyond the deployer's defaults.
+    rights: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +91,8 @@ impl Outlook {
             steps: application.spec.template.strategy.steps.clone(),
             ..Self::default()
         };
+        let range = written["spec"]["template"]["chart"]["version"].as_str().unwrap_or_default();
+        outlook.notes.extend(ranges::warning(range, &application.spec.template.chart.version));
         let trial = PatchParams {
             dry_run: true,
             force: true,
@@ -103,7 +111,23 @@ impl Outlook {
             }
         }
         for (name, steps) in forecast.clusters {
-            let objects = renderer.objects(subject, None, &next_name(subject), &name).await;
+            let incumbent = subject
+                .releases
+                .iter()
+                .find(|it| forecast.incumbents.get(&name).is_some_and(|name| name == it.name()));
+            let mut running = Vec::new();
+            if let Some(incumbent) = incumbent.filter(|_| outlook.starts_a_rollout) {
+                // Its chart may be gone from the repository, which holds no rollout up.
+                running.extend(
+                    renderer
+                        .manifest(subject, Some(incumbent), incumbent.name(), &name, &[])
+                        .await
+                        .map(Arc::new),
+                );
+            }
+            let manifest = renderer.manifest(subject, None, &next_name(subject), &name, &running).await;
+            manifest.iter().for_each(|it| outlook.note_chart(application, it));
+            let objects = manifest.map(|it| it.objects);
             let count = |it: &Value| match it.annotation(annotation::CHART_REPLICAS) {
                 Some(count) => count.parse::<i32>().ok(),
                 None => it
@@ -120,6 +144,19 @@ impl Outlook {
             });
         }
         Ok(outlook)
+    }
+
+    /// What several clusters have in common is said once.
+    fn note_chart(&mut self, application: &Application, manifest: &Manifest) {
+        let in_place = manifest.objects.iter().filter(|it| it.is("apps", "Deployment") && it.changes_last());
+        let in_place = Some(join(in_place.map(Rendered::name))).filter(|it| !it.is_empty());
+        let in_place =
+            in_place.map(|it| format!("these Deployments have no canary, and change at the last step: {it}"));
+        for note in in_place.into_iter().chain(manifest.warnings.clone()) {
+            self.notes.extend((!self.notes.contains(&note)).then_some(note));
+        }
+        let grant = Needs::of(&manifest.objects, application.ns(), |_| None).grant(application.name());
+        self.rights.extend(grant.filter(|it| !self.rights.contains(it)));
     }
 
     fn text(&self) -> String {
@@ -160,7 +197,13 @@ impl Outlook {
         let replaces = self.starts_a_rollout && self.clusters.iter().any(|it| it.incumbent.is_some());
         let incumbents =
             replaces.then(|| ["(replaces)".into(), String::new()].into_iter().chain(incumbents).collect());
-        text + &format!("\n{}", table([top].into_iter().chain(incumbents).chain(rows)))
+        text += &format!("\n{}", table([top].into_iter().chain(incumbents).chain(rows)));
+        for rights in self.rights.iter().filter_map(|it| Format::Yaml.encode(it).ok()) {
+            text += &format!(
+                "\n# The chart needs these rights in its clusters, besides any for `lookup`:\n---\n{rights}"
+            );
+        }
+        text
     }
 
     fn cell(&self, step: Option<i32>) -> String {

@@ -99,6 +99,9 @@ impl Reviewer {
             (Some(Ok(old)), None) => (admission::Request::Delete(old), old),
             // What is stored and cannot be read must stay open to mending and deleting.
             (Some(Err(_)), _) | (None, None) => return Ok(()),
+            (_, Some(Err(error))) if error.to_string().starts_with("recursion limit") => {
+                return Err(admission::too_deep());
+            }
             (_, Some(Err(error))) => return Err(format!("this {} cannot be read: {error}", K::kind(&()))),
         };
         // A block may have been made or deleted a moment ago, so the cache is only the fallback.

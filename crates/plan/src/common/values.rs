@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use slipway_api::rendered::items;
 use slipway_api::{Cluster, Environment, InstallationTargetSpec, Layer, Layout, ValueSource, Values};
 
 /// As they go into an InstallationTarget.
@@ -10,6 +11,18 @@ pub struct Inputs {
     pub values: Option<Values>,
     pub layers: Vec<Layer>,
     pub layout: Layout,
+}
+
+/// An object that holds much deeper values cannot be decoded.
+pub const MAX_DEPTH: usize = 100;
+
+pub fn are_too_deep(environment: &Environment) -> bool {
+    fn depth(value: &Value) -> usize {
+        let inner = items(value).iter().chain(value.as_object().into_iter().flat_map(Values::values));
+        inner.map(|it| 1 + depth(it)).max().unwrap_or(0)
+    }
+    let all = environment.overrides.iter().flat_map(|it| &it.values).chain(&environment.values);
+    all.flat_map(Values::values).any(|it| depth(it) >= MAX_DEPTH)
 }
 
 /// The places of the overrides that match the cluster.
@@ -29,7 +42,12 @@ impl Inputs {
         let overrides = overrides.iter().filter_map(|place| environment.overrides.get(*place));
         let (primary_workload, update_last) =
             (environment.primary_workload.clone(), environment.update_last.clone());
-        let mut layout = Layout { primary_workload, update_last, ..Layout::default() };
+        let mut layout = Layout {
+            primary_workload,
+            update_last,
+            workloads: environment.workloads.clone(),
+            ..Layout::default()
+        };
         [&environment.sizing]
             .into_iter()
             .chain(overrides.clone().map(|it| &it.sizing))

@@ -1,9 +1,14 @@
 //! What people are told of a rollout, worked out from what a write changes.
 
+use std::time::Duration;
+
+use k8s_openapi::jiff::fmt::rfc2822;
 use serde_json::{Value, json};
 use slipway_api::condition::kind;
 use slipway_api::meta::join;
 use slipway_api::{Conditions, Meta, Release, Truth, Write, annotation};
+
+use crate::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
@@ -13,6 +18,21 @@ pub struct Notice {
     application: String,
     release: String,
     message: String,
+}
+
+/// `None` to give a notice up. `retry_after` is the receiver's header of that name, in seconds or as a date.
+pub fn pause_before_retry(tries: u32, retry_after: Option<&str>, now: Timestamp) -> Option<Duration> {
+    let seconds = |text: &str| {
+        let until_date = || Some(now.duration_until(rfc2822::parse(text).ok()?.timestamp()).as_secs());
+        text.trim().parse::<i64>().ok().or_else(until_date)
+    };
+    let seconds = match (retry_after.and_then(seconds), tries) {
+        (Some(asked), ..=10) => asked.clamp(1, 600).unsigned_abs(),
+        (_, 1) => 1,
+        (_, 2) => 5,
+        _ => return None,
+    };
+    Some(Duration::from_secs(seconds))
 }
 
 pub fn of(write: &Write<Release>) -> Option<Notice> {
@@ -86,6 +106,22 @@ mod tests {
             act(&mut bench);
             bench.run();
             assert_eq!(Vec::from_iter(bench.notices.drain(..).map(|it| it.event)).join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn a_receiver_that_asks_for_a_pause_gets_it_and_more_tries() {
+        for (tries, asked, expected) in [
+            (1, None, Some(1)),
+            (2, Some("soon"), Some(5)),
+            (3, None, None),
+            (3, Some("30"), Some(30)),
+            (1, Some("Thu, 01 Jan 1970 00:01:00 GMT"), Some(60)),
+            (10, Some("99999"), Some(600)),
+            (11, Some("1"), None),
+        ] {
+            let pause = pause_before_retry(tries, asked, Timestamp::UNIX_EPOCH);
+            assert_eq!(pause.map(|it| it.as_secs()), expected, "{tries} {asked:?}");
         }
     }
 

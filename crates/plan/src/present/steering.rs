@@ -80,7 +80,7 @@ pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String
     let (mut state, source) = stored::read(release);
     match state.clock.take().filter(|clock| clock.failure.is_some() && !release.is_complete()) {
         _ if release.spec.aborted => {
-            let step = if subject.incumbent().is_some() { 0 } else { release.spec.target_step };
+            let step = if subject.has_incumbent() { 0 } else { release.spec.target_step };
             Ok(edit(release, |release| (release.spec.aborted, release.spec.target_step) = (false, step)))
         }
         Some(clock) => {

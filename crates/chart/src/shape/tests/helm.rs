@@ -3,9 +3,9 @@ use serde_json::json;
 use slipway_api::rendered::Rendered;
 
 use super::*;
-use crate::shape::{shape_for_helm, shape_predecessor};
+use crate::shape::shape_predecessor;
 
-const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]}}";
+pub const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: http}]}}";
 pub const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, annotations: {helm.sh/resource-policy: keep}}, data: {url: 'http://web:80'}}";
 pub const USES_SETTINGS: &str =
     "containers: [{envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: settings}}]}]";
@@ -19,7 +19,7 @@ pub fn workload(kind: &str, name: &str, pod: &str) -> String {
     )
 }
 
-fn web(pod: &str) -> String {
+pub fn web(pod: &str) -> String {
     workload("Deployment", "web", pod)
 }
 
@@ -28,7 +28,7 @@ fn shaped(documents: &[&str]) -> Result<Vec<Value>, String> {
     manifest.map(|manifest| manifest.objects).map_err(|error| error.to_string())
 }
 
-fn roles(objects: &[Value]) -> String {
+pub fn roles(objects: &[Value]) -> String {
     let role = |object: &Value| {
         let called = if object.annotation(annotation::CALLED).is_some() { "called" } else { "shifted" };
         let role = object.role().unwrap_or(if object.is_shifted() { called } else { "shared" });
@@ -59,8 +59,8 @@ fn each_object_gets_its_role() {
         (&[&format!("{{kind: List, items: [{}, {{kind: List}}]}}", web(""))], "web-1a2b-0 copy"),
         (&[&web(USES_SETTINGS), SETTINGS], "settings shared, settings-1a2b-0 copy, web-1a2b-0 copy"),
         (&[&by_hand, SETTINGS], "settings in-place, db in-place"),
-        (&[&recreate, SERVICE, BUDGET, SCALER], "web in-place, web in-place, web shared, web shared"),
-        (&[&web(""), BUDGET, SCALER], "web-1a2b-0 copy, web-1a2b-0 autoscaler, web-1a2b-0 copy"),
+        (&[&recreate, SERVICE, BUDGET, SCALER], "web shared, web in-place, web in-place, web shared"),
+        (&[&web(""), BUDGET, SCALER], "web-1a2b-0 copy, web-1a2b-0 copy, web-1a2b-0 autoscaler"),
         (&[&web(MOUNTS)], "web in-place"),
         (&[&web(MOUNTS), &claim("ReadWriteOnce")], "data shared, web in-place"),
         (&[&web(MOUNTS), &claim("ReadWriteMany")], "data shared, web-1a2b-0 copy"),
@@ -92,7 +92,7 @@ fn each_object_gets_its_role() {
 
 #[test]
 fn a_copy_uses_the_releases_own_objects_and_only_our_labels_select() {
-    let [settings, copy, deployment, scaler, budget] =
+    let [budget, settings, copy, deployment, scaler] =
         shaped(&[&web(USES_SETTINGS), SETTINGS, SCALER, BUDGET]).unwrap().try_into().unwrap();
     let mut ours = json!({label::APP: "shop", label::RELEASE: RELEASE, label::OWNED_BY: RELEASE, label::COMPONENT: "web"});
     assert_eq!(deployment["spec"]["selector"]["matchLabels"], ours);
@@ -140,7 +140,8 @@ fn the_applications_own_name_counts_as_a_call_only_in_an_address() {
 #[test]
 fn a_predecessor_keeps_its_names_and_selectors() {
     let documents = parse(&[&web(USES_SETTINGS), SETTINGS, SERVICE, SCALER]).unwrap();
-    let objects = shape_predecessor(documents, "shop-helm", &labels(&[])).unwrap().objects;
+    let objects =
+        shape_predecessor(documents, "shop-helm", &labels(&[]), &Layout::default()).unwrap().objects;
     assert_eq!(roles(&objects), "settings in-place, web copy, web autoscaler, web shifted");
     assert_eq!(objects[1]["spec"]["selector"], Value::Null);
 }

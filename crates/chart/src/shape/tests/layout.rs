@@ -3,7 +3,7 @@ use slipway_api::rendered::Rendered;
 
 use super::helm::{SCALER, SETTINGS, USES_SETTINGS, workload};
 use super::*;
-use crate::shape::{lay_out, shape_for_helm};
+use crate::shape::lay_out;
 
 fn shaped(documents: &[&str], release: &str, layout: Value) -> Result<Vec<Value>, String> {
     let layout = serde_json::from_value(layout).map_err(|error| error.to_string())?;

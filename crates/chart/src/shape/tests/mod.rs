@@ -1,10 +1,14 @@
+mod defaults;
 mod helm;
 mod layout;
 mod shipper;
 
 use serde_json::Value;
 use slipway_api::rendered::Labels;
-use slipway_api::{Style, annotation, label};
+use slipway_api::{Layout, Style, annotation, label};
+
+use super::{Setting, ShapeError};
+use crate::{Documents, Manifest};
 
 const RELEASE: &str = "shop-1a2b-0";
 
@@ -14,5 +18,10 @@ fn labels(extra: &[(&str, &str)]) -> Labels {
 }
 
 fn parse(documents: &[&str]) -> Result<Vec<Value>, String> {
-    crate::helm::parse(documents.join("\n---\n").as_bytes()).map_err(|error| error.to_string())
+    crate::helm::output::parse(&documents.join("\n---\n")).map_err(|error| error.to_string())
+}
+
+fn shape_for_helm(templates: Vec<Value>, release: &str, labels: &Labels) -> Result<Manifest, ShapeError> {
+    let setting = Setting { layout: &Layout::default(), running: &[] };
+    super::shape_for_helm(Documents { templates, crds: Vec::new() }, release, labels, setting)
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::shape::{render_name, shape, style_of};
+use crate::shape::{Fit, fit, render_name, shape};
 
 const DEPLOYMENT: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: shop-1a2b-0-web}\nspec: {replicas: 3, template: {metadata: {labels: {team: chart}}}}\n";
 const SERVICE: &str =
@@ -19,21 +19,25 @@ fn a_chart_is_of_this_style_only_if_it_fits() {
     let labelled = SERVICE.replace("{name: shop}", "{name: main, labels: {shipper-lb: production}}");
     let (second, database) =
         (DEPLOYMENT.replace("-web", "-job"), DEPLOYMENT.replace("Deployment", "StatefulSet"));
-    let cases: [(&[&str], &str, Style); 10] = [
-        (&[DEPLOYMENT, SERVICE], "false", Style::Shipper),
-        (&[DEPLOYMENT, &named], "false", Style::Helm),
-        (&[DEPLOYMENT, &named], "true", Style::Shipper),
-        (&[DEPLOYMENT, &named, &labelled], "false", Style::Shipper),
-        (&[DEPLOYMENT, &named, SERVICE], "false", Style::Helm),
-        (&[DEPLOYMENT], "true", Style::Helm),
-        (&[DEPLOYMENT, &second, SERVICE], "false", Style::Helm),
-        (&[&DEPLOYMENT.replace("shop-1a2b-0-", ""), SERVICE], "false", Style::Helm),
-        (&[DEPLOYMENT, &database, SERVICE], "false", Style::Helm),
-        (&[DEPLOYMENT, &database, &labelled], "false", Style::Shipper),
+    let hook =
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {helm.sh/hook: pre-delete}}}";
+    let cases: [(&[&str], &str, Fit); 12] = [
+        (&[DEPLOYMENT, SERVICE], "false", Fit::Yes),
+        (&[DEPLOYMENT, SERVICE, hook], "false", Fit::DespiteHooks),
+        (&[DEPLOYMENT, &labelled, hook], "false", Fit::ByLabel),
+        (&[DEPLOYMENT, &named], "false", Fit::No),
+        (&[DEPLOYMENT, &named], "true", Fit::ByLabel),
+        (&[DEPLOYMENT, &named, &labelled], "false", Fit::ByLabel),
+        (&[DEPLOYMENT, &named, SERVICE], "false", Fit::No),
+        (&[DEPLOYMENT], "true", Fit::No),
+        (&[DEPLOYMENT, &second, SERVICE], "false", Fit::No),
+        (&[&DEPLOYMENT.replace("shop-1a2b-0-", ""), SERVICE], "false", Fit::No),
+        (&[DEPLOYMENT, &database, SERVICE], "false", Fit::No),
+        (&[DEPLOYMENT, &database, &labelled], "false", Fit::ByLabel),
     ];
     for (documents, workaround, expected) in cases {
         let labels = labels(&[(label::HELM_WORKAROUND, workaround)]);
-        assert_eq!(style_of(&parse(documents).unwrap(), RELEASE, &labels), Ok(expected), "{documents:?}");
+        assert_eq!(fit(&parse(documents).unwrap(), RELEASE, &labels), Ok(expected), "{documents:?}");
     }
 }
 

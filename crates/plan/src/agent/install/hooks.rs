@@ -9,20 +9,21 @@ use super::health::explanation;
 const WEIGHT: &str = "helm.sh/hook-weight";
 const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 
-/// By weight, and then as they are installed.
+/// As Helm has it: by weight, by name, and then as their kinds are installed.
 pub fn of<'a>(objects: &'a [Value], event: &str) -> Vec<&'a Value> {
     let is_due =
         |object: &&Value| object.role() == Some(role::HOOK) && object.lists(annotation::HELM_HOOK, event);
     let mut hooks: Vec<_> = objects.iter().filter(is_due).collect();
     hooks.sort_by_key(|hook| {
-        hook.annotation(WEIGHT).and_then(|weight| weight.trim().parse::<i64>().ok()).unwrap_or(0)
+        let weight = hook.annotation(WEIGHT).and_then(|weight| weight.trim().parse::<i64>().ok());
+        (weight.unwrap_or(0), hook.name().to_owned())
     });
     hooks
 }
 
 pub fn goes_on_success(hook: &Value) -> bool {
     hook.lists(DELETE_POLICY, "hook-succeeded")
-        && !hook.is("apiextensions.k8s.io", "CustomResourceDefinition")
+        && !hook.is_definition()
         && !hook.is("", "PersistentVolumeClaim")
         && !hook.is("", "Namespace")
 }

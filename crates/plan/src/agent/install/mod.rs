@@ -1,13 +1,18 @@
 //! Which of a chart's objects the agent writes, and which the janitor removes.
 
+pub mod apply;
 pub mod autoscaler;
+pub mod compare;
 pub mod health;
 pub mod hooks;
-pub mod merge;
 mod object_id;
+pub mod overlap;
 pub mod ports;
 pub mod reach;
 mod removal;
+pub mod rights;
+pub mod spelling;
+mod status;
 pub mod takeover;
 
 use std::collections::BTreeSet;
@@ -15,16 +20,12 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
-use slipway_api::condition::{self, kind, reason};
 use slipway_api::rendered::{Labels, Rendered, labels};
-use slipway_api::{
-    Condition, Conditions, InstallationPhase, InstallationTarget, InstallationTargetStatus, Inventory, Meta,
-    SetStatus, Target, Truth, Write, annotation, label, role,
-};
+use slipway_api::{InstallationPhase, InstallationTarget, Inventory, Meta, annotation, label, role};
 
 pub use self::object_id::ObjectId;
 pub use self::removal::*;
-use crate::Timestamp;
+pub use self::status::*;
 use crate::agent::serving::Snapshot;
 
 #[derive(Debug, PartialEq)]
@@ -108,29 +109,10 @@ pub fn last_writer(live: &ObjectMeta) -> Option<&str> {
     labels.get(label::OWNED_BY).or(labels.get(label::RELEASE)).map(String::as_str)
 }
 
-/// Whether its chart says that it outlives its Release. A definition would take its objects along.
+/// Whether it outlives its Release. The older mark on a definition says that a Helm-style chart made it.
 pub fn is_kept(object: &Value) -> bool {
     object.lists(annotation::HELM_RESOURCE_POLICY, "keep")
-        || (object.is("apiextensions.k8s.io", "CustomResourceDefinition")
-            && object.annotation(annotation::FIELDS).is_some())
-}
-
-/// Adds to an API server's refusal of the deployer the grant that would allow the call.
-pub fn with_grant(message: &str) -> String {
-    let quoted = |after: &str| Some(message.split_once(&format!("{after} \""))?.1.split_once('"')?.0);
-    let account = quoted("User").and_then(|user| user.strip_prefix("system:serviceaccount:"));
-    let Some(((account, resource), group)) = account.zip(quoted("resource")).zip(quoted("API group")) else {
-        return format!("{message}; an admin can grant that account more by RBAC");
-    };
-    let resource = [resource, group].join(".").trim_end_matches('.').to_owned();
-    let (kind, place) = match quoted("in the namespace") {
-        Some(namespace) => ("role", format!(" --namespace={namespace}")),
-        None => ("clusterrole", String::new()),
-    };
-    let name = format!("{account}:{resource}");
-    format!(
-        "{message}; an admin can grant it with `kubectl create {kind} {name}{place} --verb=get,list,watch,create,update,patch,delete --resource={resource}` and `kubectl create {kind}binding {name}{place} --{kind}={name} --serviceaccount={account}`"
-    )
+        || (object.is_definition() && object.annotation(annotation::FIELDS).is_some())
 }
 
 pub fn inventory(objects: &[Value]) -> Inventory {
@@ -254,112 +236,6 @@ pub fn is_legacy_owner(owner: &OwnerReference) -> bool {
 }
 
 pub const ANCHOR_SUFFIX: &str = "-anchor";
-
-/// How the agent's work on one InstallationTarget ended.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Installed,
-    Uninstalled,
-    /// For pods, a hook or a workload.
-    Waiting(String),
-    /// For a short while only.
-    AwaitsRollbackHook(String),
-    /// For `mgmt` to make the targets of what `helm install` made.
-    AwaitsTakeover,
-    /// The chart cannot be fetched or rendered, or breaks a rule.
-    BadChart(String),
-    /// The chart is sound, and one of its objects cannot be had here.
-    Refused(String),
-    /// A call to the API server failed.
-    Failed(String),
-}
-
-/// What a status says besides the outcome.
-pub struct Findings {
-    pub inventory: Option<Inventory>,
-    /// Which Secret has changed since the render.
-    pub changed_inputs: Option<String>,
-    /// What they wait for, if anything, and their counts.
-    pub members: Option<(Option<String>, Vec<SetStatus>)>,
-    /// What is wrong with a rollback hook that is no longer waited for.
-    pub hook_trouble: Option<String>,
-}
-
-impl Findings {
-    /// As last reported.
-    pub fn of(target: &InstallationTarget) -> Self {
-        let changed_inputs = target.conditions().find(kind::INPUTS_CHANGED).map(|it| it.message.clone());
-        Self { inventory: target.inventory().cloned(), changed_inputs, members: None, hook_trouble: None }
-    }
-}
-
-impl Outcome {
-    pub fn without(mut self, secrets: &[String]) -> Self {
-        if let Self::Waiting(text)
-        | Self::AwaitsRollbackHook(text)
-        | Self::BadChart(text)
-        | Self::Refused(text)
-        | Self::Failed(text) = &mut self
-        {
-            *text = crate::common::redaction::redact(text, secrets);
-        }
-        self
-    }
-}
-
-pub fn status(
-    target: &Arc<InstallationTarget>,
-    outcome: &Outcome,
-    now: Timestamp,
-) -> Option<Write<InstallationTarget>> {
-    status_with(target, outcome, Findings::of(target), now)
-}
-
-pub fn status_with(
-    target: &Arc<InstallationTarget>,
-    outcome: &Outcome,
-    Findings { inventory, changed_inputs, members, hook_trouble }: Findings,
-    now: Timestamp,
-) -> Option<Write<InstallationTarget>> {
-    let mut operational = Condition::new(kind::OPERATIONAL, true);
-    let unready = |reason, message: &str| Condition::new(kind::READY, false).because(reason, message);
-    let ready = match outcome {
-        Outcome::Installed => Condition::new(kind::READY, true),
-        Outcome::Uninstalled => unready(reason::UNINSTALLED, "what this Release installed has been removed"),
-        Outcome::Waiting(message) => unready(reason::IN_PROGRESS, message),
-        Outcome::AwaitsRollbackHook(message) => unready(reason::ROLLBACK_HOOK_RUNNING, message),
-        Outcome::AwaitsTakeover => unready(reason::IN_PROGRESS, "taking over what Helm has installed"),
-        Outcome::Refused(message) => unready(reason::CHART_ERROR, message),
-        Outcome::Failed(message) => unready(reason::INTERNAL_ERROR, message),
-        Outcome::BadChart(message) => {
-            operational = Condition::new(kind::OPERATIONAL, false).because(reason::CHART_ERROR, message);
-            Condition::new(kind::READY, Truth::Unknown)
-        }
-    };
-    let changed = changed_inputs
-        .map(|which| Condition::new(kind::INPUTS_CHANGED, true).because("SecretChanged", which));
-    let (waits, members) = members.unzip();
-    let moved = waits.map(|wait| match wait {
-        Some(message) => Condition::new(kind::MEMBERS_MOVED, false).because(reason::IN_PROGRESS, message),
-        None => Condition::new(kind::MEMBERS_MOVED, true),
-    });
-    let hooks =
-        hook_trouble.map(|it| Condition::new(kind::ROLLBACK_HOOKS_DONE, false).because("NotWaitedFor", it));
-    let conditions = [operational, ready].into_iter().chain(changed).chain(moved).chain(hooks).collect();
-    let conditions = condition::merge(target.conditions(), conditions, now);
-    let status = InstallationTargetStatus {
-        inventory,
-        members: members.unwrap_or_default(),
-        awaits_takeover: *outcome == Outcome::AwaitsTakeover,
-        observed_generation: target.metadata.generation,
-        conditions,
-        clusters: None,
-    };
-    if target.status.as_ref() == Some(&status) {
-        return None;
-    }
-    Write::status(target, |target| target.status = Some(status))
-}
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! The name of an installed object.
 
 use serde_json::Value;
+use slipway_api::rendered::Rendered;
 
 /// Names an object whatever its API version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,6 +25,13 @@ impl ObjectId {
             namespace: text("/metadata/namespace").unwrap_or(home).into(),
             name: text("/metadata/name").unwrap_or_default().into(),
         }
+    }
+
+    /// The kind that a CustomResourceDefinition adds.
+    pub fn defined_by(object: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (group, kind) = (text(&object["spec"]["group"]), text(&object["spec"]["names"]["kind"]));
+        object.is_definition().then_some(Self { group, kind, namespace: String::new(), name: String::new() })
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

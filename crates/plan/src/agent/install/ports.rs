@@ -33,8 +33,7 @@ fn name(port: &Value) -> &str {
 
 /// The ways to say where a target leads in a workload's pods: as it is, and as their container declares it.
 fn spellings<'a>(target: &'a Value, workload: &'a Value) -> Vec<&'a Value> {
-    let containers = ["containers", "initContainers"].map(|list| items(&workload.pod()["spec"][list]));
-    let mut declared = containers.into_iter().flatten().flat_map(|container| items(&container["ports"]));
+    let mut declared = workload.containers().into_iter().flat_map(|container| items(&container["ports"]));
     let declared = declared.find(|port| port["name"] == *target || port["containerPort"] == *target);
     let others = declared.into_iter().flat_map(|port| [&port["name"], &port["containerPort"]]);
     [target].into_iter().chain(others.filter(|it| !it.is_null())).collect()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{InstallationTarget, Meta, annotation, label};
 
-use super::merge::dressed;
+use super::spelling::as_stored;
 
 /// Whether Helm installed it under the Application's name, and no Release has had it yet.
 pub fn is_helms(live: &ObjectMeta, target: &InstallationTarget) -> bool {
@@ -28,7 +28,7 @@ pub fn patch(rendered: &Value, live: &Value) -> Value {
         let entries = map.as_object().into_iter().flatten().filter(|(key, _)| key.starts_with(prefix));
         entries.map(|(key, value)| (key.clone(), value.clone())).collect()
     };
-    let metadata = &dressed(rendered)["metadata"];
+    let metadata = &as_stored(rendered)["metadata"];
     let mut patch = json!({"metadata": {
         "resourceVersion": live["metadata"]["resourceVersion"],
         "labels": ours(&metadata["labels"], "shipper-"),

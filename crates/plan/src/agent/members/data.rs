@@ -6,7 +6,8 @@ use serde_json::Value;
 use slipway_api::rendered::{Rendered, labels};
 use slipway_api::{InstallationPhase, InstallationTarget, Inventory, Meta, Record, Selector, annotation};
 
-use crate::agent::install::merge::covers;
+use crate::agent::install::compare::covers;
+use crate::agent::install::spelling::as_stored;
 use crate::agent::serving::Snapshot;
 
 const IMMUTABLE: [&str; 4] = ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"];
@@ -95,11 +96,14 @@ pub fn may_create(
 }
 
 pub fn immutable_change(rendered: &Value, live: &Value) -> Option<String> {
+    let wanted = as_stored(rendered);
     let has_changed = |field: &&str| {
-        let (have, want) = (&live["spec"][*field], &rendered["spec"][*field]);
-        let is_default = *field == "podManagementPolicy" && have == "OrderedReady";
+        let (have, want) = (&live["spec"][*field], &wanted["spec"][*field]);
+        if *field == "podManagementPolicy" {
+            return (have == "Parallel") != (want == "Parallel");
+        }
         !covers(have, want)
-            || (want.is_null() && !have.is_null() && have != "" && !is_default)
+            || (want.is_null() && !have.is_null() && have != "")
             || (*field == "selector" && have != want)
     };
     let field = IMMUTABLE.into_iter().filter(|_| rendered.is("apps", "StatefulSet")).find(has_changed)?;

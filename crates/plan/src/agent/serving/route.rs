@@ -167,7 +167,7 @@ pub(super) fn acceptance(route: &Value, branches: &[&str]) -> Result<(), String>
         let conditions =
             items(&route["status"]["parents"]).iter().filter(is_its).flat_map(|it| items(&it["conditions"]));
         let current = Vec::from_iter(
-            conditions.filter(|it| it["observedGeneration"] == route["metadata"]["generation"]),
+            conditions.clone().filter(|it| it["observedGeneration"] == route["metadata"]["generation"]),
         );
         let is_refusal = |it: &&&Value| {
             it["status"] == "False"
@@ -182,7 +182,14 @@ pub(super) fn acceptance(route: &Value, branches: &[&str]) -> Result<(), String>
                 parent["name"], refusal["reason"], refusal["message"]
             ));
         }
-        if !current.iter().any(|it| it["type"] == "Accepted" && it["status"] == "True") {
+        let accepts = |it: &Value| it["type"] == "Accepted" && it["status"] == "True";
+        if !current.iter().any(|it| accepts(it)) {
+            if conditions.clone().any(|it| accepts(it) && it["observedGeneration"].as_i64() < Some(1)) {
+                return Err(format!(
+                    "the Gateway {} gives no observedGeneration, so it never says which weights it has accepted; upgrade its controller, or roll out without traffic.httpRoute",
+                    parent["name"]
+                ));
+            }
             return Err(format!("the Gateway {} has yet to accept it", parent["name"]));
         }
     }

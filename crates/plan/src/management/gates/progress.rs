@@ -105,5 +105,6 @@ fn installation(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) 
         return Err(Wait::on("hooks and the objects that keep their names have yet to follow the step"));
     }
     let hooks = target.conditions().find(kind::ROLLBACK_HOOKS_DONE).filter(|it| !it.is_true());
-    Ok(waits::judge(target, target.is_ready())?.or(hooks.map(|it| it.message.clone())))
+    let note = hooks.or(target.conditions().find(kind::CHART_WARNINGS));
+    Ok(waits::judge(target, target.is_ready())?.or(note.map(|it| it.message.clone())))
 }

@@ -6,6 +6,7 @@ use kube::Resource;
 use slipway_api::meta::join;
 use slipway_api::{Application, Meta, Release, RolloutBlock, annotation};
 
+use crate::common::values;
 use crate::management::permit::blocks::Cover;
 
 pub enum Request<'a, K> {
@@ -18,9 +19,21 @@ pub enum Request<'a, K> {
 pub trait Guarded: Resource<DynamicType = ()> {
     /// Whether the spec means something else now. An error refuses the change, block or no block.
     fn spec_changed_from(&self, old: &Self) -> Result<bool, String>;
+
+    fn is_too_deep(&self) -> bool {
+        false
+    }
+}
+
+pub fn too_deep() -> String {
+    format!("its values are nested deeper than the limit of {}; flatten them", values::MAX_DEPTH)
 }
 
 impl Guarded for Application {
+    fn is_too_deep(&self) -> bool {
+        values::are_too_deep(&self.spec.template)
+    }
+
     fn spec_changed_from(&self, old: &Self) -> Result<bool, String> {
         Ok(!self.spec.template.same_as(&old.spec.template)
             || self.history_limit() != old.history_limit()
@@ -60,6 +73,10 @@ pub fn review<K: Guarded>(request: &Request<K>, blocks: &[Arc<RolloutBlock>]) ->
         Request::Update { old, new } => (new, Some(old), new.spec_changed_from(old)?),
         Request::Delete(object) => (object, Some(object), true),
     };
+    // What is stored already stays open to edits.
+    if object.is_too_deep() && !old.is_some_and(K::is_too_deep) {
+        return Err(too_deep());
+    }
     let cover = Cover::of(object, blocks);
     let mut unknown = object.annotation_list(annotation::BLOCK_OVERRIDE);
     let known_before = old.map(|old| old.annotation_list(annotation::BLOCK_OVERRIDE)).unwrap_or_default();

@@ -93,6 +93,23 @@ impl Subject {
     }
 }
 
+impl Subject {
+    /// Where an abort leads, unless there is no incumbent.
+    pub fn way_back(&self) -> Option<String> {
+        let releases = self.summary().releases;
+        let own = releases.iter().filter(|it| it.role == "incumbent").map(|it| it.name.as_str());
+        let all = BTreeSet::from_iter(own.chain(self.incumbents_without_a_release()));
+        match Vec::from_iter(all)[..] {
+            _ if !self.has_incumbent() => None,
+            [] => None,
+            [only] => Some(format!("every cluster returns to {only}")),
+            ref several => {
+                Some(format!("each cluster returns to its own incumbent, of {}", several.join(" and ")))
+            }
+        }
+    }
+}
+
 impl Summary {
     /// The newest Release, and each other that has a part in the rollout.
     pub fn active(&self) -> impl Iterator<Item = &ReleaseSummary> {
@@ -115,18 +132,6 @@ impl Summary {
         let placements = &self.releases.first()?.placements;
         let all = BTreeSet::from_iter(placements.iter().filter_map(|it| it.incumbent.as_ref()));
         placements.iter().find(|it| it.cluster == cluster && all.len() > 1)?.incumbent.as_deref()
-    }
-
-    /// Where an abort leads, unless there is no incumbent.
-    pub fn way_back(&self) -> Option<String> {
-        let incumbents = self.releases.iter().filter(|it| it.role == "incumbent").map(|it| it.name.as_str());
-        match Vec::from_iter(incumbents)[..] {
-            [] => None,
-            [only] => Some(format!("every cluster returns to {only}")),
-            ref several => {
-                Some(format!("each cluster returns to its own incumbent, of {}", several.join(" and ")))
-            }
-        }
     }
 
     pub fn step_name(&self, step: Option<i32>) -> Option<&str> {

@@ -1,13 +1,18 @@
 //! What people should know of a rollout, though it holds nothing up.
 
 use slipway_api::condition::kind;
-use slipway_api::{Conditions, Verdict};
+use slipway_api::{Conditions, Meta, Verdict, annotation};
 
 use super::subject::Subject;
+use crate::present::ranges;
 
 pub(super) fn of(subject: &Subject) -> Vec<String> {
     let Some(newest) = subject.newest() else { return Vec::new() };
-    let mut notes = Vec::new();
+    let (range, chosen) = (
+        subject.application.annotation(annotation::CHART_VERSION_RAW),
+        &newest.spec.environment.chart.version,
+    );
+    let mut notes = Vec::from_iter(range.and_then(|range| ranges::warning(range, chosen)));
     let passed_waves = newest.conditions().find(kind::WAVES_MATCH).filter(|it| !it.is_true());
     notes.extend(passed_waves.map(|it| it.message.clone()));
 

@@ -61,6 +61,17 @@ impl Subject {
         self.sound().find(|release| self.newest().is_some_and(|newest| !Arc::ptr_eq(newest, release)))
     }
 
+    /// What Helm installed, or what has outlived a lost management cluster.
+    pub(super) fn incumbents_without_a_release(&self) -> impl Iterator<Item = &str> {
+        let placements = self.newest().into_iter().flat_map(|it| &it.status).flat_map(|it| &it.placements);
+        let names = placements.filter_map(|it| it.incumbent.as_deref());
+        names.filter(|name| self.releases.iter().all(|it| it.name() != *name))
+    }
+
+    pub fn has_incumbent(&self) -> bool {
+        self.incumbent().is_some() || self.incumbents_without_a_release().next().is_some()
+    }
+
     /// Whether it is the newest Release's incumbent in some cluster, as one that has won there is.
     pub fn keeps_a_cluster(&self, release: &Release) -> bool {
         let mut placements =

@@ -1,9 +1,11 @@
-use slipway_api::{CapacityTarget, CapacityTargetSpec, TrafficTarget, TrafficTargetSpec};
+use slipway_api::{
+    CapacityTarget, CapacityTargetSpec, InstallationTargetStatus, TrafficTarget, TrafficTargetSpec,
+};
 
 use super::*;
 use crate::agent::serving::{Autoscaling, Deployment};
 
-fn object(kind: &str, mut body: Value) -> Value {
+pub fn object(kind: &str, mut body: Value) -> Value {
     let version = match kind {
         "Job" => "batch/v1",
         "Deployment" | "StatefulSet" | "DaemonSet" => "apps/v1",
@@ -66,55 +68,6 @@ fn nothing_is_taken_back_from_a_contender_of_the_other_style() {
 }
 
 #[test]
-fn a_new_form_drops_what_the_last_chart_set_and_keeps_what_others_did() {
-    // The last chart's, what others have set since, the new chart's, and the result.
-    for (kind, old, added, new, expected) in [
-        (
-            "ConfigMap",
-            json!({"a": 1, "b": {"c": 1}}),
-            json!({"x": 1}),
-            json!({"a": 2}),
-            json!({"a": 2, "x": 1}),
-        ),
-        (
-            "Service",
-            json!({"selector": {"a": "1"}}),
-            json!({"clusterIP": "10.0.0.1"}),
-            json!({"selector": {"b": "1"}, "clusterIP": ""}),
-            json!({"selector": {"b": "1"}, "clusterIP": "10.0.0.1"}),
-        ),
-        ("StatefulSet", json!({"replicas": 1}), json!({"replicas": 7}), json!({}), json!({"replicas": 7})),
-        (
-            "StatefulSet",
-            json!({}),
-            json!({"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {}}}),
-            json!({"updateStrategy": {"type": "OnDelete"}}),
-            json!({"updateStrategy": {"type": "OnDelete"}}),
-        ),
-        ("Job", json!({"a": 1}), json!({}), json!({"b": 1}), json!({"a": 1})),
-        (
-            "PersistentVolumeClaim",
-            json!({"resources": {"requests": {"storage": "1Gi"}}}),
-            json!({}),
-            json!({"resources": {"requests": {"storage": "2G"}}}),
-            json!({"resources": {"requests": {"storage": "2G"}}}),
-        ),
-        (
-            "PersistentVolumeClaim",
-            json!({"resources": {"requests": {"storage": "1Gi"}}}),
-            json!({}),
-            json!({"resources": {"requests": {"storage": "1G"}}}),
-            json!({"resources": {"requests": {"storage": "1Gi"}}}),
-        ),
-    ] {
-        let mut live = merge::dressed(&object(kind, json!({"spec": old})));
-        live["status"]["phase"] = "Bound".into();
-        added.as_object().unwrap().iter().for_each(|(key, value)| live["spec"][key] = value.clone());
-        assert_eq!(merge::merged(&object(kind, json!({"spec": new})), &live)["spec"], expected, "{kind}");
-    }
-}
-
-#[test]
 fn drift_is_a_changed_field_and_not_the_servers_spelling() {
     let pod = |container: Value| json!({"spec": {"containers": [container]}});
     let stepped = |replicas: i32| json!({"metadata": {"annotations": {annotation::CHART_REPLICAS: "3"}}, "spec": {"replicas": replicas}});
@@ -142,9 +95,9 @@ fn drift_is_a_changed_field_and_not_the_servers_spelling() {
         ("Service", shifted("1"), shifted("2"), false),
     ] {
         let rendered = object(kind, rendered);
-        let repaired = merge::repaired(&rendered, &object(kind, live));
-        assert_eq!(repaired.is_some(), has_drifted, "{rendered}");
-        assert_eq!(repaired.and_then(|live| merge::repaired(&rendered, &live)), None);
+        let live = object(kind, live);
+        let wanted = super::super::apply::repair(&rendered, &live);
+        assert_eq!(!compare::covers(&live, &wanted), has_drifted, "{rendered}");
     }
 }
 
@@ -278,5 +231,45 @@ fn a_workload_is_done_when_all_its_pods_are_new_and_ready() {
             json!({"spec": {"replicas": 3, "updateStrategy": strategy}, "status": status}),
         );
         assert_eq!(health::shortfall(&live).is_none(), is_done, "{live}");
+    }
+}
+
+#[test]
+fn hooks_of_one_weight_run_by_name_and_then_by_kind() {
+    let hook = |(kind, name, weight): (&str, &str, &str)| {
+        let annotations = json!({annotation::ROLE: role::HOOK, annotation::HELM_HOOK: "pre", "helm.sh/hook-weight": weight});
+        json!({"kind": kind, "metadata": {"name": name, "annotations": annotations}})
+    };
+    let installed =
+        [("Secret", "c", "-1"), ("Secret", "b", ""), ("Pod", "b", "0"), ("Job", "a", "")].map(hook);
+    let order =
+        Vec::from_iter(hooks::of(&installed, "pre").iter().map(|it| format!("{} {}", it.kind(), it.name())));
+    assert_eq!(order, ["Secret c", "Job a", "Secret b", "Pod b"]);
+}
+
+#[test]
+fn a_budget_over_a_part_of_the_pods_lets_one_go() {
+    let budget = |role: &str, spec: Value| json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"annotations": {annotation::ROLE: role}}, "spec": spec});
+    for (role, spec, percent, expected) in [
+        (role::COPY, json!({"minAvailable": 2}), 10, json!({"maxUnavailable": 1})),
+        (role::COPY, json!({"minAvailable": 2}), 100, Value::Null),
+        (role::COPY, json!({"maxUnavailable": "50%"}), 10, Value::Null),
+        ("", json!({"minAvailable": 2}), 10, Value::Null),
+    ] {
+        assert_eq!(overlap::budget_at(&budget(role, spec), percent).unwrap_or_default()["spec"], expected);
+    }
+}
+
+#[test]
+fn a_webhook_trusts_the_pods_of_both_releases() {
+    let with = |bundle: &str| {
+        let webhooks = json!([{"name": "none"}, {"name": "guard", "clientConfig": {"caBundle": bundle}}]);
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "Any", "metadata": {"name": "a"}, "webhooks": webhooks})
+    };
+    let both = overlap::trusting(&with("QQ=="), "v1", &[with("Qg==")]).unwrap();
+    assert_eq!(both["webhooks"], with("QQpC")["webhooks"]);
+    assert_eq!(both.annotation(annotation::ADAPTED_FOR), Some("v1"));
+    for (own, other) in [("QQ==", "QQ=="), ("QQ==", ""), ("", "Qg==")] {
+        assert_eq!(overlap::trusting(&with(own), "v1", &[with(other)]), None);
     }
 }

@@ -1,5 +1,7 @@
+mod apply;
 mod helm;
 mod ports;
+mod rights;
 
 use slipway_api::{InstallationTargetSpec, MetaMut};
 

@@ -69,7 +69,9 @@ fn only_every_gateways_word_on_the_present_generation_counts() {
     for (gateway, conditions, expected) in [
         ("elsewhere", vec![said("Accepted", "True", 1), said("ResolvedRefs", "False", 1)], ""),
         ("edge", vec![said("Accepted", "True", 1)], ""),
-        ("edge", vec![said("Accepted", "True", 0)], "yet to accept"),
+        ("edge", vec![said("Accepted", "True", 2)], "yet to accept"),
+        ("edge", vec![said("Accepted", "True", 0)], "gives no observedGeneration"),
+        ("edge", vec![json!({"type": "Accepted", "status": "True"})], "gives no observedGeneration"),
         ("other", vec![said("Accepted", "True", 1)], "yet to accept"),
         ("edge", vec![said("Accepted", "True", 1), said("ResolvedRefs", "False", 1)], "refuses it: \"Why\""),
     ] {

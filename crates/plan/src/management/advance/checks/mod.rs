@@ -78,13 +78,13 @@ pub fn read(status: u16, body: &[u8]) -> Result<Answer, String> {
         return Ok(Answer { values: Vec::new(), is_partial: true, warning });
     }
     Ok(Answer {
-        values: values(status, &answer)?,
+        values: values(status, &answer, body)?,
         is_partial: answer["isPartial"] == true,
         warning: answer["warnings"][0].as_str().map(|it| format!("Prometheus warns: {it:.300}")),
     })
 }
 
-fn values(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
+fn values(status: u16, answer: &Value, body: &[u8]) -> Result<Vec<f64>, String> {
     let number = |sample: &Value| {
         sample[1].as_str().and_then(|it| it.parse().ok()).ok_or("a series has no plain value".to_owned())
     };
@@ -96,7 +96,8 @@ fn values(status: u16, answer: &Value) -> Result<Vec<f64>, String> {
                 .into(),
         ),
         _ => Err(format!(
-            "the answer, with status {status}, is not that of a Prometheus; check the Cluster's spec.prometheus"
+            "the answer, with status {status}, is not that of a Prometheus; check the Cluster's spec.prometheus and its headers: {:.200}",
+            String::from_utf8_lossy(body).trim()
         )),
     }
 }

@@ -71,6 +71,11 @@ fn only_values_within_the_bounds_pass_unless_the_check_says_otherwise() {
             "Wait  a series has no",
         ),
         (json!({"status": "error", "error": "parse error"}), None, "Wait  Prometheus says: parse error"),
+        (
+            json!("no org id"),
+            None,
+            "Wait  the answer, with status 200, is not that of a Prometheus; check the Cluster's spec.prometheus and its headers: \"no org id",
+        ),
         (json!("<html>"), None, "Wait  the answer, with status 200"),
     ] {
         let check = Check { min: Some(0.0), max: Some(1.0), on_no_data, ..Check::default() };

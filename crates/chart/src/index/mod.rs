@@ -1,21 +1,9 @@
 //! A repository's `index.yaml`, cut down to names, versions and addresses.
 
-use std::collections::HashMap;
+mod read;
 
-use serde::Deserialize;
-
+pub use self::read::{Entry, Index, MAX_VERSIONS, OVER_THE_LIMIT};
 use crate::range::{InvalidRange, Range, parse_version};
-
-#[derive(Debug, Deserialize)]
-pub struct Index {
-    entries: Option<HashMap<String, Option<Vec<Option<Entry>>>>>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Entry {
-    version: Option<String>,
-    urls: Option<Vec<String>>,
-}
 
 impl Entry {
     pub fn version(&self) -> &str {
@@ -23,7 +11,7 @@ impl Entry {
     }
 
     pub fn url(&self) -> Option<&str> {
-        self.urls.as_ref()?.first().map(String::as_str)
+        self.urls.as_ref()?.0.as_deref()
     }
 }
 
@@ -32,12 +20,14 @@ impl Index {
         let mut options = crate::yaml::options();
         // To let the last win, the parser would hold the whole document, at ten times its size.
         options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::FirstWins;
+        // A digest or a commit may look like a number that is too large. Neither is kept.
+        options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
         serde_saphyr::from_slice_with_options(bytes, options).map_err(|error| error.to_string())
     }
 
     pub fn of_versions(chart: &str, versions: Vec<String>) -> Self {
-        let entries = versions.into_iter().map(|version| Some(Entry { version: Some(version), urls: None }));
-        Self { entries: Some([(chart.into(), Some(entries.collect()))].into()) }
+        let entries = versions.into_iter().map(|version| Entry { version: Some(version), urls: None });
+        Self { entries: [(chart.into(), entries.collect())].into() }
     }
 
     pub fn explain_miss(&self, repository: &str, chart: &str, wanted: &str) -> String {
@@ -54,11 +44,11 @@ impl Index {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.as_ref().is_none_or(HashMap::is_empty)
+        self.entries.is_empty()
     }
 
     pub fn versions(&self, chart: &str) -> impl Iterator<Item = &Entry> {
-        self.entries.as_ref().and_then(|entries| entries.get(chart)).into_iter().flatten().flatten().flatten()
+        self.entries.get(chart).into_iter().flatten()
     }
 
     /// The entry with exactly this version, or else the highest that matches it as a range.
@@ -82,7 +72,7 @@ mod tests {
 
     use super::*;
 
-    const INDEX: &str = "entries:\n  empty:\n  shop:\n  - {version: 1.10, urls: [a.tgz]}\n  - {version: v1.9.0}\n  - {version: nightly}\n  - {}\n  - null\n";
+    const INDEX: &str = "entries:\n  empty:\n  shop:\n  - {version: 1.10, urls: [a.tgz]}\n  - {version: v1.9.0, appVersion: 1234e567}\n  - {version: nightly}\n  - {}\n  - null\n";
 
     #[test]
     fn odd_entries_hide_no_other() {
@@ -92,6 +82,13 @@ mod tests {
         assert_eq!(found("shop", "1.9.0"), Some("v1.9.0"));
         assert_eq!(found("empty", "*"), None);
         assert_eq!(found("absent", "*"), None);
+        assert!(Index::parse(b"entries:").unwrap().is_empty());
+    }
+
+    #[test]
+    fn too_many_versions_are_refused() {
+        let refusal = Index::parse(format!("entries: {{shop: [{}]}}", "~,".repeat(MAX_VERSIONS)).as_bytes());
+        assert!(refusal.unwrap_err().contains("larger than the limit of 500000 versions"));
     }
 
     proptest! {

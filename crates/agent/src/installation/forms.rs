@@ -1,4 +1,4 @@
-//! The form of a Service that other Releases' pods are behind too.
+//! The form that an object needs while other Releases run.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, Record};
 use slipway_plan::agent::install::ports::{self, Neighbour};
-use slipway_plan::agent::install::reach;
+use slipway_plan::agent::install::{overlap, reach};
 
 use super::{Halt, Pass, Work};
 
@@ -19,10 +19,19 @@ pub(super) struct Form<'a> {
 impl Pass<'_> {
     pub(super) async fn form<'a>(&mut self, work: &Work<'_>, rendered: &'a Value) -> Result<Form<'a>, Halt> {
         let mut form = Form { object: Cow::Borrowed(rendered), refusal: None };
-        if !rendered.is("", "Service") || work.is_predecessor() {
+        let (is_service, is_budget) =
+            (rendered.is("", "Service"), rendered.is("policy", "PodDisruptionBudget"));
+        let may_differ =
+            is_service || (work.manifest.is_helm_style && (is_budget || overlap::has_bundles(rendered)));
+        if !may_differ || (work.is_predecessor() && (is_service || work.is_new)) {
             return Ok(form);
         }
         let seen = self.shared.context.glance(self.key);
+        if is_budget {
+            let own = seen.capacity_targets.iter().find(|it| it.name() == work.target.name());
+            let relaxed = own.and_then(|it| overlap::budget_at(rendered, it.spec.percent));
+            return Ok(Form { object: relaxed.map_or(form.object, Cow::Owned), refusal: None });
+        }
         let runs = |release: &str| {
             seen.capacity_targets.iter().any(|it| it.name() == release && it.spec.percent > 0)
                 || seen.deployments.iter().any(|it| it.release == release && it.replicas > 0)
@@ -36,6 +45,11 @@ impl Pass<'_> {
                 Err(halt) if work.is_new => return Err(halt),
                 _ => continue,
             };
+            if !is_service {
+                form.object = overlap::trusting(&form.object, other.name(), &theirs.objects)
+                    .map_or(form.object, Cow::Owned);
+                continue;
+            }
             let neighbour = Neighbour {
                 name: other.name(),
                 objects: &theirs.objects,

@@ -1,27 +1,26 @@
 //! Rendering by the real `helm` program.
 
-use std::io::Read;
+pub(crate) mod output;
+
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use flate2::read::GzDecoder;
 use serde_json::Value;
 use slipway_api::Values;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 
-/// Each run takes about 50 MB.
-const RUNS_AT_ONCE: usize = 4;
-/// A run that takes longer gives up its place to others, and goes on as one of a few slow ones.
-const QUICK: Duration = Duration::from_secs(3);
-const SLOW_RUNS_AT_ONCE: usize = 2;
-/// A busy machine makes a run take this many times its CPU time before it is given up.
-const PATIENCE: u32 = 6;
-const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+use self::output::{Documents, MAX_BYTES, MAX_MAPS, MAX_VALUES, complaint};
+
+/// Most charts need less. One that needs more is rendered again under the full limits, one at a time.
+const SMALL: Limits = Limits { cpu: Duration::from_secs(3), memory_mib: 256 };
+const SMALL_RUNS_AT_ONCE: usize = 3;
+/// Longer output is read one at a time.
+const SMALL_OUTPUT_BYTES: usize = 128 << 10;
+/// A chart cannot sleep, so a run that lasts this long within its CPU time is not the chart's fault.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// What one run may use.
 #[derive(Clone, Copy, Debug)]
@@ -36,13 +35,11 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Occasion<'a> {
+#[derive(Clone, Copy)]
+pub struct Occasion {
     pub is_upgrade: bool,
     /// Whether the folder `crds` counts.
     pub with_crds: bool,
-    /// The URL of the API server that `lookup` asks. Without one it finds nothing.
-    pub server: Option<&'a str>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,33 +56,43 @@ pub enum RenderError {
         "the chart takes too much memory to render; look for a value that keeps growing, or raise the agent's --render-memory"
     )]
     TooHungry,
-    #[error("the chart renders more than the limit of {} MiB; make it smaller", MAX_OUTPUT_BYTES >> 20)]
+    #[error("the chart renders more than the limit of {} MiB; make it smaller", MAX_BYTES >> 20)]
     TooLong,
+    #[error(
+        "the chart renders more than the limit of {MAX_MAPS} maps or {MAX_VALUES} values; make it smaller"
+    )]
+    TooMany,
+    #[error(
+        "helm has not finished in {PATIENCE:?}, though within its CPU time; if this lasts, give the agent more CPU"
+    )]
+    Starved,
     #[error("the chart renders something that is not YAML: {0}")]
     Output(String),
 }
 
-/// What templates see as `.Capabilities`.
-#[derive(Clone, Debug, Default)]
-pub struct Capabilities {
-    pub kubernetes_version: String,
-    /// `group/version` and `group/version/Kind`.
-    pub api_versions: Vec<String>,
+/// Where `.Capabilities` and `lookup` come from.
+#[derive(Clone, Copy)]
+pub enum Cluster<'a> {
+    /// The URL of an API server.
+    At(&'a str),
+    /// A version of Kubernetes. Helm assumes every API that it knows, and finds no object.
+    Like(&'a str),
 }
 
 pub struct RenderRequest<'a> {
     pub archive: &'a [u8],
     pub name: &'a str,
     pub namespace: &'a str,
-    pub values: Option<&'a Values>,
-    pub capabilities: &'a Capabilities,
+    pub values: &'a Values,
+    pub cluster: Cluster<'a>,
 }
 
 pub struct Helm {
     program: PathBuf,
     limits: Limits,
-    runs: Semaphore,
-    slow_runs: Semaphore,
+    small_runs: Semaphore,
+    large_runs: Semaphore,
+    large_outputs: Semaphore,
 }
 
 impl Helm {
@@ -101,84 +108,93 @@ impl Helm {
             .ok_or(std::io::ErrorKind::NotFound.into())
             .and_then(|path| path.metadata().and_then(|_| std::path::absolute(path)));
         let program = found.map_err(|cause| RenderError::CannotRun { program: program.into(), cause })?;
-        let (runs, slow_runs) = (Semaphore::new(RUNS_AT_ONCE), Semaphore::new(SLOW_RUNS_AT_ONCE));
-        Ok(Self { program, limits: Limits::default(), runs, slow_runs })
+        let [small_runs, large_runs, large_outputs] = [SMALL_RUNS_AT_ONCE, 1, 1].map(Semaphore::new);
+        Ok(Self { program, limits: Limits::default(), small_runs, large_runs, large_outputs })
     }
 
     pub fn within(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }
 
-    pub async fn render(&self, request: &RenderRequest<'_>) -> Result<Vec<Value>, RenderError> {
-        self.render_for(request, Occasion::default()).await
-    }
-
-    pub async fn render_for(
+    pub async fn render(
         &self,
         request: &RenderRequest<'_>,
-        occasion: Occasion<'_>,
-    ) -> Result<Vec<Value>, RenderError> {
-        let place = self.runs.acquire().await;
-        let mut run = Box::pin(self.run(request, occasion));
-        if let Ok(outcome) = tokio::time::timeout(QUICK, &mut run).await {
-            return outcome;
+        occasion: Occasion,
+    ) -> Result<Documents, RenderError> {
+        let Limits { cpu, memory_mib } = self.limits;
+        let small = Limits { cpu: cpu.min(SMALL.cpu), memory_mib: memory_mib.min(SMALL.memory_mib) };
+        match self.run(request, occasion, small, &self.small_runs).await {
+            Err(RenderError::TooSlow) if small.cpu < cpu => {}
+            Err(RenderError::TooHungry) if small.memory_mib < memory_mib => {}
+            outcome => return outcome,
         }
-        drop(place);
-        if let Ok(_place) = self.slow_runs.try_acquire() {
-            return run.await;
-        }
-        drop(run);
-        let _place = self.slow_runs.acquire().await;
-        self.run(request, occasion).await
+        self.run(request, occasion, self.limits, &self.large_runs).await
     }
 
     async fn run(
         &self,
         request: &RenderRequest<'_>,
-        occasion: Occasion<'_>,
-    ) -> Result<Vec<Value>, RenderError> {
+        occasion: Occasion,
+        limits: Limits,
+        places: &Semaphore,
+    ) -> Result<Documents, RenderError> {
+        let _place = places.acquire().await;
         let cannot_run = |cause| RenderError::CannotRun { program: self.program.clone(), cause };
         let folder = tempfile::tempdir().map_err(cannot_run)?;
-        let child = self.start(request, occasion, folder.path()).map_err(cannot_run)?;
-        let output = finish(child, values_file(request.values));
-        let output = tokio::time::timeout(self.limits.cpu.saturating_mul(PATIENCE), output).await;
+        let child = self.start(request, occasion, limits, folder.path()).map_err(cannot_run)?;
+        let output = tokio::time::timeout(PATIENCE, finish(child, values_file(request.values))).await;
         let Output { status, stdout, stderr } =
-            output.map_err(|_| RenderError::TooSlow)?.map_err(cannot_run)?;
+            output.map_err(|_| RenderError::Starved)?.map_err(cannot_run)?;
         let stderr = String::from_utf8_lossy(&stderr);
         let is_out_of_memory = !stderr.contains("Error: ")
             && ["out of memory", "cannot allocate", "pthread_create"]
                 .iter()
                 .any(|sign| stderr.contains(sign));
         match status.code() {
-            _ if stdout.len() as u64 >= MAX_OUTPUT_BYTES => Err(RenderError::TooLong),
-            Some(0) => parse(&stdout),
+            _ if stdout.len() as u64 >= MAX_BYTES => Err(RenderError::TooLong),
+            Some(0) => self.read(stdout).await,
             _ if is_out_of_memory => Err(RenderError::TooHungry),
             None => Err(RenderError::TooSlow),
             Some(_) => Err(RenderError::Template(complaint(&stderr))),
         }
     }
 
-    fn start(&self, request: &RenderRequest, occasion: Occasion, folder: &Path) -> std::io::Result<Child> {
+    async fn read(&self, output: Vec<u8>) -> Result<Documents, RenderError> {
+        if output.len() <= SMALL_OUTPUT_BYTES {
+            return Documents::read(&output);
+        }
+        let _place = self.large_outputs.acquire().await;
+        let read = tokio::task::spawn_blocking(move || Documents::read(&output)).await;
+        read.unwrap_or_else(|error| Err(RenderError::Output(error.to_string())))
+    }
+
+    fn start(
+        &self,
+        request: &RenderRequest,
+        occasion: Occasion,
+        limits: Limits,
+        folder: &Path,
+    ) -> std::io::Result<Child> {
         std::fs::write(folder.join("chart.tgz"), request.archive)?;
-        let capabilities = request.capabilities;
         let mut command = Command::new(&self.program);
         command
             // It waits for its input, so the limits are set before the chart is read. Nor do values reach a disk.
             .args(["template", "--skip-tests", "--values=-"])
             .arg(format!("--namespace={}", request.namespace))
-            .arg(format!("--kube-version={}", capabilities.kubernetes_version))
-            .args(capabilities.api_versions.iter().map(|version| format!("--api-versions={version}")))
             .args(occasion.is_upgrade.then_some("--is-upgrade"))
             .args(occasion.with_crds.then_some("--include-crds"));
-        if let Some(server) = occasion.server {
-            let kubeconfig = serde_json::json!({
-                "current-context": "only",
-                "contexts": [{"name": "only", "context": {"cluster": "only"}}],
-                "clusters": [{"name": "only", "cluster": {"server": server}}],
-            });
-            std::fs::write(folder.join("kubeconfig"), kubeconfig.to_string())?;
-            command.args(["--kubeconfig=kubeconfig", "--dry-run=server", "--take-ownership"]);
-            command.arg("--disable-openapi-validation");
+        match request.cluster {
+            Cluster::Like(version) => _ = command.arg(format!("--kube-version={version}")),
+            Cluster::At(server) => {
+                let kubeconfig = serde_json::json!({
+                    "current-context": "only",
+                    "contexts": [{"name": "only", "context": {"cluster": "only"}}],
+                    "clusters": [{"name": "only", "cluster": {"server": server}}],
+                });
+                std::fs::write(folder.join("kubeconfig"), kubeconfig.to_string())?;
+                command.args(["--kubeconfig=kubeconfig", "--dry-run=server", "--take-ownership"]);
+                command.arg("--disable-openapi-validation");
+            }
         }
         let child = command
             .args(["--", request.name, "./chart.tgz"])
@@ -187,7 +203,9 @@ impl Helm {
             .env("HOME", folder)
             // Most of a run is start-up, and collecting less often saves a fifth of it.
             .env("GOGC", "400")
-            .env("GOMEMLIMIT", format!("{}MiB", self.limits.memory_mib / 2))
+            .env("GOMEMLIMIT", format!("{}MiB", limits.memory_mib / 2))
+            // It would pace its questions about the API groups.
+            .env("HELM_BURST_LIMIT", "1000")
             // Each thread's stack counts as memory.
             .env("GOMAXPROCS", "2")
             .stdin(Stdio::piped())
@@ -196,7 +214,7 @@ impl Helm {
             .kill_on_drop(true)
             .spawn()?;
         #[cfg(target_os = "linux")]
-        confine(&child, self.limits)?;
+        confine(&child, limits)?;
         Ok(child)
     }
 }
@@ -221,7 +239,7 @@ async fn finish(mut child: Child, input: String) -> std::io::Result<Output> {
     /// Closing the pipe at the limit ends the program.
     async fn read(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        pipe.ok_or(std::io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
+        pipe.ok_or(std::io::ErrorKind::BrokenPipe)?.take(MAX_BYTES).read_to_end(&mut bytes).await?;
         Ok(bytes)
     }
     let mut stdin = child.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
@@ -231,20 +249,9 @@ async fn finish(mut child: Child, input: String) -> std::io::Result<Output> {
     Ok(Output { status: child.wait().await?, stdout: stdout?, stderr: stderr? })
 }
 
-/// The objects of a release that Helm itself made, from the key `release` of its Secret.
-pub fn released_objects(record: &[u8]) -> Result<Vec<Value>, String> {
-    let (packed, mut json) = (STANDARD.decode(record).map_err(|error| error.to_string())?, Vec::new());
-    GzDecoder::new(&packed[..])
-        .take(4 * MAX_OUTPUT_BYTES)
-        .read_to_end(&mut json)
-        .map_err(|error| error.to_string())?;
-    let release: Value = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
-    parse(release["manifest"].as_str().unwrap_or_default().as_bytes()).map_err(|error| error.to_string())
-}
-
 /// JSON, with the characters escaped that YAML 1.1 would take for line breaks or refuse.
-fn values_file(values: Option<&Values>) -> String {
-    let json = Value::Object(values.cloned().unwrap_or_default()).to_string();
+fn values_file(values: &Values) -> String {
+    let json = Value::Object(values.clone()).to_string();
     let is_special = |character| {
         matches!(
             character,
@@ -256,24 +263,6 @@ fn values_file(values: Option<&Values>) -> String {
         .collect()
 }
 
-/// Helm's error on one line, without its warnings and its advice about its own flags.
-fn complaint(stderr: &str) -> String {
-    let error = stderr.split_once("Error: ").map_or(stderr, |(_, error)| error);
-    let lines =
-        error.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
-    lines.collect::<Vec<_>>().join(" ")
-}
-
-pub(crate) fn parse(yaml: &[u8]) -> Result<Vec<Value>, RenderError> {
-    let documents: Result<Vec<Value>, _> =
-        serde_saphyr::from_slice_multiple_with_options(yaml, crate::yaml::options());
-    Ok(documents
-        .map_err(|error| RenderError::Output(error.to_string()))?
-        .into_iter()
-        .filter(|document| !document.is_null())
-        .collect())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -281,18 +270,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn output_is_read_as_yaml_1_1() {
-        let documents = parse(
-            b"---\n# only a comment\n---\nmode: 0644\nflag: yes\nquoted: \"0644\"\ntwice: 1\ntwice: 2\n",
-        )
-        .unwrap();
-        assert_eq!(documents, [json!({"mode": 420, "flag": true, "quoted": "0644", "twice": 2})]);
-    }
-
-    #[test]
     fn values_keep_their_line_separators() {
         let values = json!({"text": "a\u{2028}b\u{85}é"});
-        assert_eq!(values_file(values.as_object()), r#"{"text":"a\u2028b\u0085é"}"#);
+        assert_eq!(values_file(values.as_object().unwrap()), r#"{"text":"a\u2028b\u0085é"}"#);
     }
 
     #[test]

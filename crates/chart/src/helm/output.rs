@@ -1,0 +1,143 @@
+//! Reads what `helm` prints, and what it has stored.
+
+use std::io::Read;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
+use serde_saphyr::granit_parser::{Event, Parser};
+
+use super::RenderError;
+use crate::yaml;
+
+pub const MAX_BYTES: u64 = 16 << 20;
+/// However small, a map takes 700 bytes once it is read.
+pub const MAX_MAPS: usize = 100_000;
+pub const MAX_VALUES: usize = 1_000_000;
+/// What is stored has to be read again, and JSON is read to a depth of 128.
+const MAX_DEPTH: usize = 120;
+const SOURCE: &str = "---\n# Source: ";
+
+/// What a chart renders.
+#[derive(Clone, Debug, Default)]
+pub struct Documents {
+    pub templates: Vec<Value>,
+    /// From the folders `crds`, which Helm installs first and never changes.
+    pub crds: Vec<Value>,
+}
+
+impl Documents {
+    pub(super) fn read(output: &[u8]) -> Result<Self, RenderError> {
+        let text = std::str::from_utf8(output).map_err(|error| RenderError::Output(error.to_string()))?;
+        refuse_too_many(text)?;
+        let mut sources = text.match_indices(SOURCE).map(|(start, _)| start);
+        let first_template = sources.find(|start| !is_in_crds(&text[start + SOURCE.len()..]));
+        let (crds, templates) = text.split_at(first_template.unwrap_or(text.len()));
+        Ok(Self { templates: parse(templates)?, crds: parse(crds)? })
+    }
+}
+
+/// The path is like `shop/charts/db/crds/a.yaml`.
+fn is_in_crds(path: &str) -> bool {
+    let mut folders = path.split('/').skip(1).step_by(2);
+    folders.find(|folder| *folder != "charts") == Some("crds")
+}
+
+/// Counts first, since that takes no memory.
+fn refuse_too_many(text: &str) -> Result<(), RenderError> {
+    let (mut maps, mut values) = (0, 0);
+    for (event, _) in Parser::new_from_str(text).map_while(Result::ok) {
+        maps += usize::from(matches!(event, Event::MappingStart(..)));
+        values += usize::from(event.is_node());
+        if maps > MAX_MAPS || values > MAX_VALUES {
+            return Err(RenderError::TooMany);
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn parse(text: &str) -> Result<Vec<Value>, RenderError> {
+    let mut options = yaml::options();
+    // In a map the last wins all the same, and the parser need not hold the document.
+    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
+    options.alias_limits.max_total_replayed_events = MAX_MAPS;
+    options.budget.iter_mut().for_each(|budget| budget.max_depth = MAX_DEPTH);
+    let documents: Vec<Value> =
+        serde_saphyr::from_str_multiple_with_options(&yaml::with_texts_quoted(text), options)
+            .map_err(|error| RenderError::Output(error.to_string()))?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+/// The objects of a release that Helm itself made, from the key `release` of its Secret.
+pub fn released_objects(record: &[u8]) -> Result<Vec<Value>, String> {
+    #[derive(serde::Deserialize)]
+    struct Release {
+        #[serde(default)]
+        manifest: String,
+    }
+    let (packed, mut json) = (STANDARD.decode(record).map_err(|error| error.to_string())?, Vec::new());
+    GzDecoder::new(&packed[..])
+        .take(4 * MAX_BYTES)
+        .read_to_end(&mut json)
+        .map_err(|error| error.to_string())?;
+    let Release { manifest } = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
+    refuse_too_many(&manifest).and_then(|()| parse(&manifest)).map_err(|error| error.to_string())
+}
+
+/// Helm's error on one line, without its warnings and its advice about its own flags.
+pub(super) fn complaint(stderr: &str) -> String {
+    let error = stderr.split_once("Error: ").map_or(stderr, |(_, error)| error);
+    let lines =
+        error.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn scalars_are_read_as_helm_reads_them() {
+        for (written, read) in [
+            ("0644", json!(420)),
+            ("\"0644\"", json!("0644")),
+            ("[yes, Off, TRUE, Null]", json!([true, false, true, null])),
+            ("[yEs, oN, tRUE, nULL]", json!(["yEs", "oN", "tRUE", "nULL"])),
+            (
+                "[é, 1234e567, &a 12e3456, *a, inf, NaN]",
+                json!(["é", "1234e567", "12e3456", "12e3456", "inf", "NaN"]),
+            ),
+            ("{twice: 1, twice: 2}", json!({"twice": 2})),
+            ("{a: 1, <<: {a: 2, b: 2}}", json!({"a": 1, "b": 2})),
+        ] {
+            let documents = parse(&format!("---\n# only a comment\n---\nkey: {written}\n"));
+            assert_eq!(documents.unwrap(), [json!({"key": read})], "{written}");
+        }
+    }
+
+    #[test]
+    fn the_folders_for_definitions_are_told_from_templates() {
+        let paths = [
+            "a/crds/b.yaml",
+            "a/charts/crds/crds/b.yaml",
+            "a/charts/crds/templates/b.yaml",
+            "a/templates/crds/b.yaml",
+        ];
+        let output = String::from_iter(paths.map(|path| format!("{SOURCE}{path}\n{path}\n---\nsecond\n")));
+        let Documents { templates, crds } = Documents::read(output.as_bytes()).unwrap();
+        assert_eq!(crds, [paths[0], "second", paths[1], "second"]);
+        assert_eq!(templates, [paths[2], "second", paths[3], "second"]);
+    }
+
+    #[test]
+    fn too_many_maps_or_values_are_refused() {
+        for (item, count) in [("{},", MAX_MAPS + 1), ("1,", MAX_VALUES)] {
+            let refusal = Documents::read(format!("- [{}]", item.repeat(count)).as_bytes()).unwrap_err();
+            assert!(refusal.to_string().contains("limit of 100000 maps or 1000000 values"), "{refusal}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What a canary cannot split, as far as only several renders or the live objects show it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use slipway_api::meta::join;
+use slipway_api::rendered::Rendered;
+use slipway_api::role;
+
+use super::configuration::content;
+use crate::Manifest;
+
+/// Its ConfigMaps or Secrets of which pods get a copy.
+pub fn copied<'a>(manifest: &'a Manifest, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    let all = move || manifest.objects.iter().filter(move |it| it.is("", kind));
+    all().filter(|it| it.role() != Some(role::COPY)).filter(move |original| {
+        let is_named_for_it =
+            |copy: &Value| copy.name().strip_prefix(original.name()).is_some_and(|it| it.starts_with('-'));
+        all().any(|copy| {
+            (copy.role() == Some(role::COPY) || is_named_for_it(copy)) && content(copy) == content(*original)
+        })
+    })
+}
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    content(object).into_iter().filter_map(Value::as_object).flatten()
+}
+
+fn namesakes<'a>(object: &'a Value, manifest: &'a Manifest) -> impl Iterator<Item = &'a Value> {
+    manifest.objects.iter().filter(|it| it.kind() == object.kind() && it.name() == object.name())
+}
+
+/// The keys that have another value in `other`.
+fn differing_keys<'a>(secret: &'a Value, other: &'a Manifest) -> impl Iterator<Item = &'a String> {
+    let theirs = move || namesakes(secret, other).flat_map(entries);
+    entries(secret).filter(move |own| theirs().any(|it| it.0 == own.0 && it.1 != own.1)).map(|own| own.0)
+}
+
+pub fn has_other_secrets(manifest: &Manifest, running: &[Arc<Manifest>]) -> bool {
+    copied(manifest, "Secret")
+        .any(|secret| running.iter().any(|it| differing_keys(secret, it).next().is_some()))
+}
+
+/// `again` is a second render of the same input.
+pub fn of_generated_secrets(manifest: &Manifest, again: &Manifest) -> Option<String> {
+    let keys = copied(manifest, "Secret")
+        .flat_map(|secret| differing_keys(secret, again).map(|key| format!("{}/{key}", secret.name())));
+    Some(join(keys)).filter(|keys| !keys.is_empty()).map(|keys| {
+        format!("old and new pods may distrust each other, since each render makes these Secret keys anew; if so, give the chart fixed ones: {keys:.400}")
+    })
+}
+
+/// `live` is the original of a copied ConfigMap.
+pub fn of_added_keys(original: &Value, live: &Value, running: &[Arc<Manifest>]) -> Option<String> {
+    let rendered =
+        || running.iter().flat_map(|it| namesakes(original, it)).chain([original]).flat_map(entries);
+    let added = entries(live).map(|it| it.0).filter(|key| !rendered().any(|it| it.0 == *key));
+    Some(join(added)).filter(|keys| !keys.is_empty()).map(|keys| {
+        format!(
+            "the pods mount a copy of {}, without what was added to it ({keys:.200}); for the original, list it in workloads as InPlace",
+            original.title()
+        )
+    })
+}

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: controller
+version: 0.1.0
