@@ -31,7 +31,7 @@ log:
 
 resources:
   requests: {cpu: 50m, memory: 128Mi}
-  limits: {memory: 768Mi}
+  limits: {memory: 2Gi}
 
 # These two need the Prometheus operator. Give them the labels that your Prometheus selects.
 serviceMonitor:

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`
 
 mod follower;
+mod limits;
 mod meter;
 mod planner;
 mod rig;
@@ -18,7 +19,7 @@ use slipway_sandbox::Programs;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Flags {
-    #[arg(default_values = ["rollouts", "scale", "planner"])]
+    #[arg(default_values = ["rollouts", "scale", "planner", "limits"])]
     parts: Vec<Part>,
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
@@ -33,6 +34,8 @@ enum Part {
     Scale,
     /// The planner and the caches alone, with up to 10,000 Applications and 500 clusters
     Planner,
+    /// Large and odd input, beside an ordinary rollout
+    Limits,
 }
 
 #[tokio::main]
@@ -50,6 +53,7 @@ async fn run(flags: Flags) -> Result<()> {
                 Part::Rollouts => rollouts::run(programs, count(100)).await?,
                 Part::Scale => scale::run(programs, count(1000)).await?,
                 Part::Planner => planner::run(programs, count(10_000)).await?,
+                Part::Limits => limits::run(programs).await?,
             }
         }
         Ok(())

@@ -34,20 +34,34 @@ pub fn peak<'a>(programs: impl IntoIterator<Item = &'a Program>) -> Result<f64> 
 
 /// Runs `work`, and samples the peak memory of any one `helm` of this agent's meanwhile.
 pub async fn helm_peak(agent: &Program, work: impl Future<Output = Result<()>>) -> Result<f64> {
-    let (id, mut most) = (agent.process.id()?, 0.0_f64);
-    let sample = async {
+    let id = agent.process.id()?;
+    most_of(|| children(id).iter().flat_map(|it| memory(it, "VmHWM")).fold(0.0, f64::max), work).await
+}
+
+/// The same, of the agent and all its runs of `helm` together, as a pod's limit counts them.
+pub async fn peak_with_helm(agent: &Program, work: impl Future<Output = Result<()>>) -> Result<f64> {
+    let id = agent.process.id()?;
+    most_of(|| children(id).iter().chain([&id.to_string()]).flat_map(|it| memory(it, "VmRSS")).sum(), work)
+        .await
+}
+
+fn children(process: u32) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let lists = String::from_iter(threads.flat_map(|it| std::fs::read_to_string(it.path().join("children"))));
+    lists.split_whitespace().map(String::from).collect()
+}
+
+async fn most_of(sample: impl Fn() -> f64, work: impl Future<Output = Result<()>>) -> Result<f64> {
+    let mut most = 0.0_f64;
+    let sampling = async {
         loop {
-            let threads = std::fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
-            for children in threads.flat_map(|it| std::fs::read_to_string(it.path().join("children"))) {
-                let peaks = children.split_whitespace().flat_map(|child| memory(child, "VmHWM"));
-                most = peaks.fold(most, f64::max);
-            }
+            most = most.max(sample());
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
     tokio::select! {
         outcome = work => outcome?,
-        () = sample => {}
+        () = sampling => {}
     }
     Ok(most)
 }

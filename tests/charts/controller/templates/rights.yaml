@@ -8,7 +8,7 @@ rules: [{apiGroups: [""], resources: [endpoints], verbs: [get]}]
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata: {name: {{ $.Release.Name }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.Release.Name }}}
+roleRef: {apiGroup: "", kind: {{ $kind }}, name: {{ $.Release.Name }}}
 subjects: [{kind: ServiceAccount, name: default, namespace: {{ $.Release.Namespace }}}]
 {{- end }}
 ---

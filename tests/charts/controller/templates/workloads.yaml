@@ -11,7 +11,7 @@ kind: Service
 metadata: {name: web}
 spec:
   selector: {app: web}
-  ports: [{name: https, port: 443}, {name: other, port: 800{{ .Values.version }}}]
+  ports: [{name: https, port: 443}, {name: other, port: 800{{ .Values.version }}, targetPort: 8000}]
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -53,8 +53,21 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
 }
 
 /// Fields that charts often leave empty, and the API server then fills.
-const DEFAULTED: [&str; 6] =
-    ["clusterIP", "imagePullPolicy", "podManagementPolicy", "schedulerName", "sessionAffinity", "type"];
+const DEFAULTED: [&str; 13] = [
+    "apiGroup",
+    "apiVersion",
+    "clusterIP",
+    "dnsPolicy",
+    "imagePullPolicy",
+    "podManagementPolicy",
+    "protocol",
+    "schedulerName",
+    "scheme",
+    "sessionAffinity",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+    "type",
+];
 
 fn same_quantity(one: &Value, other: &Value) -> bool {
     quantity(one).zip(quantity(other)).is_some_and(|(one, other)| (one - other).abs() <= one.abs() * 1e-9)
