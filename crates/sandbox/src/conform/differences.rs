@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use slipway_api::annotation;
-use slipway_api::rendered::Rendered;
+use slipway_api::rendered::{Rendered, items};
 
 use super::Stage;
 use super::helpers::THIRD_PARTY;
@@ -23,7 +23,7 @@ pub struct Pair<'a> {
 
 type Difference = (&'static str, fn(&mut Pair));
 
-const DIFFERENCES: [Difference; 8] = [
+const DIFFERENCES: [Difference; 9] = [
     ("Copies", copies),
     ("Labels", labels),
     ("StatefulSets", stateful_sets),
@@ -31,6 +31,7 @@ const DIFFERENCES: [Difference; 8] = [
     ("Hooks", hooks),
     ("Definitions", definitions),
     ("Data", data),
+    ("Injected CAs", injected_cas),
     ("Revision", revision),
 ];
 
@@ -156,6 +157,15 @@ fn data(pair: &mut Pair) {
     let holds_data = pair.slipway.is("", "PersistentVolumeClaim") || pair.slipway.is("", "Namespace");
     if holds_data && (pair.helm.is_null() || pair.helm["metadata"]["deletionTimestamp"].is_string()) {
         pair.ignore_whole();
+    }
+}
+
+fn injected_cas(pair: &mut Pair) {
+    for (index, webhook) in items(&pair.entry.rendered["webhooks"]).iter().enumerate() {
+        let is_emptied = pair.helm["webhooks"][index]["clientConfig"]["caBundle"].is_null();
+        if webhook["clientConfig"]["caBundle"] == "" && is_emptied {
+            pair.ignore(&format!("/webhooks/{index}/clientConfig"), "caBundle");
+        }
     }
 }
 
