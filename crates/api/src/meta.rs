@@ -99,6 +99,8 @@ pub mod annotation {
     pub const FIELDS: &str = "shipper.booking.com/object.fields";
     /// On a budget or a webhook's configuration: why it is not as its chart has it, while Releases overlap.
     pub const ADAPTED_FOR: &str = "shipper.booking.com/object.adaptedFor";
+    /// On a CustomResourceDefinition: the namespace of the Application that upgrades it.
+    pub const OWNER_NAMESPACE: &str = "shipper.booking.com/object.ownerNamespace";
     /// On a Helm-style Service that is shifted: the chart's selector, as JSON.
     pub const SELECTOR: &str = "shipper.booking.com/traffic.selector";
     /// On such a Service: present if other pods of the chart call it.

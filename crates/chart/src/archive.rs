@@ -3,12 +3,20 @@
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
+use parking_lot::ReentrantMutex;
 use sha2::{Digest, Sha256};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub const MAX_BYTES: usize = 32 << 20;
 /// With its subcharts.
 const MAX_UNPACKED_BYTES: u64 = 100 << 20;
 const MAX_DEPTH: usize = 8;
+/// Larger ones are looked into one at a time.
+const SMALL_UNPACKED_BYTES: u64 = 1 << 20;
+static LARGE: ReentrantMutex<()> = ReentrantMutex::new(());
+/// For the archives that wait to be rendered, beyond the first MiB of each.
+const ROOM_MIB: usize = 128;
+static ROOM: Semaphore = Semaphore::const_new(ROOM_MIB);
 
 pub struct Archive {
     pub bytes: Vec<u8>,
@@ -16,6 +24,7 @@ pub struct Archive {
     pub digest: String,
     /// It has a folder `crds`, or calls `lookup`. Shipper knew neither.
     pub needs_helm: bool,
+    _room: Option<SemaphorePermit<'static>>,
 }
 
 pub fn digest(bytes: &[u8]) -> String {
@@ -27,7 +36,15 @@ impl Archive {
     pub fn check(bytes: Vec<u8>) -> Result<Self, String> {
         let mut room = MAX_UNPACKED_BYTES;
         let needs_helm = inspect(&bytes, 0, &mut room)?;
-        Ok(Self { digest: digest(&bytes), bytes, needs_helm })
+        Ok(Self { digest: digest(&bytes), bytes, needs_helm, _room: None })
+    }
+
+    /// Counts it towards what all archives may take, for as long as it is held.
+    pub(crate) fn hold(self) -> Result<Self, String> {
+        let room = ROOM.try_acquire_many(u32::try_from(self.bytes.len() >> 20).unwrap_or(u32::MAX));
+        let room = room
+            .map_err(|_| format!("it has to wait, since large archives take all of their {ROOM_MIB} MiB"))?;
+        Ok(Self { _room: Some(room), ..self })
     }
 }
 
@@ -35,13 +52,15 @@ fn inspect(bytes: &[u8], depth: usize, room: &mut u64) -> Result<bool, String> {
     let damaged = |error| format!("is not a gzipped tar file ({error}); make it with `helm package`");
     let mut unpacked = Vec::new();
     // Measured before it is kept, so that a bomb takes no memory.
-    let size = std::io::copy(&mut MultiGzDecoder::new(bytes).take(*room + 1), &mut std::io::sink());
-    *room = room.checked_sub(size.map_err(damaged)?).filter(|_| depth <= MAX_DEPTH).ok_or_else(|| {
+    let size = std::io::copy(&mut MultiGzDecoder::new(bytes).take(*room + 1), &mut std::io::sink())
+        .map_err(damaged)?;
+    *room = room.checked_sub(size).filter(|_| depth <= MAX_DEPTH).ok_or_else(|| {
         format!(
             "unpacks to more than the limit of {} MiB or {MAX_DEPTH} levels; leave files out with .helmignore",
             MAX_UNPACKED_BYTES >> 20
         )
     })?;
+    let _alone = (size > SMALL_UNPACKED_BYTES).then(|| LARGE.lock());
     let mut needs_helm = false;
     for entry in tar::Archive::new(MultiGzDecoder::new(bytes)).entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
@@ -60,7 +79,7 @@ fn inspect(bytes: &[u8], depth: usize, room: &mut u64) -> Result<bool, String> {
         } else {
             match path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts") {
                 Some("crds") => kind.is_file(),
-                Some("templates") => calls_lookup(&String::from_utf8_lossy(&unpacked)),
+                Some("templates" | "values.yaml") => calls_lookup(&String::from_utf8_lossy(&unpacked)),
                 _ => false,
             }
         };
@@ -71,7 +90,9 @@ fn inspect(bytes: &[u8], depth: usize, room: &mut u64) -> Result<bool, String> {
 fn calls_lookup(template: &str) -> bool {
     let actions = template.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
     let mut code = actions.filter(|action| !action.trim_start_matches(['-', ' ']).starts_with("/*"));
-    code.any(|action| action.split(|it: char| it.is_whitespace() || it == '(').any(|word| word == "lookup"))
+    code.any(|action| {
+        action.split(|it: char| it.is_whitespace() || "(=|".contains(it)).any(|word| word == "lookup")
+    })
 }
 
 #[cfg(test)]
@@ -103,6 +124,8 @@ pub mod tests {
             (file("shop/README.md", b"{{ lookup }}"), "false"),
             (file("shop/templates/a.yaml", b"# lookup \n{{/* a lookup */}}{{ .Values.lookup }}"), "false"),
             (file("shop/templates/a.yaml", b"{{- $a := (lookup \"v1\").data }}"), "true"),
+            (file("shop/templates/a.yaml", b"{{$a:=lookup \"v1\"}}"), "true"),
+            (file("shop/values.yaml", b"password: '{{ lookup }}'"), "true"),
             (file("shop/charts/db/crds/a.yaml", b""), "true"),
             (file("shop/charts/db.tgz", &file("db/templates/a.yaml", b"{{ lookup }}")), "true"),
             (file("shop/../etc/passwd", b""), "leads out of it"),
@@ -116,6 +139,17 @@ pub mod tests {
             let found = Archive::check(bytes).map_or_else(|error| error, |it| it.needs_helm.to_string());
             assert!(found.contains(expected), "{found:?} lacks {expected:?}");
         }
+    }
+
+    #[test]
+    fn large_archives_share_their_room_and_small_ones_need_none() {
+        let hold = |size| {
+            Archive { bytes: vec![0; size], digest: String::new(), needs_helm: false, _room: None }.hold()
+        };
+        let held = [(); 4].map(|()| hold(MAX_BYTES).unwrap());
+        assert!(hold(1 << 20).is_err_and(|it| it.contains("128 MiB")) && hold(1000).is_ok());
+        drop(held);
+        assert!(hold(MAX_BYTES).is_ok());
     }
 
     #[test]

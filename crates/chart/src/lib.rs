@@ -17,4 +17,4 @@ pub use helm::{Cluster, Helm, Limits, Occasion, RenderError, RenderRequest};
 pub use manifest::{FormatError, Manifest};
 pub use recipe::{ChartError, Recipe, Renderer};
 pub use repository::{Credentials, FetchError, Repositories};
-pub use shape::{Setting, ShapeError, render_name, shape_predecessor, warnings};
+pub use shape::{Setting, ShapeError, chart_name, render_name, shape_predecessor, warnings};

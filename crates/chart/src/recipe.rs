@@ -43,6 +43,7 @@ impl Recipe<'_> {
             return Ok(manifest);
         }
         let mut manifest = self.in_helm_style(helm, values).await?;
+        manifest.warnings.extend(warnings::of_unchanged_deployments(&manifest, self.setting.running));
         // Only a second render tells what was generated from what was changed.
         if warnings::has_other_secrets(&manifest, self.setting.running) {
             let again = self.in_helm_style(helm, values).await?;

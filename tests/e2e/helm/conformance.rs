@@ -94,3 +94,30 @@ fn what_cannot_be_merged_is_replaced_and_keeps_the_labels_of_others() -> Result<
         Ok(())
     })
 }
+
+#[test]
+fn a_definition_is_upgraded_after_the_hooks_and_from_its_own_namespace_only() -> Result<()> {
+    shared("late-kinds", async |s| {
+        let mut files = test_chart("controller")?;
+        let kinds = files["templates/kinds.yaml"].replace("controller.", "late.");
+        files.retain(|path, _| !path.ends_with(".yaml") || path.ends_with("hooks.yaml"));
+        files.insert("templates/kinds.yaml".into(), kinds.split("---").take(1).collect());
+        let version = |version: &str| s.chart("1.0.0", &files, json!({"version": version}));
+        let description =
+            "crd/widgets.late.example.com {.spec.versions[0].schema.openAPIV3Schema.description}";
+        let v1 = s.release(&version("1")?).await?;
+        s.grant_rights(&v1).await?;
+        s.go_to(&v1, 2).await?;
+        s.release(&version("crash")?).await?;
+        s.status_says(&["a-migrate", "has failed"]).await?;
+        assert_eq!(s.read(description).await?, "version 1");
+
+        s.fleet.create_namespace("late-kinds-too").await?;
+        let namesake = s.neighbour("late-kinds-too", "hello");
+        let binding = "create clusterrolebinding late-kinds --clusterrole=cluster-admin --serviceaccount=late-kinds-too:slipway-deployer";
+        s.kubectl("eu-1", binding, &Value::Null).await?;
+        namesake.roll_out(&version("0")?, 0).await?;
+        assert_eq!(s.read(description).await?, "version 1");
+        Ok(())
+    })
+}

@@ -75,12 +75,19 @@ fn a_canary_leaves_whole_what_it_cannot_split() -> Result<()> {
         );
         assert_eq!(s.pods_of("cache").await?, cache);
 
-        // Both ways at once, and then a Release that finds them so.
+        // One that does not work in place; then both ways at once, and a Release that finds them so.
         let swapped = json!([
             {"kind": "Deployment", "name": "cache", "rollout": "Stepped"},
             {"kind": "Deployment", "name": "web", "rollout": "InPlace"},
         ]);
         let workloads: Vec<Workload> = serde_json::from_value(swapped)?;
+        let broken = s.chart("1.0.0", &files, json!({"version": "crash"}))?;
+        let broken = s.release(&Environment { workloads: workloads[1..].into(), ..broken }).await?;
+        s.status_says(&["Deployment \"web\" has 4 updated and 0 ready", "CrashLoopBackOff"]).await?;
+        s.becomes(&format!("it/{broken} {{.status.conditions[?(@.type==\"Ready\")].status}}"), "False")
+            .await?;
+        s.abort(&broken).await?;
+        s.gone(&s.api::<Deployment>(EU), "web").await?;
         for number in [3, 4] {
             let release =
                 s.roll_out(&Environment { workloads: workloads.clone(), ..version(number)? }, 1).await?;

@@ -41,3 +41,12 @@ fn values_that_are_too_deep_are_refused_and_stored_ones_fail_no_other_applicatio
         Ok(())
     })
 }
+
+#[test]
+fn a_render_that_no_secret_can_hold_is_refused() -> Result<()> {
+    shared("noise", async |s| {
+        let noise = "{{ range until 2 }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: n{{ . }}}, data: {a: '{{ randBytes 600000 }}'}}\n{{ end }}";
+        s.release(&s.chart("1.0.0", &shop(&[noise])?, json!({}))?).await?;
+        s.status_says(&["limit of 1 MiB when gzipped"]).await
+    })
+}

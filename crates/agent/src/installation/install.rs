@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_plan::agent::install::{health, hooks, is_wanted};
+use slipway_chart::chart_name;
+use slipway_plan::agent::install::{ObjectId, health, hooks, is_wanted};
+use slipway_plan::agent::serving::Deployment;
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -82,6 +84,7 @@ impl Pass<'_> {
         }
         if work.manifest.is_helm_style {
             self.note(target, INSTALLED).await?;
+            self.await_successors(&work).await?;
         }
         if phase == Some(InstallationPhase::Arrived) && !self.has_done(target, FINISHED) {
             self.finish(&work).await?;
@@ -111,13 +114,35 @@ impl Pass<'_> {
             (object.role() == Some(role::COPY) && object.group().is_empty()) || object.is_definition()
         };
         for object in work.manifest.objects.iter().filter(is_for_hooks).collect::<Vec<_>>() {
-            self.ensure(work, object).await?;
+            // As in Helm, the hooks find a definition in the form that it had.
+            match ObjectId::defined_by(object) {
+                Some(kind) if self.shared.catalogue.find(&kind, None).await?.is_some() => {}
+                _ => self.ensure(work, object).await?,
+            }
         }
         self.run_hooks_going_forward(work, work.pre_event()).await
     }
 
     async fn run_hooks_going_forward(&mut self, work: &Work<'_>, event: &str) -> Result<(), Halt> {
         if work.rollback().is_some() { Ok(()) } else { self.run_hooks(work, event).await }
+    }
+
+    /// The steps take a stepped Deployment's pods away, whether or not the one in its place works.
+    async fn await_successors(&mut self, work: &Work<'_>) -> Result<(), Halt> {
+        let deployments = self.shared.context.deployments.peek(self.key);
+        let replaces_pods = |object: &&Value| {
+            let is_replaced = |it: &Arc<Deployment>| it.replicas > 0 && it.component == chart_name(*object);
+            work.target.spec.can_override
+                && object.is("apps", "Deployment")
+                && deployments.iter().any(is_replaced)
+        };
+        for successor in work.with_role(role::IN_PLACE).filter(replaces_pods).collect::<Vec<_>>() {
+            let Some(live) = self.locate(successor).await?.fetch_json().await? else { continue };
+            if let Some(shortfall) = health::shortfall_as_successor(&live, &self.pods_of(&live).await?) {
+                return Err(Halt::waiting(self.with_pods_trouble(shortfall, &live).await));
+            }
+        }
+        Ok(())
     }
 
     async fn finish(&mut self, work: &Work<'_>) -> Result<(), Halt> {

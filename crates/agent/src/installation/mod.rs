@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use slipway_api::{InstallationTarget, Meta, SetStatus, Values};
+use slipway_api::{InstallationTarget, Meta, SetStatus};
 use slipway_chart::{Helm, Limits, Manifest, Repositories};
 use slipway_plan::agent::install::{Findings, ObjectId, Outcome, inventory, status_with};
 use slipway_plan::common::redaction::redact;
@@ -257,8 +257,8 @@ impl Pass<'_> {
         let secrets = Vec::from_iter(self.memory.kept.values().flat_map(|kept| kept.secrets.clone()));
         let secrets =
             [secrets, self.memory.denials.values().flat_map(|it| it.secrets.clone()).collect()].concat();
-        findings.rights_needed =
-            grant.and_then(|it| serde_json::from_str::<Values>(&redact(&it.to_string(), &secrets)).ok());
+        // It has only kinds, namespaces and the names of roles, and is of no use with a mask in one of them.
+        findings.rights_needed = grant.and_then(|it| it.as_object().cloned());
         findings.warnings = findings.warnings.map(|it| redact(&it, &secrets));
         if let Some((Some(wait), _)) = &mut findings.members {
             *wait = redact(wait, &secrets);

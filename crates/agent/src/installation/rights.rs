@@ -5,7 +5,7 @@ use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta};
 use slipway_chart::Manifest;
 use slipway_plan::agent::install::Outcome;
-use slipway_plan::agent::install::rights::{Needs, is_refusal};
+use slipway_plan::agent::install::rights::{Needs, is_refusal, without_name};
 
 use super::kept::Kept;
 use super::window::Refusal;
@@ -21,7 +21,11 @@ pub struct Denial {
 
 impl Denial {
     fn halt(&self) -> Halt {
-        Halt::refused(format!("the chart cannot be rendered: {}", self.first.message))
+        let cause = match self.secrets.is_empty() {
+            true => self.first.message.clone(),
+            false => without_name(&self.first.message),
+        };
+        Halt::refused(format!("the chart cannot be rendered: {cause}"))
     }
 }
 

@@ -20,12 +20,16 @@ impl Pass<'_> {
             else {
                 continue;
             };
+            object["metadata"]["annotations"][annotation::OWNER_NAMESPACE] = target.ns().into();
             if self.shared.catalogue.find(&kind, None).await?.is_none() {
                 continue;
             }
             let live = self.look_up(&ObjectId::of(object, target.ns())).await?;
             if !live.is_some_and(|(_, it)| {
-                it.application_name() == target.application_name() || takeover::is_helms(&it.metadata, target)
+                let is_from_here =
+                    it.annotation(annotation::OWNER_NAMESPACE).is_none_or(|it| it == target.ns());
+                (is_from_here && it.application_name() == target.application_name())
+                    || takeover::is_helms(&it.metadata, target)
             }) {
                 object["metadata"]["annotations"].as_object_mut().map(|all| all.remove(annotation::ROLE));
                 left.push(object.name().to_owned());

@@ -90,6 +90,7 @@ pub struct RenderRequest<'a> {
 pub struct Helm {
     program: PathBuf,
     limits: Limits,
+    patience: Duration,
     small_runs: Semaphore,
     large_runs: Semaphore,
     large_outputs: Semaphore,
@@ -109,7 +110,14 @@ impl Helm {
             .and_then(|path| path.metadata().and_then(|_| std::path::absolute(path)));
         let program = found.map_err(|cause| RenderError::CannotRun { program: program.into(), cause })?;
         let [small_runs, large_runs, large_outputs] = [SMALL_RUNS_AT_ONCE, 1, 1].map(Semaphore::new);
-        Ok(Self { program, limits: Limits::default(), small_runs, large_runs, large_outputs })
+        Ok(Self {
+            program,
+            limits: Limits::default(),
+            patience: PATIENCE,
+            small_runs,
+            large_runs,
+            large_outputs,
+        })
     }
 
     pub fn within(self, limits: Limits) -> Self {
@@ -142,7 +150,7 @@ impl Helm {
         let cannot_run = |cause| RenderError::CannotRun { program: self.program.clone(), cause };
         let folder = tempfile::tempdir().map_err(cannot_run)?;
         let child = self.start(request, occasion, limits, folder.path()).map_err(cannot_run)?;
-        let output = tokio::time::timeout(PATIENCE, finish(child, values_file(request.values))).await;
+        let output = tokio::time::timeout(self.patience, finish(child, values_file(request.values))).await;
         let Output { status, stdout, stderr } =
             output.map_err(|_| RenderError::Starved)?.map_err(cannot_run)?;
         let stderr = String::from_utf8_lossy(&stderr);
@@ -273,6 +281,29 @@ mod tests {
     fn values_keep_their_line_separators() {
         let values = json!({"text": "a\u{2028}b\u{85}é"});
         assert_eq!(values_file(values.as_object().unwrap()), r#"{"text":"a\u2028b\u0085é"}"#);
+    }
+
+    /// A script plays `helm`, since no chart can be made to get no CPU.
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn only_cpu_time_counts_against_a_chart() {
+        use std::os::unix::fs::PermissionsExt;
+        let (folder, values) = (tempfile::tempdir().unwrap(), Values::new());
+        let cluster = Cluster::Like("1.34");
+        let request = RenderRequest { archive: b"", name: "a", namespace: "a", values: &values, cluster };
+        for (script, patience, expected) in [
+            ("[ $(ulimit -t) = 10 ] || kill -KILL $$; echo done", PATIENCE, "done"),
+            ("kill -KILL $$", PATIENCE, "a loop that does not end"),
+            ("kill -STOP $$", Duration::from_millis(10), "give the agent more CPU"),
+        ] {
+            let program = folder.path().join(expected);
+            std::fs::write(&program, format!("#!/bin/sh\nread values\n{script}")).unwrap();
+            std::fs::set_permissions(&program, PermissionsExt::from_mode(0o700)).unwrap();
+            let helm = Helm { patience, ..Helm::locate(&program).unwrap() };
+            let outcome = helm.render(&request, Occasion { is_upgrade: false, with_crds: false }).await;
+            let said = outcome.map_or_else(|error| error.to_string(), |it| format!("{it:?}"));
+            assert!(said.contains(expected), "{said}");
+        }
     }
 
     #[test]

@@ -7,8 +7,35 @@ use serde::{Deserialize, Deserializer};
 
 /// In the error for an index or another answer that is too large.
 pub const OVER_THE_LIMIT: &str = "is larger than the limit of";
-/// Of all charts together.
+/// Of all charts together. A chart counts as one too, and a long name or URL as several.
 pub const MAX_VERSIONS: usize = 500_000;
+
+fn weight_of(texts: &[&str]) -> usize {
+    1 + texts.iter().map(|it| it.len()).sum::<usize>() / 128
+}
+
+fn spend<E: Error>(room: &mut usize, weight: usize) -> Result<(), E> {
+    let too_many = || E::custom(format!("it {OVER_THE_LIMIT} {MAX_VERSIONS} versions"));
+    *room = room.checked_sub(weight).ok_or_else(too_many)?;
+    Ok(())
+}
+
+impl Index {
+    /// As counted against [`MAX_VERSIONS`].
+    pub fn weight(&self) -> usize {
+        let chart = |(name, all): (&String, &Vec<Entry>)| {
+            weight_of(&[name]) + all.iter().map(Entry::weight).sum::<usize>()
+        };
+        self.entries.iter().map(chart).sum()
+    }
+}
+
+impl Entry {
+    fn weight(&self) -> usize {
+        let url = self.urls.as_ref().and_then(|it| it.0.as_deref());
+        weight_of(&[self.version.as_deref(), url].map(Option::unwrap_or_default))
+    }
+}
 
 #[derive(Debug, Deserialize)]
 pub struct Index {
@@ -35,7 +62,8 @@ fn charts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HashMap<String, 
 
         fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
             let (mut charts, mut room) = (HashMap::new(), MAX_VERSIONS);
-            while let Some(name) = map.next_key()? {
+            while let Some(name) = map.next_key::<String>()? {
+                spend(&mut room, weight_of(&[&name]))?;
                 charts.insert(name, map.next_value_seed(Versions(&mut room))?);
             }
             Ok(charts)
@@ -72,12 +100,11 @@ impl<'de> Visitor<'de> for Versions<'_> {
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<Vec<Entry>, S::Error> {
         let mut entries = Vec::new();
-        loop {
-            let too_many = || S::Error::custom(format!("it {OVER_THE_LIMIT} {MAX_VERSIONS} versions"));
-            *self.0 = self.0.checked_sub(1).ok_or_else(too_many)?;
-            let Some(entry) = list.next_element::<Option<Entry>>()? else { return Ok(entries) };
+        while let Some(entry) = list.next_element::<Option<Entry>>()? {
+            spend(self.0, entry.as_ref().map_or(1, Entry::weight))?;
             entries.extend(entry);
         }
+        Ok(entries)
     }
 }
 

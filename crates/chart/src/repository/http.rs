@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 use prometheus::{HistogramVec, IntCounterVec, register_histogram_vec, register_int_counter_vec};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, LOCATION};
 use reqwest::{Client, ClientBuilder, Response, StatusCode, redirect};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use url::{Position, Url};
 
 use super::credentials::Credentials;
+use super::room::{Room, Share};
 use crate::index::OVER_THE_LIMIT;
 
 const MAX_REDIRECTS: usize = 10;
 /// What all downloads together may hold, beyond the first MiB of each.
-const ROOM_MIB: usize = 160;
-static ROOM: Semaphore = Semaphore::const_new(ROOM_MIB);
+static ROOM: Room = Room::new(160);
 
 static DOWNLOADS: LazyLock<(IntCounterVec, HistogramVec)> = LazyLock::new(|| {
     let labels = ["code", "method"];
@@ -60,33 +59,36 @@ pub struct Answer {
     body: Body,
 }
 
-#[derive(Default)]
 pub struct Body {
     pub bytes: Vec<u8>,
-    room: Vec<SemaphorePermit<'static>>,
+    _room: Arc<Share>,
 }
 
 impl Body {
-    /// The error completes a sentence about its URL.
-    fn push(&mut self, chunk: &[u8], limit: usize) -> Result<(), String> {
-        let size = self.bytes.len() + chunk.len();
-        if size > limit {
-            return Err(format!("{OVER_THE_LIMIT} {} MiB", limit >> 20));
-        }
-        while self.room.len() < size >> 20 {
-            // Waiting would deadlock those that each hold a part.
-            let more = ROOM.try_acquire();
-            self.room.push(more.map_err(|_| {
-                format!("has to wait, since large downloads take all of their {ROOM_MIB} MiB")
-            })?);
-        }
-        if size > 1 << 20 {
-            // Growing by steps would copy it each time. What is never written takes no memory.
-            self.bytes.reserve_exact(limit - self.bytes.len());
-        }
-        self.bytes.extend_from_slice(chunk);
-        Ok(())
+    async fn read(response: &mut Response, url: &Url, limit: usize) -> Result<Self, String> {
+        let (room, mut bytes) = (ROOM.share(), Vec::new());
+        let read = async {
+            while let Some(chunk) = response.chunk().await.map_err(|error| failure(url, error))? {
+                let size = bytes.len() + chunk.len();
+                if size > limit {
+                    return Err(format!("{} {OVER_THE_LIMIT} {} MiB", shown(url), limit >> 20));
+                }
+                room.grow_to(size).await;
+                if size > 1 << 20 {
+                    // Growing by steps would copy it each time. What is never written takes no memory.
+                    bytes.reserve_exact(limit - bytes.len());
+                }
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(())
+        };
+        room.unless_in_the_way(read).await.map_err(|cause| format!("{} {cause}", shown(url)))??;
+        Ok(Self { bytes, _room: room })
     }
+}
+
+fn failure(url: &Url, error: reqwest::Error) -> String {
+    format!("{}: {}", shown(url), root_cause(&error.without_url()))
 }
 
 impl Session {
@@ -115,18 +117,13 @@ impl Session {
         limit: usize,
     ) -> Result<Answer, String> {
         for _ in 0..MAX_REDIRECTS {
-            let failed =
-                |error: reqwest::Error| format!("{}: {}", shown(&url), root_cause(&error.without_url()));
-            let mut response = self.send(url.clone(), headers).await.map_err(failed)?;
+            let mut response = self.send(url.clone(), headers).await.map_err(|error| failure(&url, error))?;
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             if let Some(next) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
                 url = next;
                 continue;
             }
-            let mut body = Body::default();
-            while let Some(chunk) = response.chunk().await.map_err(failed)? {
-                body.push(&chunk, limit).map_err(|cause| format!("{} {cause}", shown(&url)))?;
-            }
+            let body = Body::read(&mut response, &url, limit).await?;
             return Ok(Answer { url, status: response.status(), headers: response.headers().clone(), body });
         }
         Err(format!("{} redirects more than {MAX_REDIRECTS} times", shown(&url)))

@@ -12,8 +12,9 @@ use url::Url;
 
 use super::FetchError;
 use super::http::{Session, join, shown};
+use super::room::GAVE_WAY;
 use crate::archive::digest;
-use crate::index::{Entry, Index, OVER_THE_LIMIT};
+use crate::index::{Entry, Index, MAX_VERSIONS, OVER_THE_LIMIT};
 
 const LIFETIME: Duration = Duration::from_secs(10);
 /// Finding that out takes room from other downloads, so it is not tried again sooner.
@@ -25,8 +26,15 @@ type Copies = HashMap<String, CachedIndex>;
 
 #[derive(Default)]
 pub struct Indexes {
-    /// Each is locked for the length of a fetch, so that all who wait for one share it.
-    by_url: Mutex<HashMap<Url, Arc<tokio::sync::Mutex<Copies>>>>,
+    by_url: Mutex<HashMap<Url, Slot>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Locked for the length of a fetch, so that all who wait for one share it.
+    copies: Arc<tokio::sync::Mutex<Copies>>,
+    /// In versions.
+    weight: usize,
 }
 
 #[derive(Clone)]
@@ -47,12 +55,13 @@ struct CachedIndex {
 impl Indexes {
     pub async fn entry(&self, session: &Session, base: &Url, chart: &Chart) -> Result<Entry, FetchError> {
         let asked = Instant::now();
-        let slot = self.by_url.lock().entry(base.clone()).or_default().clone();
+        let slot = self.by_url.lock().entry(base.clone()).or_default().copies.clone();
         let mut copies = slot.lock().await;
         let known: Vec<_> = copies.values().filter_map(|cached| cached.last_good.clone()).collect();
         let cached = copies.entry(session.fingerprint().into()).or_default();
         let is_younger = |age| cached.fetched.is_some_and(|at| at.elapsed() < age);
-        let is_too_large = cached.failure.as_ref().is_some_and(|it| it.contains(OVER_THE_LIMIT));
+        let is_too_large =
+            cached.failure.as_ref().is_some_and(|it| it.contains(OVER_THE_LIMIT) || it.contains(GAVE_WAY));
         let stands = (is_younger(LIFETIME) && cached.find(chart, base).is_ok())
             || (is_too_large && is_younger(STAYS_TOO_LARGE));
         if cached.fetched < Some(asked) && !stands {
@@ -65,12 +74,28 @@ impl Indexes {
                 cached.last_good = Some(parsed);
             }
         }
-        cached.find(chart, base)
+        let found = cached.find(chart, base);
+        self.make_room(base, &copies);
+        found
+    }
+
+    /// All together hold no more than one may. The largest go first, and are fetched again when they are needed.
+    fn make_room(&self, base: &Url, copies: &Copies) {
+        let parsed = copies.values().filter_map(|it| it.last_good.as_ref());
+        let distinct = HashMap::<_, _>::from_iter(parsed.map(|it| (&it.digest, it.index.weight())));
+        let mut slots = self.by_url.lock();
+        slots
+            .entry(base.clone())
+            .and_modify(|it| it.weight = distinct.values().sum::<usize>() + copies.len());
+        while slots.values().map(|it| it.weight).sum::<usize>() > MAX_VERSIONS {
+            let largest = slots.iter().max_by_key(|it| it.1.weight).map(|it| it.0.clone());
+            slots.retain(|url, _| Some(url) != largest.as_ref());
+        }
     }
 
     #[cfg(test)]
     pub(super) async fn held(&self, base: &Url) -> Vec<Parsed> {
-        let slot = self.by_url.lock()[base].clone();
+        let slot = self.by_url.lock()[base].copies.clone();
         slot.lock().await.values().filter_map(|cached| cached.last_good.clone()).collect()
     }
 }

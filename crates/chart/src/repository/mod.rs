@@ -4,6 +4,7 @@ mod credentials;
 mod http;
 mod indexes;
 mod oci;
+mod room;
 #[cfg(test)]
 mod tests;
 
@@ -117,14 +118,14 @@ impl Repositories {
         if let Some(archive) =
             self.cached(chart).await.filter(|archive| pinned.is_none_or(|pinned| pinned == archive.digest))
         {
-            return Ok(archive);
+            return archive.hold().map_err(FetchError::Download);
         }
         let archive = self.download(chart, pinned).await?;
         match pinned {
             Some(pinned) if pinned != archive.digest => {
                 Err(FetchError::Changed { pinned: pinned.into(), found: archive.digest })
             }
-            _ => Ok(archive),
+            _ => archive.hold().map_err(FetchError::Download),
         }
     }
 

@@ -248,6 +248,21 @@ async fn indexes_without_end_share_their_room_and_hold_up_no_other() {
     );
 }
 
+#[tokio::test]
+async fn the_largest_index_is_dropped_when_all_together_are_too_large() {
+    let (home, (repositories, _folder)) = (Server::start().await, anonymous());
+    let _alone = ALL_THE_ROOM.lock().await;
+    for (name, weight) in [("small", 0), ("largest", 260_000), ("large", 250_000)] {
+        home.put(&format!("/{name}/index.yaml"), index(&"a".repeat(weight * 128)), None);
+        repositories.resolve(&chart(format!("http://{}/{name}", home.host), "1.x")).await.unwrap();
+    }
+    home.pages.lock().clear();
+    for (name, is_held) in [("small", true), ("largest", false), ("large", true)] {
+        let found = repositories.resolve(&chart(format!("http://{}/{name}", home.host), "1.x")).await;
+        assert_eq!(found.is_ok(), is_held, "{name}");
+    }
+}
+
 #[test]
 fn only_what_is_under_an_allowed_url_is_allowed() {
     let allowed = ["https://charts.example/team".into(), "oci://registry.example".into()];

@@ -22,7 +22,7 @@ use slipway_api::rendered::{Labels, Rendered};
 pub use self::helm::{shape_for_helm, shape_predecessor};
 pub use self::layout::lay_out;
 use self::object::Object;
-pub use self::setting::Setting;
+pub use self::setting::{Setting, chart_name};
 pub use self::shipper::{Fit, fit, shape};
 
 const MAX_HELM_NAME: usize = 53;

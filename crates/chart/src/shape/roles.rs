@@ -124,6 +124,9 @@ impl<'a> Chart<'a> {
             false if cannot_surge || shuns_its_own_pods(deployment) => Some(format!(
                 "the old and new pods of Deployment {name:?} may not fit side by side; if they do not, list it in workloads as InPlace"
             )),
+            false if is_best_in_place => Some(format!(
+                "Deployment {name:?} stays stepped, as it runs now, so its one pod is doubled; to keep that pod, list it in workloads as InPlace"
+            )),
             _ => None,
         };
         (is_in_place, warning)

@@ -64,12 +64,7 @@ pub fn shift(objects: &mut [Object], setting: Setting, application: &str) -> Res
         warnings.extend(obstacle.map(|workload| {
             format!("{} leads to every ready pod at every step of this rollout, since {} runs in place until its end", service.title(), workload.title())
         }));
-        if is_due && service.0["spec"]["externalTrafficPolicy"] == "Local" {
-            warnings.push(format!(
-                "{} has externalTrafficPolicy: Local, so a node that loses its last pod drops connections for a moment",
-                service.title()
-            ));
-        }
+        warnings.extend(warning_of_local_traffic(service).filter(|_| is_due));
         let is_called =
             is_called_by_pods(service, objects, application) || is_called_by_the_api_server(service, objects);
         // Those Releases count on it for as long as they have traffic.
@@ -91,6 +86,15 @@ pub fn shift(objects: &mut [Object], setting: Setting, application: &str) -> Res
         service.add("/spec/selector", &ours.into())?;
     }
     Ok(warnings)
+}
+
+pub fn warning_of_local_traffic(service: &Object) -> Option<String> {
+    (service.0["spec"]["externalTrafficPolicy"] == "Local").then(|| {
+        format!(
+            "{} has externalTrafficPolicy: Local, so a node that loses its last pod drops connections for a moment",
+            service.title()
+        )
+    })
 }
 
 /// A running workload behind it that this Release replaces by a stepped one. Its pods have no traffic label.

@@ -18,7 +18,7 @@ pub struct Setting<'a> {
 }
 
 /// The name that the chart gave it, before a node set's or a Release's was added.
-pub(super) fn chart_name(object: &impl Rendered) -> String {
+pub fn chart_name(object: &impl Rendered) -> String {
     shorten(object.label(label::COMPONENT).unwrap_or(object.name()), MAX_NAME)
 }
 

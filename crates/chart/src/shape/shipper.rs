@@ -5,7 +5,8 @@ use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{annotation, label};
 
 use super::{
-    Object, SHIPPER_ORDER, ShapeError, objects, order, release_labels, render_name, scaling, stateful,
+    Object, SHIPPER_ORDER, ShapeError, objects, order, release_labels, render_name, scaling, services,
+    stateful,
 };
 use crate::Manifest;
 
@@ -66,7 +67,13 @@ pub fn shape(documents: Vec<Value>, release: &str, labels: &Labels) -> Result<Ma
         object.outlast_completion()?;
         stateful::retain_claims(object);
     }
-    Ok(Manifest { objects: objects.into_iter().map(|object| object.0).collect(), ..Manifest::default() })
+    let warnings =
+        objects.iter().filter(|it| it.is_shifted()).filter_map(services::warning_of_local_traffic).collect();
+    Ok(Manifest {
+        objects: objects.into_iter().map(|object| object.0).collect(),
+        warnings,
+        ..Manifest::default()
+    })
 }
 
 /// Returns its name.

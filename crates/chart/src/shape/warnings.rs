@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use slipway_api::meta::join;
 use slipway_api::rendered::Rendered;
-use slipway_api::role;
+use slipway_api::{annotation, role};
 
-use super::configuration::content;
+use super::configuration::{self, content};
+use super::{Object, chart_name};
 use crate::Manifest;
 
 /// Its ConfigMaps or Secrets of which pods get a copy.
@@ -60,5 +61,33 @@ pub fn of_added_keys(original: &Value, live: &Value, running: &[Arc<Manifest>]) 
             "the pods mount a copy of {}, without what was added to it ({keys:.200}); for the original, list it in workloads as InPlace",
             original.title()
         )
+    })
+}
+
+/// Of the stepped Deployments whose pods are replaced only because another's have changed.
+pub fn of_unchanged_deployments(manifest: &Manifest, running: &[Arc<Manifest>]) -> Option<String> {
+    let earlier = Vec::from_iter(running.iter().flat_map(|it| stepped_pods(it)));
+    let (unchanged, changed): (Vec<_>, Vec<_>) = stepped_pods(manifest).partition(|it| earlier.contains(it));
+    (!unchanged.is_empty() && !changed.is_empty()).then(|| {
+        format!(
+            "these Deployments have not changed, and get new pods all the same; to keep their pods, list them in workloads as InPlace: {:.200}",
+            join(unchanged.iter().map(|it| &it.0))
+        )
+    })
+}
+
+/// By Deployment: its pod template without our labels, and with the content of its configuration in place of the names.
+fn stepped_pods(manifest: &Manifest) -> impl Iterator<Item = (String, Value)> {
+    let has_pods = |it: &&Value| it.is_stepped() && it.annotation(annotation::CHART_REPLICAS) != Some("0");
+    manifest.objects.iter().filter(has_pods).map(|deployment| {
+        let mut plain = Object(deployment.clone());
+        let contents = configuration::used_by(&plain).into_iter().filter_map(|id| {
+            let file = manifest.objects.iter().find(|it| it.is("", id.0) && it.name() == id.1)?;
+            Some((id, json!(content(file)).to_string()))
+        });
+        configuration::redirect(&mut plain, &contents.collect());
+        let mut labels = plain.pod_labels();
+        labels.retain(|key, _| !key.starts_with("shipper-"));
+        (chart_name(deployment), json!([labels, plain.pod()["metadata"]["annotations"], plain.pod()["spec"]]))
     })
 }

@@ -164,6 +164,22 @@ fn what_a_canary_would_divide_or_miss_is_warned_of() {
 }
 
 #[test]
+fn pods_that_are_replaced_or_doubled_without_need_are_warned_of() {
+    let (web, cache) = (web(USES_SETTINGS), single("cache", ""));
+    let (worker, changed) = (workload("Deployment", "worker", ""), SETTINGS.replace(":80", ":81"));
+    let chart = |settings| parse(&[&web, &worker, settings]).unwrap();
+    let running = [Arc::new(shape_for_helm(chart(SETTINGS), "shop-9f9f-0", &labels(&[])).unwrap())];
+    let said = |settings| warnings::of_unchanged_deployments(&shaped(&[&web, &worker, settings]), &running);
+    assert!(said(&changed).unwrap().ends_with("as InPlace: worker"));
+    assert_eq!(said(SETTINGS), None);
+
+    let doubled = shaped_after(&[], &[&web, &cache], &["Deployment cache Stepped"]).unwrap();
+    assert!(
+        shaped_after(&[doubled], &[&web, &cache], &[]).unwrap().warnings[0].contains("one pod is doubled")
+    );
+}
+
+#[test]
 fn a_scaled_objects_copy_keeps_to_kedas_rules_for_names() {
     let spec =
         "spec: {scaleTargetRef: {name: web}, advanced: {horizontalPodAutoscalerConfig: {name: scaler}}}";

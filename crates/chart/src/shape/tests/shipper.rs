@@ -149,3 +149,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_service_that_keeps_traffic_on_its_node_is_warned_of() {
+    let local = SERVICE.replace("spec: {", "spec: {externalTrafficPolicy: Local, ");
+    let manifest = shape(parse(&[DEPLOYMENT, &local]).unwrap(), RELEASE, &labels(&[])).unwrap();
+    assert!(manifest.warnings[0].contains("drops connections"));
+}

@@ -13,6 +13,9 @@ pub const MANAGER: &str = "slipway-chart";
 /// Those that may have set a chart's fields before the first apply.
 const EARLIER_MANAGERS: [&str; 2] = ["slipway", "helm"];
 
+const WITH_INJECTED_CAS: [&str; 3] =
+    ["admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io"];
+
 /// What the steps write on a chart's objects, and what lets Helm have one back.
 const CARRIED_ANNOTATIONS: [&str; 10] = [
     annotation::AUTOSCALED,
@@ -39,7 +42,7 @@ pub fn creation(rendered: &Value) -> Value {
 /// The rendered object, with `live`'s values wherever the chart has no say. It applies to this version only.
 pub fn configuration(rendered: &Value, live: &Value) -> Value {
     let mut wanted = creation(rendered);
-    drop_unset(&mut wanted);
+    drop_unset(&mut wanted, WITH_INJECTED_CAS.contains(&rendered.group()));
     let mut carry = |path: &[&str]| set(&mut wanted, path, path.iter().fold(live, |it, key| &it[key]));
     carry(&["metadata", "uid"]);
     carry(&["metadata", "resourceVersion"]);
@@ -100,12 +103,12 @@ fn set(object: &mut Value, path: &[&str], value: &Value) {
 }
 
 /// To apply these would take the field from whoever fills it in.
-fn drop_unset(value: &mut Value) {
+fn drop_unset(value: &mut Value, gets_a_ca: bool) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Array(items) => items.iter_mut().for_each(|it| drop_unset(it, gets_a_ca)),
         Value::Object(map) => {
-            map.retain(|key, it| !it.is_null() && (key != "caBundle" || it != ""));
-            map.values_mut().for_each(drop_unset);
+            map.retain(|key, it| !(it.is_null() || (gets_a_ca && key == "caBundle" && it == "")));
+            map.values_mut().for_each(|it| drop_unset(it, gets_a_ca));
         }
         _ => {}
     }

@@ -30,6 +30,18 @@ pub fn shortfall(live: &Value) -> Option<String> {
         .then(|| format!("{} has {updated} updated and {ready} ready pods of {due}{cause}", live.title()))
 }
 
+/// What an in-place Deployment waits for before the stepped pods that it replaces may go. Pods that cannot
+/// start beside those do not count, or neither would ever move.
+pub fn shortfall_as_successor(live: &Value, pods: &[Value]) -> Option<String> {
+    let is_crowded_out = |pod: &&Value| {
+        let mut said = items(&pod["status"]["conditions"]).iter().filter_map(|it| it["message"].as_str());
+        said.any(|it| it.contains("free ports") || it.contains("anti-affinity"))
+    };
+    let excused = pods.iter().filter(is_crowded_out).count() as i64;
+    let ready = live["status"]["availableReplicas"].as_i64().unwrap_or(0);
+    shortfall(live).filter(|_| Some(ready + excused) < live["spec"]["replicas"].as_i64())
+}
+
 /// What the containers of these pods last said of themselves, if any did not do well.
 pub fn trouble(pods: &[Value]) -> Option<String> {
     pods.iter().find_map(|pod| {

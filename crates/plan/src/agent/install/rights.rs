@@ -85,6 +85,11 @@ pub fn is_refusal(message: &str) -> bool {
     message.contains(&format!(":{DEPLOYER}\"")) && message.contains("forbidden")
 }
 
+/// A refusal without the object's name, which a template may have made from a secret in a form that no mask fits.
+pub fn without_name(refusal: &str) -> String {
+    format!("a read is forbidden: {}", refusal.rsplit_once(" is forbidden: ").unwrap_or_default().1)
+}
+
 fn is_default(group: &str, resource: &str) -> bool {
     DEFAULTS.iter().any(|it| it.0 == group && it.1.contains(&resource))
 }

@@ -14,7 +14,7 @@ fn the_chart_has_no_say_in_what_the_steps_and_the_cluster_set() {
             json!({}),
             json!({"x": 1}),
             json!({"a": 2, "b": null, "caBundle": ""}),
-            json!({"a": 2}),
+            json!({"a": 2, "caBundle": ""}),
         ),
         ("StatefulSet", json!({}), json!({"replicas": 7}), json!({}), json!({"replicas": 7})),
         (
@@ -45,6 +45,12 @@ fn the_chart_has_no_say_in_what_the_steps_and_the_cluster_set() {
             [Some("a"), None]
         );
     }
+}
+
+#[test]
+fn an_empty_ca_is_left_to_its_injector() {
+    let service = json!({"apiVersion": "apiregistration.k8s.io/v1", "spec": {"caBundle": "", "group": "a"}});
+    assert_eq!(configuration(&service, &json!({}))["spec"], json!({"group": "a"}));
 }
 
 #[test]

@@ -273,3 +273,19 @@ fn a_webhook_trusts_the_pods_of_both_releases() {
         assert_eq!(overlap::trusting(&with(own), "v1", &[with(other)]), None);
     }
 }
+
+#[test]
+fn stepped_pods_wait_for_their_successors_unless_they_are_in_their_way() {
+    for (ready, scheduler, waits) in [
+        (2, "", false),
+        (1, "", true),
+        (1, "2 Insufficient cpu", true),
+        (1, "2 node(s) didn't have free ports for the requested pod ports", false),
+        (0, "2 node(s) didn't match pod anti-affinity rules", true),
+    ] {
+        let status = json!({"updatedReplicas": 2, "availableReplicas": ready});
+        let live = object("Deployment", json!({"spec": {"replicas": 2}, "status": status}));
+        let pods = [json!({"status": {"conditions": [{"message": scheduler}]}})];
+        assert_eq!(health::shortfall_as_successor(&live, &pods).is_some(), waits, "{ready} {scheduler}");
+    }
+}

@@ -1,7 +1,7 @@
 use slipway_api::rendered::items;
 
 use super::*;
-use crate::agent::install::rights::{Needs, RBAC, Resource, is_refusal};
+use crate::agent::install::rights::{Needs, RBAC, Resource, is_refusal, without_name};
 
 const REFUSAL: &str = r#"secrets "a" is forbidden: User "system:serviceaccount:retail:slipway-deployer" cannot get resource "secrets" in API group "" in the namespace "other""#;
 
@@ -77,4 +77,12 @@ fn a_chart_is_told_all_that_it_lacks_and_no_more() {
     assert!(is_refusal(REFUSAL) && !is_refusal("pods is forbidden: exceeded quota"));
     assert_eq!(rules(Needs::of(&[], "retail", |_| None).with_refusal(REFUSAL)), "other get secrets");
     assert_eq!(rules(Needs::of(&[abroad], "retail", |_| None).with_refusal(REFUSAL)), "other delete secrets");
+}
+
+#[test]
+fn a_refusal_is_still_one_without_the_objects_name() {
+    let cause =
+        format!("User \"system:serviceaccount:a:{}\" cannot get resource \"nodes\"", slipway_api::DEPLOYER);
+    let told = without_name(&format!("nodes \"HUNTER2\" is forbidden: {cause}"));
+    assert!(is_refusal(&told) && told.ends_with(&cause) && !told.contains("HUNTER2"), "{told}");
 }
