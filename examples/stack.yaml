@@ -7,6 +7,8 @@ spec:
   template:
     chart: {name: shop, version: 0.1.0, repoUrl: "https://charts.example.com"}
     values: {web: {replicas: 2}, worker: {replicas: 1}}
+    # With one pod beside a larger Deployment, it would roll in place.
+    workloads: [{kind: Deployment, name: shop-worker, rollout: Stepped}]
     valuesFrom:
       - {secret: payments, key: token, path: payments.token}
     overrides:

@@ -194,7 +194,7 @@ fn an_object_that_cannot_be_read_stops_no_other() -> Result<()> {
         let object = |kind: &str, spec: Value| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "bad", "labels": labels}, "spec": spec});
         let application = object("Application", json!({"template": template}));
         let denial = s.kubectl("management", "create -f -", &application).await.unwrap_err().to_string();
-        assert!(denial.contains("this Application cannot be read"), "{denial}");
+        assert!(denial.contains("nested deeper than the limit"), "{denial}");
 
         s.fleet.mgmt.process.kill();
         s.kubectl("management", "delete validatingwebhookconfiguration shipper.booking.com", &Value::Null)

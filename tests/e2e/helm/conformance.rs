@@ -109,7 +109,7 @@ fn a_definition_is_upgraded_after_the_hooks_and_from_its_own_namespace_only() ->
         s.grant_rights(&v1).await?;
         s.go_to(&v1, 2).await?;
         s.release(&version("crash")?).await?;
-        s.status_says(&["a-migrate", "has failed"]).await?;
+        s.status_says(&["pre-upgrade hook Job \"a-migrate\""]).await?;
         assert_eq!(s.read(description).await?, "version 1");
 
         s.fleet.create_namespace("late-kinds-too").await?;

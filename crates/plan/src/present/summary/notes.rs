@@ -20,9 +20,14 @@ pub(super) fn of(subject: &Subject) -> Vec<String> {
     let hooks = lead.and_then(|it| it.strategy_status()?.conditions.find(kind::CONTENDER_INSTALLATION));
     notes.extend(hooks.filter(|it| it.is_true() && !it.message.is_empty()).map(|it| it.message.clone()));
 
-    let warned = newest.checks().iter().filter(|it| it.result == Verdict::Pass && !it.message.is_empty());
-    notes.extend(
-        warned.map(|it| format!("the check {:?} in {} passes, but {}", it.name, it.cluster, it.message)),
-    );
+    for check in newest.checks().iter().filter(|it| !it.message.is_empty()) {
+        let state = match check.result {
+            Verdict::Pass => "passes, but",
+            // Until its step's time is over, nothing else would tell why.
+            Verdict::Wait => "waits:",
+            Verdict::Fail => continue,
+        };
+        notes.push(format!("the check {:?} in {} {state} {}", check.name, check.cluster, check.message));
+    }
     notes
 }
