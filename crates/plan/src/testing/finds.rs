@@ -344,3 +344,74 @@ fn a_release_does_not_leave_the_last_cluster_whose_agent_runs() {
     bench.release("v2").annotate(annotation::CLUSTERS, "elsewhere");
     assert_eq!(bench.run(), "");
 }
+
+#[test]
+fn an_abort_does_not_leave_the_last_traffic_to_a_stopped_agent() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.delete("v1").run();
+    bench.step("v1", 1).run();
+    bench.edit("v2", BOTH).run();
+    bench.release("v1").spec.environment.strategy.steps[1].traffic.contender = 0;
+    Arc::make_mut(bench.targets("eu", "v1").traffic.as_mut().unwrap()).spec.weight = 0;
+    bench.site("us").link = Link::Up(Agent::Stopped);
+    assert!(!bench.delete("v2").run().contains("eu v2 weight 0"));
+    bench.site("us").link = Link::Up(Agent::Running);
+    assert!(bench.run().contains("eu v2 weight 0"));
+}
+
+#[test]
+fn pods_that_never_started_stand_in_for_nobody_whatever_selects_them() {
+    type Doubt = fn(&mut Targets);
+    let lost_weight: Doubt = |it| {
+        let spec = &mut Arc::make_mut(it.traffic.as_mut().unwrap()).spec;
+        (spec.weight, spec.provisional) = (0, true);
+    };
+    let no_chart: Doubt = |it| {
+        let target = it.installation.as_mut().unwrap();
+        Arc::make_mut(target).spec.chart.name.clear();
+        let report = install::status(target, &Outcome::BadChart("no chart".into()), NOW).unwrap();
+        *target = Arc::new(report.object().clone());
+    };
+    for doubt in [lost_weight, no_chart] {
+        let mut targets = with_no_incumbent().targets("eu", "v1").clone();
+        doubt(&mut targets);
+        assert!(!targets.never_started());
+        Arc::make_mut(targets.capacity.as_mut().unwrap()).status.as_mut().unwrap().proven_replicas = Some(0);
+        assert!(targets.never_started());
+    }
+}
+
+#[test]
+fn an_abort_that_a_remnant_has_overtaken_holds_up_no_release() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    let (backup, v2) = (bench.snapshot.releases.clone(), bench.targets("eu", "v2").clone());
+    bench.edit("v3", EU).run();
+    bench.snapshot.releases = backup;
+    let name = bench.release("v2").name().to_owned();
+    bench.site("eu").targets.insert(name, v2);
+    bench.abort("v2", true).edit("v4", EU).run();
+    assert_eq!(bench.release("v4").annotation(annotation::CLUSTERS), Some("eu"));
+}
+
+#[test]
+fn a_rebuild_takes_over_what_is_seen_only_in_the_cluster_that_it_has_left() {
+    let mut bench = Bench::with_v1(BOTH);
+    let name = bench.release("v1").name().to_owned();
+    let targets = bench.targets("eu", "v1");
+    Arc::make_mut(targets.installation.as_mut().unwrap()).spec.uninstall = true;
+    (targets.capacity, targets.traffic) = (None, None);
+    bench.silent.push("eu");
+    bench.forget(&["v1"]).cut_off("us").run();
+    assert_eq!(bench.release("v1").name(), name);
+}
+
+#[test]
+fn members_keep_their_template_while_a_forerunners_target_is_lost() {
+    let mut bench = with_members_of_v2();
+    let all = Vec::from_iter(bench.site("eu").targets.values().filter_map(|it| it.installation.clone()));
+    let lost = Arc::new(CapacityTarget::new("lost", CapacityTargetSpec::default()));
+    for (capacity_targets, found) in [(vec![], 1), (vec![lost], 0)] {
+        let snapshot = serving::Snapshot { capacity_targets, ..Default::default() };
+        assert_eq!(crate::agent::members::data::forerunners("db", &all, &snapshot).len(), found);
+    }
+}

@@ -31,6 +31,13 @@ pub fn forerunners<'a>(
     if let Some(proven) = incumbent(name, all, snapshot).filter(|it| is_proven(it, snapshot)) {
         return vec![proven];
     }
+    // The members may run the template of one whose InstallationTarget was lost.
+    let is_known = |release: &str| {
+        all.iter().any(|it| it.name() == release && (it.status.is_some() || it.spec.can_override))
+    };
+    if !snapshot.capacity_targets.iter().all(|it| is_known(it.name())) {
+        return Vec::new();
+    }
     let unproven =
         Vec::from_iter(all.iter().map(|it| &**it).filter(|it| is_behind(it, |it| lists(it, name))));
     if unproven.is_empty() { running_before(all, snapshot, |_| true).into_iter().collect() } else { unproven }

@@ -117,8 +117,13 @@ impl<'a> Split<'a> {
             best.sort_by_key(|(merit, turn, ..)| (*merit, *turn));
             best.into_iter().take(wanted).filter(|it| it.2 == group.node_set).map(|it| it.3).collect()
         };
-        let on_hold =
-            lacks_a_weight || groups.iter().any(|group| !group.has_final_weight() && group.weight() > 0);
+        // With its pods missing from the sum, the others' shares look smaller than they are.
+        let lacks_pods = |group: &Group| {
+            group.weight() > 0 && group.pods.is_empty() && group.capacity.is_none_or(|it| it.spec.provisional)
+        };
+        let on_hold = lacks_a_weight
+            || groups.iter().any(lacks_pods)
+            || groups.iter().any(|group| !group.has_final_weight() && group.weight() > 0);
         let chosen: Vec<_> =
             workloads.releases().flat_map(|own| own.iter().map(|group| choose(own, group))).collect();
         let substitutes = Substitutes::of(workloads, &chosen, timing.clock);

@@ -281,7 +281,12 @@ impl History<'_> {
         if let Some(failure) = &self.answers.creation_failure {
             return Err(Obstacle::Refused(failure.clone()));
         }
-        let same_hash = self.lineage.versions.iter().filter(|version| version.hash.as_deref() == Some(&hash));
+        // After a rebuild, what is seen only where it has been emptied may run under that name in a blind cluster.
+        let is_rebuilt = ahead.is_none() && self.lineage.releases().next().is_none();
+        let is_blind = self.snapshot.views.values().any(|it| it.targets().is_err());
+        let has_its_name = |it: &&Version| it.deleted || !(is_rebuilt && is_blind);
+        let same_hash =
+            self.lineage.versions.iter().filter(|it| it.hash.as_deref() == Some(&hash)).filter(has_its_name);
         let (name, generation) = match taken_over {
             Some(remnant) if remnant.generation >= 0 => (remnant.name.to_owned(), remnant.generation),
             Some(remnant) => (remnant.name.to_owned(), self.next_generation()),

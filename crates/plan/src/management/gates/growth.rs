@@ -19,19 +19,23 @@ pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance
         || (Some(instance.index) == cluster.lead && (!instance.leaving || instance.is_recalled));
     if is_going_back {
         may_shrink_going_back(rollout, cluster, instance)
+            && !leaves_only_stopped_agents(rollout, instance, |it| it.index != instance.index)
     } else {
         // What the agent finds may show that it stands in for an incumbent.
         cluster.is_live()
             && !instance.targets.await_findings()
             && has_grown_everywhere(rollout)
-            && !leaves_only_stopped_agents(rollout, instance)
+            && !leaves_only_stopped_agents(rollout, instance, |it| !std::ptr::eq(it, instance))
     }
 }
 
-/// Whether all the traffic but its own is in clusters of which nobody can say that they still serve.
-fn leaves_only_stopped_agents(rollout: &Rollout, instance: &Instance) -> bool {
-    let serves =
-        |it: &Instance| !std::ptr::eq(it, instance) && !it.version.deleted && it.targets.weight() > 0;
+/// Whether all that could take its traffic is in clusters of which nobody can say that they still serve.
+fn leaves_only_stopped_agents(
+    rollout: &Rollout,
+    instance: &Instance,
+    may_take: impl Fn(&Instance) -> bool,
+) -> bool {
+    let serves = |it: &Instance| may_take(it) && !it.version.deleted && it.targets.weight() > 0;
     let mut others = rollout.clusters.iter().filter(|it| it.instances.iter().any(serves)).peekable();
     instance.targets.weight() > 0 && others.peek().is_some() && !others.any(ClusterGoals::is_live)
 }

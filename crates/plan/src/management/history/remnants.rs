@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slipway_api::condition::reason;
-use slipway_api::{InstallationTarget, Record, Target};
+use slipway_api::Record;
 
 use super::version::Version;
 use crate::management::observe::snapshot::Snapshot;
@@ -41,15 +40,11 @@ pub fn all<'a>(
 }
 
 fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targets>) -> Version<'a> {
-    // A late write can leave a target where nothing was ever rendered, and so nothing can run.
-    let cannot_run = |target: &InstallationTarget| {
-        target.spec.chart.name.is_empty()
-            && target.complaint().is_some_and(|it| it.reason == reason::CHART_ERROR)
-    };
     let mut version = Version { name: name.into(), ..Version::default() };
     let (clusters, mut records) = (&mut version.state.placement.clusters, Vec::new());
     for (cluster, targets) in &targets {
-        let leaves = targets.installation.as_ref().is_some_and(|it| it.spec.uninstall || cannot_run(it));
+        let leaves =
+            targets.installation.as_ref().is_some_and(|it| it.spec.uninstall) || targets.cannot_run();
         let presence = if leaves { Presence::Leaving } else { Presence::Active };
         let record = targets.record();
         let won = record.as_ref().is_some_and(|record| record.won);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use slipway_api::condition::reason;
 use slipway_api::{CapacityTarget, InstallationTarget, Meta, Record, Target, TrafficTarget, label};
 
 use crate::common::evidence::{
@@ -131,11 +132,20 @@ impl Targets {
         !self.hold_something() && has_no_pods && has_no_traffic
     }
 
-    /// Whether their weight is only an estimate, for pods of which none has ever been available.
+    /// A late write can leave a target where nothing was ever rendered.
+    pub(crate) fn cannot_run(&self) -> bool {
+        self.installation.as_ref().is_some_and(|it| {
+            it.spec.chart.name.is_empty() && it.complaint().is_some_and(|it| it.reason == reason::CHART_ERROR)
+        })
+    }
+
+    /// Whether no pod of theirs has ever been available, and their weight is an estimate or a late write's.
     pub(crate) fn never_started(&self) -> bool {
         let status = self.capacity.as_ref().filter(|it| it.is_observed()).and_then(|it| it.status.as_ref());
-        self.traffic.as_ref().is_some_and(|it| it.spec.provisional && it.spec.weight > 0)
-            && status.is_some_and(|it| it.proven_replicas == Some(0) && it.available_replicas == 0)
+        let is_estimate = self.traffic.as_ref().is_some_and(|it| it.spec.provisional);
+        status
+            .filter(|it| it.available_replicas == 0 && it.proven_replicas <= Some(0))
+            .is_some_and(|it| (is_estimate && it.proven_replicas.is_some()) || self.cannot_run())
     }
 
     pub(crate) fn exist(&self) -> bool {

@@ -86,9 +86,10 @@ fn may_begin(snapshot: &Snapshot, lineage: &Lineage, edit: &Edit) -> Result<(), 
     // A rollback may be the way out of an abort that cannot end.
     let goes_first = Rollback::that_made(&edit.release).is_some_and(|it| !it.stepwise);
     let has_traffic = |it: &&Version| it.withdrawn && it.targets.values().any(|targets| targets.weight() > 0);
-    // An abort from before the lead is no longer pursued, so it may never end.
+    // An abort from before the lead, or before a remnant that runs, is no longer pursued, so it may never end.
+    let is_pursued = |it: &&Version| lineage.remnant_ahead_of(Some(it.generation)).is_none();
     let being_aborted = &lineage.versions[lineage.lead().unwrap_or(0)..];
-    Err(match being_aborted.iter().find(has_traffic).filter(|_| !goes_first) {
+    Err(match being_aborted.iter().filter(is_pursued).find(has_traffic).filter(|_| !goes_first) {
         _ if edit.version.withdrawn => Obstacle::Withdrawn,
         _ if newest.is_some_and(|(newest, _)| newest.name != edit.version.name) => Obstacle::Superseded,
         _ if snapshot.is_pending() => Obstacle::Pending,

@@ -246,6 +246,15 @@ fn a_service_rests_on_while_its_releases_weight_is_lost() {
 }
 
 #[test]
+fn no_pod_is_taken_out_for_a_release_that_has_lost_its_capacity_target_and_its_pods() {
+    for (provisional, takes_out) in [(false, true), (true, false)] {
+        let mut snapshot = snapshot([(0, 100, ""), (50, 100, "ss")]);
+        Arc::make_mut(&mut snapshot.capacity_targets[0]).spec.provisional = provisional;
+        assert_eq!(run(snapshot, true).contains("-b"), takes_out);
+    }
+}
+
+#[test]
 fn a_service_is_not_split_over_a_pod_that_the_cache_has_yet_to_show() {
     for (stuck, is_split) in [(None, false), (Some("over quota".into()), true)] {
         let mut snapshot = snapshot([(50, 50, "u"), (50, 50, "ii")]);
