@@ -23,18 +23,21 @@ enum Input {
     Depth(usize),
 }
 
-/// With the number of Applications that bring it.
-const INPUTS: [(Input, usize); 10] = [
+const WORKS: &str = "it works";
+
+/// With the number of Applications that bring it. What works stays, and counts towards the later rows.
+const INPUTS: [(Input, usize); 11] = [
     (Input::Maps(90_000), 1),
-    (Input::Maps(90_000), 10),
     (Input::Maps(400_000), 1),
     (Input::Maps(4_000_000), 1),
     (Input::Keys(9_000), 1),
+    (Input::Keys(20_000), 1),
     (Input::Keys(90_000), 1),
     (Input::EndlessIndex, 5),
     (Input::EndlessIndex, 50),
     (Input::Depth(118), 1),
     (Input::Depth(1180), 1),
+    (Input::Maps(90_000), 10),
 ];
 
 pub async fn run(programs: Programs) -> Result<()> {
@@ -60,6 +63,10 @@ pub async fn run(programs: Programs) -> Result<()> {
         };
         let agent = peak_with_helm(&rig.fleet.agents[0], work).await?;
         if let Some(((rollout, _), outcomes)) = ends {
+            // A refusal for another cause would measure nothing.
+            let is_due =
+                |said: &str| [WORKS, "limit of", "MiB", "--render-"].iter().any(|it| said.contains(it));
+            ensure!(outcomes.iter().all(|it| is_due(&it.1)), "{input:?} gives {outcomes:?}");
             let (seconds, said) = outcomes.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
             let mgmt = peak([&rig.fleet.mgmt])?;
             report(
@@ -91,6 +98,7 @@ fn prepare(rig: &Rig, template: &mut Environment, input: Input, endless: &str) -
     files.insert("templates/large.yaml".into(), text);
     template.chart.name = format!("{input:?}").to_lowercase().replace(['(', ')'], "");
     template.chart.style = Some(Style::Helm);
+    template.values.get_or_insert_default().insert("image".into(), "v1".into());
     rig.fleet.charts.publish(&template.chart.name, &template.chart.version, &files)
 }
 
@@ -107,7 +115,7 @@ async fn outcome(user: &User<'_>) -> Result<(f64, String)> {
         }
         let releases = user.handle.all_releases().await?;
         ensure!(releases.iter().any(|it| it.achieved_step().is_some()), "{:?}", application.conditions());
-        Ok("it works".into())
+        Ok(WORKS.into())
     };
     let said = match user.handle.apply(&user.template).await {
         Ok(_) => until("it works or is refused", has_ended).await?,

@@ -36,6 +36,7 @@ pub fn shape_for_helm(
     services::check(&templates)?;
     setting.check_choices(&templates)?;
     templates.iter().try_for_each(Object::check_texts)?;
+    templates.iter().chain(&crds).try_for_each(Object::check_width)?;
     // Several subcharts may bring the same, and Helm makes it once.
     let mut seen = BTreeSet::from_iter(templates.iter().map(Rendered::title));
     crds.retain(|object| seen.insert(object.title()));

@@ -26,6 +26,8 @@ pub use self::setting::{Setting, chart_name};
 pub use self::shipper::{Fit, fit, shape};
 
 const MAX_HELM_NAME: usize = 53;
+/// Of one map. An API server times out on the apply of 90,000, and works on at it for every new try.
+const MAX_KEYS: usize = 20_000;
 
 /// In each, other kinds follow alphabetically.
 const HELM_ORDER: &[&str] = &[
@@ -132,6 +134,8 @@ pub enum ShapeError {
         "workloads is for Helm-style charts, and this one is of Shipper style; remove it, or set chart.style"
     )]
     WorkloadsInShipperStyle,
+    #[error("{0} has a map with more than the limit of {MAX_KEYS} keys; spread them over several objects")]
+    TooWide(String),
 }
 
 /// The name under which a chart is rendered. Helm refuses long names, so those end in a hash.

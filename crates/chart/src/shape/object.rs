@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use slipway_api::annotation;
 use slipway_api::rendered::{Labels, Rendered};
 
-use super::ShapeError;
+use super::{MAX_KEYS, ShapeError};
 
 #[derive(Clone)]
 pub struct Object(pub Value);
@@ -57,6 +57,17 @@ impl Object {
         other.map_or(Ok(()), |(key, _)| {
             Err(self.mistyped(&format!("/stringData/{key}"), "text; put it in quotes"))
         })
+    }
+
+    pub fn check_width(&self) -> Result<(), ShapeError> {
+        fn is_too_wide(value: &Value) -> bool {
+            match value {
+                Value::Object(map) => map.len() > MAX_KEYS || map.values().any(is_too_wide),
+                Value::Array(items) => items.iter().any(is_too_wide),
+                _ => false,
+            }
+        }
+        if is_too_wide(&self.0) { Err(ShapeError::TooWide(self.title())) } else { Ok(()) }
     }
 
     /// A Job that removed itself would be repaired, and so run again for ever.

@@ -194,3 +194,13 @@ fn a_number_in_string_data_is_refused() {
     let refusal = shaped_after(&[], &[&SECRET.replace("ONE", "1.10")], &[]).unwrap_err();
     assert_eq!(refusal, "Secret \"settings\": stringData.key must be text; put it in quotes");
 }
+
+#[test]
+fn a_map_that_is_too_wide_to_apply_is_refused() {
+    for (count, is_refused) in [(20_000, false), (20_001, true)] {
+        let data = Value::from_iter((0..count).map(|key| (format!("k{key}"), "a")));
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": data});
+        let refusal = shape_for_helm(vec![map], RELEASE, &labels(&[])).err();
+        assert_eq!(refusal.is_some_and(|it| it.to_string().contains("limit of 20000 keys")), is_refused);
+    }
+}
