@@ -415,3 +415,16 @@ fn members_keep_their_template_while_a_forerunners_target_is_lost() {
         assert_eq!(crate::agent::members::data::forerunners("db", &all, &snapshot).len(), found);
     }
 }
+
+#[test]
+fn a_release_that_serves_while_it_leaves_gets_its_lost_installation_target_again() {
+    let mut bench = Bench::with_v1(EU);
+    bench.edit("v2", EU).run();
+    bench.step("v2", 1).run();
+    bench.silent.push("eu");
+    bench.delete("v2").run();
+    bench.targets("eu", "v2").installation = None;
+    bench.run();
+    let targets = bench.targets("eu", "v2");
+    assert!(targets.hold_something() && targets.installation.as_ref().is_some_and(|it| !it.spec.uninstall));
+}

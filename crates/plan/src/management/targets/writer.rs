@@ -65,7 +65,8 @@ impl Writer<'_> {
                 target.annotate(annotation::TARGET_ROLLBACK, rollback.encode());
             }
             // Nothing is installed only to be removed, or with values that are not known.
-            return (is_empty || (!leaving && has_values))
+            let is_needed = !leaving || instance.targets.hold_something();
+            return (is_empty || (is_needed && has_values))
                 .then(|| TargetWrite::Installation(self.create(target)));
         };
         let held = &target.spec;
