@@ -225,7 +225,7 @@ impl<'r, 'a> Split<'r, 'a> {
             version.is_chosen(name) && !version.deleted && !is_recalled && (!is_discarded || is_ahead);
         // Taking the incumbent off a cluster is no part of an abort.
         let is_kept = is_lead
-            && rollout.lead != rollout.lineage.newest()
+            && rollout.lineage.versions[index..].iter().any(|it| is_given_up(rollout.snapshot, it))
             && !rollout.permits(Action::Step)
             && version.placement().presence(name) == Some(&Presence::Leaving)
             && targets.hold_something();

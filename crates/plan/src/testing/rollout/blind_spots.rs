@@ -189,3 +189,18 @@ fn the_annotations_fit_at_500_clusters() {
         release.metadata.annotations.iter().flatten().map(|(key, value)| key.len() + value.len()).sum();
     assert!(release.placed_clusters().len() == 500 && size < 256 << 10, "{size}");
 }
+
+#[test]
+fn an_abort_that_is_deleted_too_takes_no_held_edit_past_a_block() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.join("spare").silent.extend(["eu", "spare"]);
+    bench.list("v1", "spare").run();
+    bench.abort("v2", true).run();
+    bench.delete("v2").run();
+    bench.silent.clear();
+    let moves = bench.freeze().run();
+    assert!(!moves.contains("eu v1 weight 0"), "{moves}");
+    bench.snapshot.blocks.clear();
+    let moves = bench.run();
+    assert!(moves.contains("eu v1 weight 0"), "{moves}");
+}
