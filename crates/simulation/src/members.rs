@@ -125,6 +125,10 @@ pub fn tend(
         _ if target.is_retired() => None,
         (None, _) => data::may_create(target, NAME, all, snapshot).then_some(Change::Create(new)),
         (Some(_), None) => None,
+        (Some(_), Some(_)) if data::disputed(target, all).is_some() => {
+            findings.members = Some((data::disputed(target, all), Vec::new()));
+            None
+        }
         (Some(live), Some(percent)) => {
             let forerunners = data::forerunners(NAME, all, snapshot);
             let templates = forerunners.iter().filter_map(|it| template(cluster, it.name()));

@@ -31,7 +31,10 @@ impl Pass<'_> {
                 .or_default()
                 .push(rendered);
         }
-        let (mut wait, mut statuses) = (None, Vec::new());
+        let (mut wait, mut statuses) = (data::disputed(work.target, work.all), Vec::new());
+        if wait.is_some() {
+            workloads.clear();
+        }
         for sets in workloads.into_values() {
             let plan = self.move_one(work, &sets, percent).await?;
             wait = wait.or(plan.wait);

@@ -428,3 +428,15 @@ fn a_release_that_serves_while_it_leaves_gets_its_lost_installation_target_again
     let targets = bench.targets("eu", "v2");
     assert!(targets.hold_something() && targets.installation.as_ref().is_some_and(|it| !it.spec.uninstall));
 }
+
+#[test]
+fn members_wait_while_two_releases_are_told_to_move_them() {
+    let target = |name, member_percent| {
+        let spec = InstallationTargetSpec { member_percent, ..InstallationTargetSpec::default() };
+        Arc::new(InstallationTarget::new(name, spec))
+    };
+    for (other, waits) in [(None, false), (Some(100), true)] {
+        let all = [target("v2", Some(10)), target("v1", other)];
+        assert_eq!(crate::agent::members::data::disputed(&all[0], &all).is_some(), waits);
+    }
+}

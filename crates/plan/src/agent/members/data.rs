@@ -88,6 +88,17 @@ pub fn may_be_elsewhere(target: &InstallationTarget) -> Option<String> {
     ))
 }
 
+/// Why no member may move: a late write has left two Releases in charge, and each would undo the other.
+pub fn disputed(target: &InstallationTarget, all: &[Arc<InstallationTarget>]) -> Option<String> {
+    let rival = all.iter().find(|it| {
+        it.name() != target.name()
+            && it.spec.member_percent.is_some()
+            && !it.spec.uninstall
+            && !it.is_retired()
+    })?;
+    Some(format!("Release {} is told to move the members too; they wait until mgmt has chosen", rival.name()))
+}
+
 /// A StatefulSet that is missing comes back in the incumbent's form, unless every member is to have left that.
 pub fn may_create(
     target: &InstallationTarget,
