@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Cluster, ClusterSpec, Inventory, Meta, MetaMut, annotation};
+use slipway_api::{Cluster, ClusterSpec, Inventory, Meta, MetaMut, Record, annotation};
 
 use super::{BOTH, EU, check};
+use crate::management::history::lineage::Lineage;
 use crate::management::observe::health::{Agent, Link};
 use crate::management::observe::sight::Blindness;
 use crate::management::state::legacy;
@@ -203,4 +204,35 @@ fn an_abort_that_is_deleted_too_takes_no_held_edit_past_a_block() {
     bench.snapshot.blocks.clear();
     let moves = bench.run();
     assert!(moves.contains("eu v1 weight 0"), "{moves}");
+}
+
+#[test]
+fn a_restored_release_takes_the_latest_list_of_clusters_that_a_target_has() {
+    for behind in BOTH {
+        let mut bench = Bench::with_v1(BOTH);
+        for cluster in BOTH {
+            let (clusters, epoch) = if cluster == behind { (*behind, 5) } else { ("eu,us", 6) };
+            let targets = bench.targets(cluster, "v1");
+            let record =
+                Record { uid: "lost".into(), clusters: clusters.into(), epoch, ..targets.record().unwrap() };
+            let (key, record) = (annotation::TARGET_RECORD, record.encode());
+            Arc::make_mut(targets.capacity.as_mut().unwrap()).annotate(key, &record);
+            Arc::make_mut(targets.traffic.as_mut().unwrap()).annotate(key, &record);
+            Arc::make_mut(targets.installation.as_mut().unwrap()).annotate(key, &record);
+        }
+        assert_eq!(bench.run(), "");
+        assert_eq!(bench.release("v1").annotation(annotation::CLUSTERS), Some("eu,us"));
+    }
+}
+
+#[test]
+fn a_remnant_that_goes_out_of_sight_is_still_the_incumbent() {
+    let mut bench = Bench::with_v1(EU);
+    let v1 = bench.release("v1").name().to_owned();
+    bench.edit("v2", &["us"]).run();
+    bench.forget(&["v1"]).run();
+    bench.cut_off("eu").abort("v2", true).run();
+    let seen = bench.seen();
+    let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
+    assert_eq!(lineage.lead().map(|lead| &lineage.versions[lead].name), Some(&v1));
 }
