@@ -125,8 +125,8 @@ pub fn tend(
         _ if target.is_retired() => None,
         (None, _) => data::may_create(target, NAME, all, snapshot).then_some(Change::Create(new)),
         (Some(_), None) => None,
-        (Some(_), Some(_)) if data::disputed(target, all).is_some() => {
-            findings.members = Some((data::disputed(target, all), Vec::new()));
+        (Some(_), Some(_)) if let Some(wait) = data::disputed(target, all) => {
+            findings.members = Some((Some(wait), Vec::new()));
             None
         }
         (Some(live), Some(percent)) => {

@@ -24,6 +24,10 @@ impl Pass<'_> {
         work: &Work<'_>,
         percent: i32,
     ) -> Result<(Option<String>, Vec<SetStatus>), Halt> {
+        if let Some(wait) = data::disputed(work.target, work.all) {
+            self.shared.context.installation_queue.add_after(self.key, LOOK_AGAIN);
+            return Ok((Some(wait), Vec::new()));
+        }
         let mut workloads: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for rendered in work.with_role(role::STATEFUL) {
             workloads
@@ -31,10 +35,7 @@ impl Pass<'_> {
                 .or_default()
                 .push(rendered);
         }
-        let (mut wait, mut statuses) = (data::disputed(work.target, work.all), Vec::new());
-        if wait.is_some() {
-            workloads.clear();
-        }
+        let (mut wait, mut statuses) = (None, Vec::new());
         for sets in workloads.into_values() {
             let plan = self.move_one(work, &sets, percent).await?;
             wait = wait.or(plan.wait);

@@ -277,12 +277,7 @@ fn a_rebuild_empties_no_cluster_on_the_word_of_another_whose_record_is_behind() 
         for cluster in BOTH {
             let (clusters, epoch) =
                 if cluster == behind { (*behind, epochs[0]) } else { ("eu,us", epochs[1]) };
-            let targets = bench.targets(cluster, "v1");
-            let record = Record { clusters: clusters.into(), epoch, ..targets.record().unwrap() }.encode();
-            Arc::make_mut(targets.capacity.as_mut().unwrap()).annotate(annotation::TARGET_RECORD, &record);
-            Arc::make_mut(targets.traffic.as_mut().unwrap()).annotate(annotation::TARGET_RECORD, &record);
-            Arc::make_mut(targets.installation.as_mut().unwrap())
-                .annotate(annotation::TARGET_RECORD, &record);
+            bench.rewrite_record(cluster, "v1", |it| Record { clusters: clusters.into(), epoch, ..it });
         }
         // The remnant's targets are stamped with one record before its Release is made again.
         for connecting in [true, false] {

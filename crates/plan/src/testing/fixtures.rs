@@ -188,6 +188,15 @@ impl Bench {
         self.site(cluster).targets.get_mut(&name).expect("targets")
     }
 
+    /// On all three targets.
+    pub fn rewrite_record(&mut self, cluster: &str, image: &str, change: impl FnOnce(Record) -> Record) {
+        let targets = self.targets(cluster, image);
+        let (key, record) = (annotation::TARGET_RECORD, change(targets.record().unwrap()).encode());
+        Arc::make_mut(targets.capacity.as_mut().unwrap()).annotate(key, &record);
+        Arc::make_mut(targets.traffic.as_mut().unwrap()).annotate(key, &record);
+        Arc::make_mut(targets.installation.as_mut().unwrap()).annotate(key, &record);
+    }
+
     /// Loses these Releases as a rebuild does: their targets stay.
     pub fn forget(&mut self, images: &[&str]) -> &mut Self {
         self.snapshot.releases.retain(|release| !images.contains(&image(&release.spec.environment.values)));

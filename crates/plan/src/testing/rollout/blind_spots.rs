@@ -212,13 +212,12 @@ fn a_restored_release_takes_the_latest_list_of_clusters_that_a_target_has() {
         let mut bench = Bench::with_v1(BOTH);
         for cluster in BOTH {
             let (clusters, epoch) = if cluster == behind { (*behind, 5) } else { ("eu,us", 6) };
-            let targets = bench.targets(cluster, "v1");
-            let record =
-                Record { uid: "lost".into(), clusters: clusters.into(), epoch, ..targets.record().unwrap() };
-            let (key, record) = (annotation::TARGET_RECORD, record.encode());
-            Arc::make_mut(targets.capacity.as_mut().unwrap()).annotate(key, &record);
-            Arc::make_mut(targets.traffic.as_mut().unwrap()).annotate(key, &record);
-            Arc::make_mut(targets.installation.as_mut().unwrap()).annotate(key, &record);
+            bench.rewrite_record(cluster, "v1", |it| Record {
+                uid: "lost".into(),
+                clusters: clusters.into(),
+                epoch,
+                ..it
+            });
         }
         assert_eq!(bench.run(), "");
         assert_eq!(bench.release("v1").annotation(annotation::CLUSTERS), Some("eu,us"));
