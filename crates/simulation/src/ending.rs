@@ -130,7 +130,8 @@ impl World {
     }
 
     fn check_abort(&self, aborted: &Release) -> Verdict {
-        let has_incumbent = lead(&self.management).is_some_and(|lead| lead.name() != aborted.name());
+        let has_incumbent =
+            lead(&self.management, &self.clusters).is_some_and(|lead| lead.name() != aborted.name());
         for (cluster, intent) in
             self.clusters.iter().zip(intents(&self.management, &self.clusters).unwrap_or_default())
         {

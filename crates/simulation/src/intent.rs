@@ -137,10 +137,13 @@ fn predecessors(
     complete
 }
 
-/// The newest Release that has been placed and not deleted.
-fn newest(management: &Management) -> Option<Arc<Release>> {
+/// The newest Release that has been placed and not deleted. An abort returns to the incumbent, placed or not.
+fn newest(management: &Management, clusters: &[Cluster; 3]) -> Option<Arc<Release>> {
     management.owned().into_iter().rfind(|release| {
-        !release.is_terminating() && management.records.of(release).is_chosen.contains(&true)
+        let is_withdrawn = (is_aborted(release) || is_held(management, release))
+            && !predecessors(management, clusters, release).is_empty();
+        !release.is_terminating()
+            && (is_withdrawn || management.records.of(release).is_chosen.contains(&true))
     })
 }
 
@@ -171,8 +174,8 @@ pub fn is_at_an_unsound_step(release: &Release) -> bool {
 }
 
 /// That one, or after its abort the incumbent.
-pub fn lead(management: &Management) -> Option<Arc<Release>> {
-    let newest = newest(management)?;
+pub fn lead(management: &Management, clusters: &[Cluster; 3]) -> Option<Arc<Release>> {
+    let newest = newest(management, clusters)?;
     let is_incumbent = |it: &Arc<Release>| {
         it.is_complete()
             && !it.is_terminating()
@@ -198,7 +201,7 @@ pub fn is_in_wave(release: &Release, step: i32, cluster: &str) -> bool {
 /// `None` while there is no Release to say, as just after a rebuild.
 pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Intent; 3]> {
     let owned = management.owned();
-    let Some(lead) = lead(management) else {
+    let Some(lead) = lead(management, clusters) else {
         return owned.iter().any(|release| release.is_terminating()).then(Default::default);
     };
     // A rollout holds where it stood, also in a cluster that is added meanwhile.
@@ -210,7 +213,7 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
 
     let (since, incumbent) = predecessors(management, clusters, &lead).into_iter().max().unzip();
     let since = if lead.is_complete() { lead.generation() } else { since.flatten() };
-    let newest = newest(management)?;
+    let newest = newest(management, clusters)?;
     Some([0, 1, 2].map(|position| {
         let cluster = &clusters[position];
         // An aborted Release leads here only if its incumbent has no Release.

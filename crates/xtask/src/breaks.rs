@@ -21,7 +21,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ),
     (
         "ignores fences",
-        "management/goals/shares.rs",
+        "management/goals/split.rs",
         "!needs_fence || targets.carry_plan(&rollout.plan_id)",
         "true",
     ),
@@ -94,7 +94,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ),
     (
         "removes every remnant",
-        "management/goals/shares.rs",
+        "management/goals/split.rs",
         "rollout.lineage.is_surplus(index, lead)",
         "index != lead",
     ),

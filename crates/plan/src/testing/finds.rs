@@ -435,3 +435,24 @@ fn members_wait_while_two_releases_are_told_to_move_them() {
         assert_eq!(crate::agent::members::data::disputed(&all[0], &all).is_some(), waits);
     }
 }
+
+#[test]
+fn an_abort_returns_to_the_incumbent_though_its_release_was_never_placed() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    assert_eq!(bench.edit("v3", &["nowhere"]).run(), "");
+    let moves = bench.abort("v3", true).run();
+    assert!(moves.starts_with("eu v1 100%, eu v1 weight 100, eu v2 weight 0"), "{moves}");
+}
+
+#[test]
+fn a_step_back_confirms_no_weight_for_pods_that_never_started() {
+    let mut bench = with_no_incumbent();
+    bench.silent.push("us");
+    bench.step("v1", 0).release("v1").annotate(annotation::CLUSTERS, "eu,us");
+    bench.run();
+    let none_yet = CapacityTargetStatus { proven_replicas: Some(0), ..Default::default() };
+    Arc::make_mut(bench.targets("us", "v1").capacity.as_mut().unwrap()).status = Some(none_yet);
+    (bench.silent, bench.unwell) = (vec![], vec![("us", "v1")]);
+    bench.run();
+    assert!(bench.targets("us", "v1").never_started());
+}

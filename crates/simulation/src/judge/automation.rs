@@ -6,6 +6,7 @@ use slipway_plan::management::targets::write::TargetWrite;
 
 use super::{Judge, Verdict, broken};
 use crate::call::{Batch, Call};
+use crate::cluster::Cluster;
 use crate::event::FAILOVER;
 use crate::intent::{is_in_wave, lead};
 use crate::mgmt::Management;
@@ -23,6 +24,7 @@ impl Judge {
         call: &Call,
         batch: &Batch,
         management: &Management,
+        clusters: &[Cluster; 3],
         now: Timestamp,
     ) -> Verdict {
         match (call, batch.worker.cluster()) {
@@ -40,7 +42,7 @@ impl Judge {
             (Call::Target(TargetWrite::Installation(Write::Create(target))), Some(index))
                 if !target.spec.uninstall =>
             {
-                let has_waves = lead(management).is_some_and(|it| {
+                let has_waves = lead(management, clusters).is_some_and(|it| {
                     it.name() == target.name() && it.spec.environment.strategy.is_automatic()
                 });
                 let mut sides = self.windows[index].intents.iter().flat_map(|intent| intent.sides());

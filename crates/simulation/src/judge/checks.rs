@@ -173,8 +173,14 @@ impl Judge {
         Ok(())
     }
 
-    pub(super) fn check_claim(&self, from: &Release, to: &Release, management: &Management) -> Verdict {
-        let is_lead = lead(management).is_some_and(|lead| lead.uid() == to.uid());
+    pub(super) fn check_claim(
+        &self,
+        from: &Release,
+        to: &Release,
+        management: &Management,
+        clusters: &[Cluster; 3],
+    ) -> Verdict {
+        let is_lead = lead(management, clusters).is_some_and(|lead| lead.uid() == to.uid());
         let is_new = to.achieved_step() != from.achieved_step()
             && to.achieved_step() == Some(to.spec.target_step)
             && to.conditions().holds(kind::READY);

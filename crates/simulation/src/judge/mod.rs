@@ -242,7 +242,7 @@ impl Judge {
         if management.application().is_some_and(|application| application.is_terminating()) {
             self.windows.iter_mut().for_each(|window| window.intents.insert(0, Intent::default()));
         }
-        let pursued = lead(management).map(|lead| (lead.uid().to_owned(), lead.spec.target_step));
+        let pursued = lead(management, clusters).map(|lead| (lead.uid().to_owned(), lead.spec.target_step));
         if self.pursued != pursued {
             (self.pursued, self.met, self.has_its_count) = (pursued, [false; 3], [false; 3]);
         }
@@ -322,9 +322,11 @@ impl Judge {
         clusters: &[Cluster; 3],
         now: Timestamp,
     ) -> Verdict {
-        self.check_automation(call, batch, management, now)?;
+        self.check_automation(call, batch, management, clusters, now)?;
         match (call, batch.worker.cluster()) {
-            (Call::Release(Write::Status { from, to }), _) => return self.check_claim(from, to, management),
+            (Call::Release(Write::Status { from, to }), _) => {
+                return self.check_claim(from, to, management, clusters);
+            }
             (Call::Release(write), _) => {
                 if matches!(write, Write::Create(_)) {
                     self.is_untouched &= self.revenants.is_empty();

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use slipway_api::Meta;
 use slipway_api::meta::join;
-use slipway_api::{CapacityTarget, Meta, Release, Step, Target};
 use xxhash_rust::xxh64::xxh64;
 
 use super::roles::{ClusterGoals, Course, Instance, Rollout};
+use super::split::Split;
 use crate::management::history::lineage::Lineage;
-use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
-use crate::management::observe::targets::{Share, Targets};
-use crate::management::permit::holds::{Action, Hold};
+use crate::management::permit::holds::Action;
 use crate::management::permit::in_force::{self, is_given_up};
 use crate::management::place::choose::allows;
-use crate::management::state::placement::{Placement, Presence};
 
 pub fn rollout<'a>(snapshot: &'a Snapshot, lineage: &'a Lineage<'a>) -> Rollout<'a> {
     let (lead, holds) = (lineage.lead(), in_force::holds(snapshot, lineage));
@@ -41,46 +39,6 @@ fn name_plan(lineage: &Lineage, lead: Option<usize>) -> String {
     let wins = others.flat_map(|(_, it)| it.wins().map(|cluster| format!("{}@{cluster}", it.name)));
     let revision = lead.and_then(|lead| versions[lead].release).map_or(0, |release| release.revision());
     format!("{revision}-{:x}", xxh64(Vec::from_iter(sides.chain(wins)).join(" ").as_bytes(), 0))
-}
-
-/// A step of the lead, as it applies to both sides.
-#[derive(Clone, Copy, Default)]
-struct Position {
-    contender: Share,
-    incumbent: Share,
-    is_last: bool,
-    /// The lead is to run in the cluster.
-    covers: bool,
-}
-
-impl Position {
-    fn at(release: &Release, index: i32, covers: bool) -> Option<Self> {
-        let strategy = &release.spec.environment.strategy;
-        let Step { capacity, traffic, .. } = strategy.step(index)?;
-        Some(Self {
-            contender: Share { percent: capacity.contender, weight: traffic.contender },
-            incumbent: Share { percent: capacity.incumbent, weight: traffic.incumbent },
-            is_last: index == strategy.last_index(),
-            covers,
-        })
-    }
-
-    fn of(lead: &Version, cluster: &str, step: i32) -> Option<Self> {
-        match lead.step_in(cluster, step) {
-            _ if !lead.is_chosen(cluster) => Self::at(lead.release?, step, false),
-            Some(step) => Self::at(lead.release?, step, true),
-            None => Some(Self::default()),
-        }
-    }
-}
-
-/// What a version holds when it has the cluster to itself.
-fn whole(version: &Version, cluster: &str) -> Share {
-    let position = version.release.and_then(|release| match version.complete {
-        true => Position::at(release, release.spec.environment.strategy.last_index(), true),
-        false => Position::of(version, cluster, release.spec.target_step),
-    });
-    position.map_or(Share { percent: 100, weight: 100 }, |position| position.contender)
 }
 
 fn goals<'a>(rollout: &Rollout<'a>, course: Course, name: &'a str) -> ClusterGoals<'a> {
@@ -115,189 +73,4 @@ fn goals<'a>(rollout: &Rollout<'a>, course: Course, name: &'a str) -> ClusterGoa
         || (cluster.staying(lead).is_some_and(is_short) && (0..lineage.versions.len()).any(is_aborted));
     cluster.may_move = rollout.permits(if returns { Action::Return } else { Action::Step });
     cluster
-}
-
-/// How one cluster is shared out.
-struct Split<'r, 'a> {
-    rollout: &'r Rollout<'a>,
-    cluster: &'r ClusterGoals<'a>,
-    /// At the step that the lead is to reach, or else at the one that it last met.
-    target: Option<Position>,
-    achieved: Option<Position>,
-}
-
-impl<'r, 'a> Split<'r, 'a> {
-    fn new(rollout: &'r Rollout<'a>, cluster: &'r ClusterGoals<'a>) -> Self {
-        let name = cluster.name;
-        let Some(lead) = cluster.lead.map(|index| &rollout.lineage.versions[index]) else {
-            return Self { rollout, cluster, target: None, achieved: None };
-        };
-        let release = lead.release.filter(|_| cluster.lead == rollout.lead);
-        let achieved = release.and_then(|it| Position::of(lead, name, it.achieved_step()?));
-        let last_met = || {
-            achieved.or_else(|| {
-                Position::of(
-                    lead,
-                    name,
-                    release.filter(|_| lead.complete)?.spec.environment.strategy.last_index(),
-                )
-            })
-        };
-        let target = match release {
-            Some(_) if matches!(rollout.holds.first(), Some(Hold::UnsoundStep(_))) => {
-                Some(last_met().unwrap_or_default())
-            }
-            Some(release) => Position::of(lead, name, release.spec.target_step).or_else(last_met),
-            None => Some(Position {
-                contender: whole(lead, name),
-                incumbent: Share::NOTHING,
-                is_last: true,
-                covers: lead.is_chosen(name),
-            }),
-        };
-        Self { rollout, cluster, target, achieved }
-    }
-
-    /// Whether it is kept from one of its clusters: by an abort, or until its wave comes.
-    fn is_held_back(&self, index: usize) -> bool {
-        let (version, name) = (&self.rollout.lineage.versions[index], self.cluster.name);
-        let has_reached = match self.cluster.lead == Some(index) {
-            true => self.target.is_none_or(|position| position.covers),
-            false => version.complete || version.has_reached(name),
-        };
-        version.is_chosen(name) && !version.deleted && !has_reached
-    }
-
-    /// After a rebuild, a cluster that has yet to answer may show that the lead has long since emptied a
-    /// remnant, which must then not come back to life.
-    fn lead_may_be_further(&self) -> bool {
-        let is_silent =
-            |cluster: &str| self.rollout.snapshot.view(cluster).is_none_or(|it| it.targets().is_err());
-        self.rollout.lead_release().is_some_and(|release| release.achieved_step().is_none())
-            && self.rollout.lead_version().is_some_and(|lead| lead.placement().chosen().any(is_silent))
-            && self.largest_that_serves().is_none()
-    }
-
-    /// Where there is no incumbent, the largest older Release that serves keeps doing so in its place, even a
-    /// deleted one. The contender's first steps count on someone to carry the traffic.
-    fn stand_in(&self) -> Option<usize> {
-        let has_incumbent = self
-            .cluster
-            .incumbent
-            .is_some_and(|it| self.rollout.lineage.versions[it].is_chosen(self.cluster.name));
-        if has_incumbent { None } else { self.largest_that_serves() }
-    }
-
-    fn largest_that_serves(&self) -> Option<usize> {
-        let name = self.cluster.name;
-        let may_stay = |it: &Placement| {
-            it.is_chosen(name)
-                || (it.presence(name) == Some(&Presence::Leaving) && !it.awaits_replacement(name))
-        };
-        let older = self.rollout.lineage.versions[..self.cluster.lead?]
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| may_stay(it.placement()));
-        let held = older.filter_map(|(index, it)| {
-            Some((
-                index,
-                it.targets.get(name).filter(|it| !it.never_started() && !it.keep_no_pod())?.holding(),
-            ))
-        });
-        held.filter(|(_, held)| held.weight > 0).max_by_key(|(_, held)| held.percent).map(|(index, _)| index)
-    }
-
-    fn instance(&self, index: usize, version: &'a Version<'a>) -> Instance<'a> {
-        let (rollout, cluster, name) = (self.rollout, self.cluster, self.cluster.name);
-        let (is_lead, stands_in) = (cluster.lead == Some(index), self.stand_in() == Some(index));
-        let targets = version.targets.get(name).copied().unwrap_or(Targets::NONE);
-        let held = if stands_in || (cluster.lead.is_none() && rollout.holds.is_empty()) {
-            targets.holding()
-        } else {
-            Share { percent: targets.percent(), weight: targets.weight() }
-        };
-        let is_discarded = version.release.is_none()
-            && cluster.lead.is_some_and(|lead| rollout.lineage.is_surplus(index, lead));
-        let is_ahead =
-            matches!(rollout.holds.first(), Some(Hold::RemnantAhead(_))) && Some(index) > cluster.lead;
-        let is_recalled = self.is_held_back(index);
-        let stays =
-            version.is_chosen(name) && !version.deleted && !is_recalled && (!is_discarded || is_ahead);
-        // Taking the incumbent off a cluster is no part of an abort.
-        let is_kept = is_lead
-            && rollout.lineage.versions[index..].iter().any(|it| is_given_up(rollout.snapshot, it))
-            && !rollout.permits(Action::Step)
-            && version.placement().presence(name) == Some(&Presence::Leaving)
-            && targets.hold_something();
-        let share_at = |position: Position| {
-            let gives_way = position.covers || position.is_last;
-            let is_incumbent = stays && cluster.incumbent == Some(index);
-            match () {
-                () if stands_in && gives_way => {
-                    Share { percent: held.percent.min(position.incumbent.percent), ..position.incumbent }
-                }
-                () if stands_in || is_kept => held,
-                () if stays && is_lead && position.covers => position.contender,
-                () if !is_incumbent => Share::NOTHING,
-                () if gives_way => position.incumbent,
-                () if version.release.is_none()
-                    && held == Share::NOTHING
-                    && targets.exist()
-                    && self.lead_may_be_further() =>
-                {
-                    held
-                }
-                () => whole(version, name),
-            }
-        };
-        let goal = self.target.map(share_at).unwrap_or(if stays { held } else { Share::NOTHING });
-        // With no lead, what cannot serve would keep a deleted Release serving in its place.
-        let has_no_ready_pod = |it: &CapacityTarget| {
-            it.is_observed()
-                && it
-                    .status
-                    .as_ref()
-                    .is_some_and(|it| it.available_replicas == 0 && it.proven_replicas == Some(0))
-        };
-        let leads_nowhere = cluster.lead.is_none()
-            && rollout.holds.is_empty()
-            && (goal.percent == 0 || goal.weight == 0)
-            && targets.capacity.as_deref().is_some_and(has_no_ready_pod);
-        let goal = if leads_nowhere { Share::NOTHING } else { goal };
-        let before = self.achieved.map(share_at);
-        let is_filled_here = stays && version.placement().fills(name);
-        let model = version.model_for(name).filter(|_| is_filled_here);
-        let is_proven = version.complete || (rollout.lead != Some(index) && version.has_won(name));
-        // A provisional target removes nothing, so the estimate errs towards less for the contender.
-        let estimate = match model {
-            Some(model) if !is_lead || !rollout.permits(Action::Step) => model,
-            _ if is_lead => {
-                let before = model.or(before).unwrap_or(if is_proven { goal } else { Share::NOTHING });
-                Share { percent: before.percent.min(goal.percent), weight: before.weight.min(goal.weight) }
-            }
-            _ => {
-                let before =
-                    before.unwrap_or(if is_filled_here && is_proven { whole(version, name) } else { goal });
-                Share { weight: before.weight.max(goal.weight), ..before }
-            }
-        };
-        let leaving = !stays && goal == Share::NOTHING;
-        let has_role = !leaving && (is_lead || cluster.incumbent == Some(index));
-        // A late write from when it led could start it again, and it has no part in the history.
-        let was_superseded = !leaving && !version.complete;
-        let needs_fence = has_role || was_superseded || targets.hold_something() || targets.are_provisional();
-        let fenced = !needs_fence || targets.carry_plan(&rollout.plan_id);
-        Instance {
-            index,
-            version,
-            targets,
-            goal,
-            estimate,
-            is_proven,
-            leaving,
-            is_recalled,
-            needs_fence,
-            fenced,
-        }
-    }
 }

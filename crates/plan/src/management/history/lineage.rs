@@ -88,12 +88,14 @@ impl<'a> Lineage<'a> {
         self.versions[..index].iter().rposition(|it| (it.complete && !it.deleted) || it.has_won(cluster))
     }
 
-    /// The newest Release that has been placed, or else the newest version that was deleted.
+    /// The newest Release that has been placed or withdrawn, or else the newest version that was deleted.
     pub fn newest(&self) -> Option<usize> {
         // A deleted remnant may be standing in for a Release that has yet to be made again.
         let is_deleted =
             |it: &Version| it.deleted && (it.release.is_some() || self.application.is_terminating());
-        let is_placed = |it: &Version| it.release.is_some() && !it.deleted && !it.placement().has_no_choice();
+        let is_placed = |it: &Version| {
+            it.release.is_some() && !it.deleted && (it.withdrawn || !it.placement().has_no_choice())
+        };
         self.versions.iter().rposition(is_placed).or_else(|| self.versions.iter().rposition(is_deleted))
     }
 

@@ -125,7 +125,15 @@ impl<'a> Edit<'a> {
                 placement.clusters.insert(cluster.into(), presence.into());
             }
             Finding::Targets(_) => {}
-            Finding::Uninstalled(cluster) => _ = placement.clusters.remove(cluster),
+            Finding::Uninstalled(cluster) => {
+                let mut listed = self.release.chosen_clusters();
+                // The list of a deleted Release outlasts its clusters, and must not name both ends of a drain.
+                if placement.replaced_by(cluster).any(|old| listed.contains(old)) && listed.remove(cluster) {
+                    let list = join(listed);
+                    self.release.annotate(annotation::CLUSTERS, list);
+                }
+                placement.clusters.remove(cluster);
+            }
             Finding::Won(cluster) => {
                 placement.clusters.get_mut(cluster).into_iter().for_each(|it| it.won = true)
             }

@@ -161,7 +161,12 @@ impl<'a> Planner<'a> {
             return self.change(position, Change::SkipFilling(new));
         }
         if !mover.edit.placement().awaits_replacement(old) {
-            let may_run = |it: &Instance| it.targets.hold_something() || it.goal != Share::NOTHING;
+            // Only its targets would say whether an unfinished Release stands in there.
+            let may_stand_in = |it: &Instance| {
+                !has_failed && rollout.snapshot.is_blind(old) && !it.version.complete && !it.leaving
+            };
+            let may_run =
+                |it: &Instance| it.targets.hold_something() || it.goal != Share::NOTHING || may_stand_in(it);
             let moves = |it: &Instance| {
                 rollout.cluster(old).is_some_and(|old| it.leaving || old.has_role(it))
                     && in_use().any(|mover| mover.index == it.index)

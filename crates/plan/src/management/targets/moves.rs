@@ -6,7 +6,7 @@ use slipway_api::TrafficTarget;
 
 use super::write::{TargetWrite, removal};
 use super::writer::{Level, Writer};
-use crate::common::evidence::{runs_nothing, selects_nothing, traffic_is_settled};
+use crate::common::evidence::{runs_nothing, selects_nothing, traffic_is_settled, was_once_available};
 use crate::management::gates::filling::{awaits_incumbent, is_vacated};
 use crate::management::gates::growth::{
     has_capacity, has_grown, is_installed, may_shrink, may_shrink_going_back,
@@ -121,7 +121,10 @@ fn weights<'a>(rollout: &Rollout, cluster: &'a ClusterGoals<'a>) -> Vec<(&'a Ins
 /// Confirming a provisional weight lets the agent take pods out, so it counts as shrinking.
 fn may_confirm(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> bool {
     if cluster.goes_back() && !cluster.is_vacated_by(instance) && !cluster.awaits_replacement(instance) {
-        return may_shrink_going_back(rollout, cluster, instance);
+        // A final weight passes for a sign that its pods have served.
+        let has_started = instance.targets.capacity.as_deref().is_some_and(was_once_available);
+        let is_alone = cluster.instances.len() == 1 && instance.goal.weight > 0;
+        return may_shrink_going_back(rollout, cluster, instance) && (has_started || !is_alone);
     }
     may_shrink(rollout, cluster, instance)
         && (instance.goal.weight == 0 || has_grown(rollout, cluster, instance))

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use slipway_api::{Cluster, ClusterSpec, Failover, Meta, MetaMut, Total, annotation};
 
 use crate::management::observe::health;
 use crate::management::observe::health::Agent;
 use crate::management::observe::health::Link;
+use crate::management::observe::sight::Blindness;
 use crate::management::observe::targets::Targets;
 use crate::management::rollout;
 use crate::testing::fixtures::Site;
@@ -354,4 +356,58 @@ fn a_replacement_that_is_called_off_is_given_up_before_it_replaces_another() {
     assert_eq!(writes[0].object().annotation(annotation::RELOCATIONS), Some("=spare"));
     bench.run();
     assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("spare=second"));
+}
+
+impl Bench {
+    /// `v1` has not completed, and is half way in `eu`.
+    fn unfinished_with_spare() -> Self {
+        let mut bench = Self::with_v1(&["eu"]);
+        bench.delete("v1").run();
+        bench.step("v1", 1).run();
+        bench.join("spare").link("eu", UP).link("us", UP).run();
+        bench
+    }
+
+    /// So that `eu` stays the first choice.
+    fn close_spare(&mut self, is_closed: bool) -> &mut Self {
+        self.cluster("spare").spec.scheduler.get_or_insert_default().unschedulable = Some(is_closed);
+        self
+    }
+}
+
+#[test]
+fn a_drain_waits_for_what_may_stand_in_while_the_cluster_cannot_be_seen() {
+    let mut bench = Bench::unfinished_with_spare();
+    bench.close_spare(true).edit("v2", &["eu"]).run();
+    bench.silent.push("eu");
+    bench.site("eu").blindness = Some(Blindness::Unreachable("its watch fails".into()));
+    bench.close_spare(false).drain("eu");
+    let plan = rollout::plan(&bench.seen(), &Default::default(), bench.now);
+    assert!(plan.releases.iter().all(|it| !it.object().chosen_clusters().contains("spare")));
+}
+
+#[test]
+fn a_release_that_is_deleted_during_a_drain_does_not_record_both_its_ends() {
+    let mut bench = Bench::with_spare();
+    bench.unwell.push(("spare", "v2"));
+    bench.drain("eu").run();
+    bench.silent.push("eu");
+    bench.application().metadata.deletion_timestamp = Some(Time(bench.now));
+    bench.run();
+    assert!(bench.site("spare").targets.is_empty());
+    assert_eq!(bench.targets("eu", "v1").record().unwrap().clusters, "eu");
+}
+
+#[test]
+fn a_superseded_release_is_not_filled_further_when_its_target_is_lost() {
+    let mut bench = Bench::unfinished_with_spare();
+    bench.unwell.push(("spare", "v1"));
+    bench.drain("eu").run();
+    Arc::make_mut(bench.targets("spare", "v1").traffic.as_mut().unwrap()).spec.weight = 1;
+    bench.silent.push("spare");
+    bench.edit("v2", &["eu"]).run();
+    Arc::make_mut(bench.targets("eu", "v1").capacity.as_mut().unwrap()).spec.percent = 100;
+    bench.targets("spare", "v1").capacity = None;
+    bench.run();
+    assert!(bench.targets("spare", "v1").percent() <= 50);
 }
