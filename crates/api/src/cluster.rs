@@ -41,6 +41,13 @@ pub struct ClusterSpec {
     /// Where the checks for this cluster are run. `mgmt` must be able to reach it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prometheus: Option<PrometheusAccess>,
+    /// Every rollout skips it, and what runs there stays. It catches up once this is cleared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    /// How many Applications may be moving here at once. The others queue. Absent: any number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_rollouts: Option<i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

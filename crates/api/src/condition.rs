@@ -13,6 +13,7 @@ pub mod kind {
     pub const ABORTING: &str = "Aborting";
     pub const ADVANCING: &str = "Advancing";
     pub const AGENT_READY: &str = "AgentReady";
+    pub const BEHIND: &str = "Behind";
     pub const BLOCKED: &str = "Blocked";
     pub const CHART_WARNINGS: &str = "ChartWarnings";
     pub const CLUSTERS_CHOSEN: &str = "ClustersChosen";
@@ -21,6 +22,7 @@ pub mod kind {
     pub const MEMBERS_MOVED: &str = "MembersMoved";
     pub const OPERATIONAL: &str = "Operational";
     pub const OVERRIDES_MATCH: &str = "OverridesMatch";
+    pub const QUEUED: &str = "Queued";
     pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
     pub const REACHABLE: &str = "Reachable";
     pub const READY: &str = "Ready";

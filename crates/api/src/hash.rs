@@ -27,6 +27,8 @@ impl Environment {
         let (requirements, strategy) = (&self.cluster_requirements, &self.strategy);
         let has_more_than_steps = strategy.is_automatic()
             || strategy.on_failure.is_some()
+            || strategy.unreachable.is_some()
+            || strategy.max_surge.is_some()
             || strategy.steps.iter().any(|it| it.clusters.is_some());
         entry("valuesFrom", Some(&self.values_from).filter(|list| !list.is_empty()))
             + &entry("overrides", Some(&self.overrides).filter(|list| !list.is_empty()))

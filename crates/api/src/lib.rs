@@ -5,6 +5,7 @@
 //! Application ─► Release ─► InstallationTarget, CapacityTarget, TrafficTarget (one set per cluster)
 //! ```
 
+mod amount;
 mod application;
 mod cluster;
 pub mod condition;
@@ -24,6 +25,7 @@ mod strategy;
 mod target;
 mod write;
 
+pub use amount::*;
 pub use application::*;
 pub use cluster::*;
 pub use condition::{Condition, Conditions, Truth};

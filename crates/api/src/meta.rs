@@ -53,6 +53,10 @@ pub mod annotation {
     pub const INPUTS: &str = "shipper.booking.com/release.inputs";
     /// The waves that each of its clusters is in.
     pub const WAVES: &str = "shipper.booking.com/release.waves";
+    /// The clusters that a person has told it to go on without.
+    pub const SKIP: &str = "shipper.booking.com/release.skip";
+    /// Its places in the clusters' queues, which other Applications' rollouts read too.
+    pub const TURNS: &str = "shipper.booking.com/release.turns";
     /// The timers of the present step, and how it has failed.
     pub const CLOCK: &str = "shipper.booking.com/release.clock";
     pub const COMPLETE: &str = "shipper.booking.com/release.complete";
@@ -87,10 +91,14 @@ pub mod annotation {
     pub const TEMPLATE: &str = "shipper.booking.com/member.template";
     /// On a StatefulSet: `name/uid` of the pod that is being replaced.
     pub const MOVING: &str = "shipper.booking.com/member.moving";
+    /// On a DaemonSet while some nodes run the contender: the template and update strategy that it had.
+    pub const DAEMON_FORM: &str = "shipper.booking.com/daemon.form";
     /// On a Deployment with an autoscaler: its bounds, as `min,max`.
     pub const AUTOSCALER_RANGE: &str = "shipper.booking.com/autoscaler.range";
     /// On such a Deployment: present while `replicas` is the autoscaler's.
     pub const AUTOSCALED: &str = "shipper.booking.com/autoscaler.active";
+    /// On such a Deployment, during a step: the pods that its autoscaler asks for, for both Releases together.
+    pub const DEMAND: &str = "shipper.booking.com/autoscaler.demand";
     /// On such a Deployment: what 100% last meant.
     pub const TOTAL: &str = "shipper.booking.com/capacity.total";
     /// On an installed object: one of [`super::role`]. A shared object has none.
@@ -133,7 +141,7 @@ pub mod annotation {
 pub mod role {
     /// One Release's own.
     pub const COPY: &str = "copy";
-    /// Keeps its name, and changes at the last step.
+    /// Keeps its name, and changes when the contender takes the cluster over.
     pub const IN_PLACE: &str = "in-place";
     /// One Release's own, and there only while that is at 100%.
     pub const AUTOSCALER: &str = "autoscaler";

@@ -24,6 +24,9 @@ pub struct Record {
     /// As in the annotation `release.relocations`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub relocations: String,
+    /// The clusters that the fleet has gone on without, comma-joined. In those, `complete` is false.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub behind: String,
     /// Of two records' clusters, waves and relocations, those with the higher epoch count. 0 stands for none.
     pub epoch: i64,
     /// Of the chart's archive.

@@ -104,11 +104,40 @@ pub struct Placement {
     /// Its percentage of the requests: by a route's weights if it has one, and else by the pods that serve.
     pub traffic: i32,
     pub ready: bool,
+    /// The rollout has gone on without it, and it has yet to catch up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+    /// Skipped, CatchingUp, WentBack or Queued. Absent while it moves with the fleet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub autoscaled: Vec<Total>,
     /// Node sets and StatefulSets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sets: Vec<SetStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Pace {
+    Skipped,
+    CatchingUp,
+    WentBack,
+    Queued,
+}
+
+impl Pace {
+    pub const ALL: [Self; 4] = [Self::Skipped, Self::CatchingUp, Self::WentBack, Self::Queued];
+}
+
+impl std::fmt::Display for Pace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Skipped => "skipped",
+            Self::CatchingUp => "catching up",
+            Self::WentBack => "went back",
+            Self::Queued => "queued",
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -168,6 +197,10 @@ impl Release {
 
     pub fn strategy_status(&self) -> Option<&StrategyStatus> {
         self.status.as_ref()?.strategy.as_ref()
+    }
+
+    pub fn placements(&self) -> &[Placement] {
+        self.status.as_ref().map_or(&[], |status| &status.placements)
     }
 
     pub fn checks(&self) -> &[CheckStatus] {

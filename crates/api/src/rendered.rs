@@ -62,6 +62,12 @@ pub trait Rendered {
         matches!(self.role(), Some(role::IN_PLACE | role::STATEFUL))
     }
 
+    fn moves_by_node(&self) -> bool {
+        self.is("apps", "DaemonSet")
+            && self.role() == Some(role::IN_PLACE)
+            && self.json()["spec"]["updateStrategy"]["type"] != "OnDelete"
+    }
+
     fn has_claims(&self) -> bool {
         self.is("apps", "StatefulSet") && !items(&self.json()["spec"]["volumeClaimTemplates"]).is_empty()
     }

@@ -23,3 +23,15 @@ pub fn affinity(generator: &mut SchemaGenerator) -> Schema {
 pub fn text(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string"})
 }
+
+pub fn amount(_: &mut SchemaGenerator) -> Schema {
+    amount_from(0, r"^(100|[1-9]?[0-9])%$")
+}
+
+pub fn positive_amount(_: &mut SchemaGenerator) -> Schema {
+    amount_from(1, r"^(100|[1-9][0-9]?)%$")
+}
+
+fn amount_from(least: i32, pattern: &str) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "minimum": least, "maximum": 1_000_000, "pattern": pattern})
+}

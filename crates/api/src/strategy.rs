@@ -3,10 +3,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ClusterMatch;
+use crate::{Amount, ClusterMatch};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.maxSurge) || !has(self.maxUnavailable)",
+    "message": "maxUnavailable counts only with maxSurge; give that too",
+    "fieldPath": ".maxUnavailable",
+}, {
+    "rule": "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))",
+    "message": "with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable",
+    "fieldPath": ".maxSurge",
+}]))]
 pub struct Strategy {
     /// In order, numbered from 0. Meeting the last completes the Release.
     #[schemars(length(min = 1))]
@@ -18,6 +27,30 @@ pub struct Strategy {
     /// What a failed check or a missed deadline leads to: Pause, the default, or Abort.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
+    /// Lets a step go on without clusters that are out of service. They catch up when they return.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreachable: Option<Unreachable>,
+    /// How many pods a cluster may run beyond the full count on the way to a step: a number or a percentage.
+    /// Absent: the contender grows to its step before the incumbent shrinks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::amount")]
+    pub max_surge: Option<Amount>,
+    /// With maxSurge: how many pods a cluster may lack of the full count. Default 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::amount")]
+    pub max_unavailable: Option<Amount>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unreachable {
+    /// How long a cluster has to be out of service before it is skipped.
+    #[schemars(regex(pattern = crate::schema::DURATION))]
+    pub skip_after: String,
+    /// How many of the Release's clusters may be behind: a number or a percentage. Default 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::amount")]
+    pub at_most: Option<Amount>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +89,10 @@ pub struct Wave {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub count: Option<i32>,
+    /// How many of them move at a time: a number or a percentage. It also holds in the last step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::positive_amount")]
+    pub at_once: Option<Amount>,
 }
 
 /// A query to each cluster's Prometheus, and the bounds within which every series must be.
@@ -146,6 +183,15 @@ impl Step {
             traffic: TrafficSplit { incumbent: traffic.0, contender: traffic.1 },
             ..Self::default()
         }
+    }
+
+    pub fn at_once(&self) -> Option<&Amount> {
+        self.clusters.as_ref()?.at_once.as_ref()
+    }
+
+    /// Whether the contender has all the traffic.
+    pub fn takes_over(&self) -> bool {
+        self.traffic.incumbent == 0 && self.traffic.contender > 0
     }
 }
 

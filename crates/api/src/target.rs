@@ -41,6 +41,10 @@ pub struct InstallationTargetSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub member_percent: Option<i32>,
+    /// The share of each DaemonSet's nodes that run this Release's template before it takes the cluster over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 100))]
+    pub node_percent: Option<i32>,
     /// It may drop a StatefulSet that has claims.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leave_data: bool,
@@ -108,6 +112,9 @@ pub struct Inventory {
     /// The StatefulSets whose members move in steps.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stateful_sets: Vec<String>,
+    /// The DaemonSets whose nodes move in steps.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub daemon_sets: Vec<String>,
     /// Some StatefulSet has claims.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stateful: bool,
@@ -180,6 +187,9 @@ pub struct CapacityTargetStatus {
     pub achieved_percent: i32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_replicas: Option<i32>,
+    /// What 100% means.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_replicas: Option<i32>,
     /// The pods that exist or are about to, without those that are terminating.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,

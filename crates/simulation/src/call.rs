@@ -141,6 +141,14 @@ impl fmt::Display for Call {
                     ]
                     .concat()
                 );
+                let state = release.annotation(annotation::STATE).unwrap_or_default();
+                let behind =
+                    serde_json::from_str::<serde_json::Value>(state).unwrap_or_default()["behind"].take();
+                let turns = release.annotation(annotation::TURNS).map(|it| format!(" turns {it}"));
+                let spec = [Some(spec), behind.is_object().then(|| format!(" behind {behind}")), turns]
+                    .into_iter()
+                    .flatten()
+                    .collect();
                 show(
                     write,
                     spec,

@@ -12,6 +12,7 @@ use crate::cluster::Cluster;
 use crate::event::{APPLICATION, Fault};
 use crate::judge::{Verdict, is_automatic_step};
 use crate::members::Change;
+use crate::records::Lag;
 use crate::store::{Watch, Written};
 use crate::world::World;
 
@@ -126,7 +127,33 @@ impl World {
         {
             self.log.count("a cluster is won");
         }
+        if let Call::Release(Write::Update { from, to }) = call {
+            let [before, after] = [from, to].map(|it| self.management.records.of(it).lags);
+            for (index, lags) in before.into_iter().zip(after).enumerate() {
+                self.log.count(match lags {
+                    (None, Some(_)) if !self.clusters[index].is_in_touch() => {
+                        "a cluster is skipped in an outage"
+                    }
+                    (Some(Lag::CatchingUp(a)), Some(Lag::CatchingUp(b))) if a < b => {
+                        "a cluster passes a canary of its own"
+                    }
+                    (Some(Lag::CatchingUp(_)), None) if to.is_complete() => {
+                        "a cluster catches up with a complete Release"
+                    }
+                    (Some(Lag::CatchingUp(_)), Some(Lag::WentBack)) => "a cluster goes back alone",
+                    _ => continue,
+                });
+            }
+        }
         if let Call::Release(Write::Status { to, .. }) = call {
+            for (sign, what) in [
+                ("maxRollouts", "a cluster queues behind another Application"),
+                ("atOnce", "a cluster queues behind another cluster"),
+            ] {
+                if to.conditions().iter().any(|it| it.message.contains(sign)) {
+                    self.log.count(what);
+                }
+            }
             let mut incumbents =
                 to.status.iter().flat_map(|it| &it.placements).filter_map(|it| it.incumbent.as_ref());
             if incumbents.any(|name| {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slipway_api::condition::kind;
-use slipway_api::{Conditions, Meta, Release};
+use slipway_api::{Conditions, Meta, Pace, Release};
 
 use crate::event::{Dice, Event, Move};
 use crate::intent::{intents, is_aborted, is_at_an_unsound_step, lead};
 use crate::judge::{Verdict, asked_for, broken};
 use crate::members::{MEMBERS, is_ready};
+use crate::records::Lag;
 use crate::template::{Template, fails_its_checks, rendering};
 use crate::world::World;
 
@@ -18,11 +19,14 @@ impl World {
         self.log.tell(|| "the faults stop".into());
         (self.armed, self.prometheus_fails) = (None, false);
         self.play(Event::Heal)?;
-        self.play(Event::User(Move::Unblock))?;
+        for action in [Move::Unblock, Move::Suspend(0), Move::UndoSkips] {
+            self.play(Event::User(action))?;
+        }
         while !self.late.is_empty() {
             self.make_late_call(0)?;
         }
         self.play(Event::Settle { seed: 0 })?;
+        self.let_catch_up()?;
         self.check_drains()?;
         for action in [Move::AllowLeavingData, Move::Drain(0), Move::Join] {
             self.play(Event::User(action))?;
@@ -35,6 +39,7 @@ impl World {
             self.play(Event::Wait)?;
             self.play(Event::Settle { seed: 0 })?;
         }
+        self.let_catch_up()?;
         if let Some(application) = self.management.application() {
             if application.is_terminating() {
                 return broken("Convergent", "the Application stays terminating");
@@ -46,6 +51,7 @@ impl World {
             let has_failed = |it: Arc<Release>| {
                 it.conditions().holds(kind::ABORTED)
                     || is_aborted(&it)
+                    || self.management.records.of(&it).lags.contains(&Some(Lag::WentBack))
                     || is_at_an_unsound_step(&it)
                     || (it.spec.environment.strategy.is_automatic() && fails_its_checks(&it, "b"))
             };
@@ -55,7 +61,7 @@ impl World {
                     replicas: 2,
                     strategy: 1,
                     clusters: 1,
-                    is_broken: false,
+                    ..Template::default()
                 })))?;
                 self.play(Event::Settle { seed: 0 })?;
             }
@@ -78,11 +84,25 @@ impl World {
         if self.call_count() == writes { Ok(()) } else { broken("Quiet", "a restart at rest brought writes") }
     }
 
+    /// A walk has two timers at most.
+    fn let_catch_up(&mut self) -> Verdict {
+        for _ in 0..2 {
+            let is_walking =
+                |it: &Release| it.placements().iter().any(|it| it.pace == Some(Pace::CatchingUp));
+            if self.management.releases.find(is_walking).is_some() {
+                self.play(Event::Wait)?;
+                self.play(Event::Settle { seed: 0 })?;
+            }
+        }
+        Ok(())
+    }
+
     /// A complete Release has left each drained cluster that another can replace.
     fn check_drains(&self) -> Verdict {
         let is_at_rest = |it: &Arc<Release>| {
             it.is_complete()
                 && it.conditions().holds(kind::READY)
+                && !it.conditions().holds(kind::BEHIND)
                 && it.achieved_step() == Some(it.spec.environment.strategy.last_index())
         };
         let Some(live) =
@@ -157,11 +177,11 @@ impl World {
         };
         if contender.achieved_step() != Some(contender.spec.target_step)
             || !contender.conditions().holds(kind::READY)
+            || contender.conditions().holds(kind::BEHIND)
         {
-            return broken(
-                "Convergent",
-                format!("{} is stuck: {:?}", contender.name(), contender.conditions().find(kind::READY)),
-            );
+            let said = [kind::READY, kind::BEHIND]
+                .map(|kind| contender.conditions().find(kind).map(ToString::to_string));
+            return broken("Convergent", format!("{} is stuck: {said:?}", contender.name()));
         }
         for (cluster, intent) in
             self.clusters.iter().zip(intents(&self.management, &self.clusters).unwrap_or_default())

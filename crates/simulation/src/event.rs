@@ -51,6 +51,13 @@ pub enum Move {
     Drain(u8),
     /// The last cluster joins, if it has not yet.
     Join,
+    Skip(u8),
+    /// Of every cluster.
+    UndoSkips,
+    /// The bits choose the clusters that are suspended from now on.
+    Suspend(u8),
+    /// Gives a Cluster `maxRollouts: 1`. Until the next healing, another Application may have that place.
+    Limit(u8),
     EditClusterValues(u8),
     /// Other content is published under the chart's version.
     Republish,
@@ -109,8 +116,12 @@ pub struct History {
 
 fn template() -> impl Strategy<Value = Template> {
     let clusters = prop_oneof![3 => Just(1), 6 => Just(3), 2 => 1..8_u8];
-    (0..3_u8, 1..5_u8, prop_oneof![18 => 0..6_u8, 1 => Just(UNSOUND)], clusters, 0..10).prop_map(
-        |(image, replicas, strategy, clusters, luck)| Template {
+    let options = [0.5, 0.2, 0.2].map(prop::bool::weighted);
+    (0..3_u8, 1..5_u8, prop_oneof![18 => 0..6_u8, 1 => Just(UNSOUND)], clusters, 0..10, options).prop_map(
+        |(image, replicas, strategy, clusters, luck, [skips, is_paced, is_bounded])| Template {
+            skips,
+            is_paced,
+            is_bounded,
             image,
             replicas,
             strategy,
@@ -122,7 +133,7 @@ fn template() -> impl Strategy<Value = Template> {
 
 /// Mostly one at a time, so that rollouts also get somewhere.
 fn user_move() -> impl Strategy<Value = Move> {
-    (0..116, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
+    (0..129, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
         0..38 => Move::Promote,
         38..42 => Move::SetAborted(false),
         42..56 => Move::Edit(template),
@@ -141,6 +152,10 @@ fn user_move() -> impl Strategy<Value = Move> {
         106..109 => Move::Retry,
         109..112 => Move::EditClusterValues(n),
         112..115 => Move::Republish,
+        115..118 => Move::Skip(n),
+        118..120 => Move::UndoSkips,
+        120..125 => Move::Suspend([0, 0, 0, 1, 2, 4][usize::from(n % 6)]),
+        125..128 => Move::Limit(n),
         _ => Move::DeleteApplication,
     })
 }

@@ -9,6 +9,7 @@ use crate::cluster::Cluster;
 use crate::event::CLUSTERS;
 use crate::members::MEMBERS;
 use crate::mgmt::Management;
+use crate::records::Lag;
 use crate::template::rendering;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +55,8 @@ fn step_in<'a>(release: &'a Release, step: i32, cluster: &str) -> Option<&'a Ste
 /// Whether its waves ask for all of the cluster's traffic.
 pub fn asks_for_all(release: &Release, cluster: usize) -> bool {
     let step = step_in(release, release.spec.target_step, CLUSTERS[cluster]);
-    release.spec.environment.strategy.is_automatic() && step.is_some_and(|it| it.traffic.incumbent == 0)
+    let strategy = &release.spec.environment.strategy;
+    strategy.steps.iter().any(|it| it.clusters.is_some()) && step.is_some_and(|it| it.traffic.incumbent == 0)
 }
 
 pub fn has_failed_a_check(release: &Release) -> bool {
@@ -77,7 +79,8 @@ fn winner(
         let wave = (0..=spec.target_step).rev().find(|step| is_in_wave(it, *step, cluster.name))?;
         let clock = it.annotation(annotation::CLOCK).unwrap_or_default();
         let has_failed_here = has_failed_a_check(it) && clock.contains(&format!("\"step\":{wave},"));
-        let has_won = is_rollback || (record.is_won[index] && asks_for_all(it, index) && !has_failed_here);
+        let has_won = (is_rollback && record.lags[index].is_none())
+            || (record.is_won[index] && asks_for_all(it, index) && !has_failed_here);
         let stands =
             !it.is_complete() && !deleted.contains(it.uid()) && !is_aborted(it) && !is_held(management, it);
         let step = step_in(it, spec.target_step, cluster.name)
@@ -137,6 +140,16 @@ fn predecessors(
     complete
 }
 
+/// Whether the Release, or the remnant, has gone on without the cluster.
+fn has_left_behind(management: &Management, clusters: &[Cluster; 3], name: &str, index: usize) -> bool {
+    if let Some(release) = management.releases.find(|it| it.name() == name) {
+        return management.records.of(&release).lags[index].is_some();
+    }
+    let record = |cluster: &Cluster| Record::of(&*cluster.capacities.find(|it| it.name() == name)?);
+    clusters.iter().filter_map(record).any(|it| it.behind.contains(CLUSTERS[index]))
+        && record(&clusters[index]).is_none_or(|it| !it.complete)
+}
+
 /// The newest Release that has been placed and not deleted. An abort returns to the incumbent, placed or not.
 fn newest(management: &Management, clusters: &[Cluster; 3]) -> Option<Arc<Release>> {
     management.owned().into_iter().rfind(|release| {
@@ -192,7 +205,9 @@ pub fn lead(management: &Management, clusters: &[Cluster; 3]) -> Option<Arc<Rele
 
 /// Whether the step is for this one of the Release's clusters.
 pub fn is_in_wave(release: &Release, step: i32, cluster: &str) -> bool {
-    let is_wave = release.spec.environment.strategy.step(step).is_some_and(|step| step.clusters.is_some());
+    let strategy = &release.spec.environment.strategy;
+    let is_wave =
+        step < strategy.last_index() && strategy.step(step).is_some_and(|step| step.clusters.is_some());
     let entries = release.annotation_list(annotation::WAVES);
     let steps = entries.iter().find_map(|entry| entry.strip_prefix(cluster)?.strip_prefix('='));
     !is_wave || steps.is_some_and(|steps| steps.split('+').any(|it| it.parse() == Ok(step)))
@@ -211,20 +226,30 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
     let index = if holds { last_met } else { lead.spec.target_step };
     let (target, is_last) = (strategy.step(index.max(0))?, index == strategy.last_index());
 
-    let (since, incumbent) = predecessors(management, clusters, &lead).into_iter().max().unzip();
-    let since = if lead.is_complete() { lead.generation() } else { since.flatten() };
+    let (predecessors, lags) = (predecessors(management, clusters, &lead), management.records.of(&lead).lags);
     let newest = newest(management, clusters)?;
+    // An aborted Release leads here only if its incumbent has no Release.
+    let is_withdrawn = (is_aborted(&lead) || Rollback::holding(&lead).is_some()) && !predecessors.is_empty();
     Some([0, 1, 2].map(|position| {
-        let cluster = &clusters[position];
-        // An aborted Release leads here only if its incumbent has no Release.
-        let is_withdrawn = (is_aborted(&lead) || Rollback::holding(&lead).is_some()) && incumbent.is_some();
-        let winner = winner(management, cluster, position, (since, newest.generation()));
-        if winner.is_some() && (is_withdrawn || !Arc::ptr_eq(&lead, &newest)) {
+        let (cluster, lag) = (&clusters[position], lags[position].filter(|_| !is_withdrawn));
+        let arrived =
+            predecessors.iter().filter(|it| !has_left_behind(management, clusters, &it.1, position));
+        let (since, incumbent) = arrived.max().cloned().unzip();
+        let since = if lead.is_complete() && lag.is_none() { lead.generation() } else { since.flatten() };
+        let before =
+            if matches!(lag, Some(Lag::CatchingUp(_))) { lead.generation() } else { newest.generation() };
+        let winner = winner(management, cluster, position, (since, before));
+        if winner.is_some() && lag.is_none() && (is_withdrawn || !Arc::ptr_eq(&lead, &newest)) {
             return Intent { contender: None, incumbent: winner };
         }
-        let wave = step_in(&lead, index, cluster.name)
-            .filter(|_| runs_in(management, &lead, position) && !is_withdrawn);
-        let (step, gives_way) = (wave.unwrap_or(target), wave.is_some() || (is_last && !is_withdrawn));
+        let wave = match lag {
+            None => step_in(&lead, index, cluster.name),
+            Some(Lag::CatchingUp(own)) => strategy.step(own),
+            Some(Lag::Skipped | Lag::WentBack) => None,
+        };
+        let wave = wave.filter(|_| runs_in(management, &lead, position) && !is_withdrawn);
+        let gives_way = wave.is_some() || (is_last && !is_withdrawn && lag.is_none());
+        let step = wave.unwrap_or(target);
         let incumbent = winner.as_ref().map(|it| &it.release).or(incumbent.as_ref()).and_then(|name| {
             let total = match owned.iter().find(|release| release.name() == name) {
                 Some(release) => runs_in(management, release, position).then(|| total(release))?,

@@ -18,6 +18,7 @@ use slipway_plan::management::observe::health::Link;
 use slipway_plan::management::observe::sight::{Blindness, ClusterView};
 use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::observe::targets::Targets;
+use slipway_plan::management::observe::turns::{Place, Stage, Turn};
 use slipway_plan::management::rollout;
 use slipway_plan::management::targets::write::TargetWrite;
 
@@ -35,6 +36,8 @@ pub struct Management {
     pub clusters: Rc<Store<slipway_api::Cluster>>,
     /// By cluster.
     pub is_unreadable: Rc<Cell<[bool; 3]>>,
+    /// By cluster: another Application is moving there.
+    pub is_crowded: Rc<Cell<[bool; 3]>>,
     pub is_pool: bool,
     pub guards_data: bool,
     /// How often the chart has been published again.
@@ -50,6 +53,7 @@ impl Management {
             blocks: Store::new(),
             clusters: Store::new(),
             is_unreadable: Rc::default(),
+            is_crowded: Rc::default(),
             is_pool: false,
             guards_data: false,
             editions: 0,
@@ -158,6 +162,7 @@ pub struct Mgmt {
     pub measurements: Vec<Measurement>,
     clusters: Rc<Store<slipway_api::Cluster>>,
     is_unreadable: Rc<Cell<[bool; 3]>>,
+    is_crowded: Rc<Cell<[bool; 3]>>,
     started: Timestamp,
 }
 
@@ -173,6 +178,7 @@ impl Mgmt {
             measurements: Vec::new(),
             clusters: management.clusters.clone(),
             is_unreadable: management.is_unreadable.clone(),
+            is_crowded: management.is_crowded.clone(),
             started: now,
         };
         mgmt.watches().iter().for_each(|watch| watch.relist());
@@ -249,6 +255,10 @@ impl Mgmt {
         };
         for (index, name) in CLUSTERS.into_iter().enumerate().take(joined.len()) {
             snapshot.add_view(name, self.view(index));
+            if self.is_crowded.get()[index] {
+                let turn = Turn { step: 0, stage: Stage::Moving, since: 0 };
+                snapshot.queues.insert(name.into(), [Place { application: "other/one".into(), turn }].into());
+            }
         }
         snapshot
     }

@@ -74,6 +74,7 @@ impl World {
     fn is_healthy(&self) -> bool {
         self.clusters.iter().all(|cluster| cluster.is_in_touch() && cluster.failing.is_empty())
             && self.management.is_unreadable.get() == [false; 3]
+            && self.management.is_crowded.get() == [false; 3]
             && self.management.releases.find(is_damaged).is_none()
             && self
                 .all_watches()
@@ -90,6 +91,7 @@ impl World {
             .into_iter()
             .for_each(|(program, number)| self.watch(program, number).lag().is_stalled.set(false));
         self.management.is_unreadable.take();
+        self.management.is_crowded.take();
         while let Some(damaged) = self.management.releases.find(is_damaged) {
             self.management.releases.edit(&damaged, mend);
         }
@@ -231,6 +233,36 @@ impl World {
                 }
                 self.wake(0);
                 Some(if bits == 0 { "move: undrain" } else { "move: drain" })
+            }
+            Move::Skip(number) => {
+                let write = steering::skip(&subject()?, nth(&CLUSTERS, number)?, false).ok()?;
+                self.submit(releases, write).map(|()| "move: skip a cluster")
+            }
+            Move::UndoSkips => {
+                let skipping =
+                    management.owned().into_iter().filter(|it| it.annotation(annotation::SKIP).is_some());
+                let undone = skipping.filter_map(|it| {
+                    self.submit(releases, Write::update(&it, |it| it.annotate(annotation::SKIP, ""))?)
+                });
+                (undone.count() > 0).then_some("move: undo a skip")
+            }
+            Move::Suspend(bits) => {
+                for cluster in management.clusters.all().iter() {
+                    let is_suspended = clusters_in(bits).any(|name| name == cluster.name());
+                    management.clusters.edit(cluster, |it| it.spec.suspended = is_suspended);
+                }
+                self.wake(0);
+                Some(if bits == 0 { "move: resume" } else { "move: suspend" })
+            }
+            Move::Limit(number) => {
+                let (index, mut is_crowded) = (usize::from(number % 3), management.is_crowded.get());
+                management
+                    .clusters
+                    .edit(management.clusters.all().get(index)?, |it| it.spec.max_rollouts = Some(1));
+                is_crowded[index] = number / 3 % 3 > 0;
+                management.is_crowded.set(is_crowded);
+                self.wake(0);
+                Some("move: limit a cluster's rollouts")
             }
             Move::Join => {
                 management.join(CLUSTERS.get(management.clusters.all().len())?);

@@ -13,6 +13,15 @@ use crate::event::CLUSTERS;
 pub struct Placement {
     pub is_chosen: [bool; 3],
     pub is_won: [bool; 3],
+    pub lags: [Option<Lag>; 3],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lag {
+    Skipped,
+    /// Holds its own step.
+    CatchingUp(i32),
+    WentBack,
 }
 
 /// By the annotation's text, since each is read many times.
@@ -29,8 +38,8 @@ impl Records {
             let (listed, placed) = (release.chosen_clusters(), release.placed_clusters());
             let chosen = if listed.is_empty() || !listed.is_subset(&placed) { placed } else { listed };
             // Damage to the record takes no win away.
-            let is_won = text.rfind('}').and_then(|end| parse(&text[..=end])).unwrap_or_default().is_won;
-            Placement { is_chosen: CLUSTERS.map(|name| chosen.contains(name)), is_won }
+            let whole = text.rfind('}').and_then(|end| parse(&text[..=end])).unwrap_or_default();
+            Placement { is_chosen: CLUSTERS.map(|name| chosen.contains(name)), ..whole }
         })
     }
 }
@@ -41,5 +50,15 @@ fn parse(text: &str) -> Option<Placement> {
     Some(Placement {
         is_chosen: states.map(|it| it.is_object() && !it["presence"].is_string()),
         is_won: states.map(|it| it["won"] == true),
+        lags: CLUSTERS.map(|name| match &record["behind"][name] {
+            Value::Null => None,
+            Value::String(_) => Some(Lag::Skipped),
+            lag => Some(
+                lag["catchingUp"]["step"]
+                    .as_i64()
+                    .and_then(|it| it.try_into().ok())
+                    .map_or(Lag::WentBack, Lag::CatchingUp),
+            ),
+        }),
     })
 }

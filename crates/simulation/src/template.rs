@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use slipway_api::{
-    Chart, Check, ClusterMatch, ClusterRequirements, Environment, OnFailure, RegionRequirement, Release,
-    Step, Strategy, Wave,
+    Amount, Chart, Check, ClusterMatch, ClusterRequirements, Environment, OnFailure, RegionRequirement,
+    Release, Step, Strategy, Unreachable, Wave,
 };
 
 use crate::event::{APPLICATION, CLUSTERS, FAILOVER, POOL};
@@ -17,6 +17,12 @@ pub struct Template {
     pub clusters: u8,
     /// Its pods never turn ready.
     pub is_broken: bool,
+    /// It has `unreachable`, for one cluster.
+    pub skips: bool,
+    /// Its last step moves one cluster at a time.
+    pub is_paced: bool,
+    /// Its `maxSurge` is 1.
+    pub is_bounded: bool,
 }
 
 /// Capacity and traffic, as (incumbent, contender).
@@ -40,8 +46,19 @@ pub fn clusters_in(bits: u8) -> impl Iterator<Item = &'static str> {
 }
 
 impl Template {
-    /// Two go in waves and by themselves. One aborts on a failure, and the other pauses.
     fn strategy(self) -> Strategy {
+        let mut strategy = self.steps();
+        let skip_after = format!("{}s", FAILOVER.as_secs());
+        strategy.unreachable = self.skips.then_some(Unreachable { skip_after, at_most: None });
+        strategy.max_surge = self.is_bounded.then_some(Amount::Count(1));
+        if let Some(last) = strategy.steps.last_mut().filter(|_| self.is_paced) {
+            last.clusters = Some(Wave { at_once: Some(Amount::Count(1)), ..Wave::default() });
+        }
+        strategy
+    }
+
+    /// Two go in waves and by themselves. One aborts on a failure, and the other pauses.
+    fn steps(self) -> Strategy {
         let steps = STRATEGIES[usize::from(self.strategy)]
             .iter()
             .map(|(capacity, traffic)| Step::new("", *capacity, *traffic));
@@ -49,7 +66,7 @@ impl Template {
         let first = |count| Wave { count: Some(count), ..Wave::default() };
         let named = |name: &str| Wave {
             among: ClusterMatch { names: vec![name.into()], ..ClusterMatch::default() },
-            count: None,
+            ..Wave::default()
         };
         let (waves, on_failure) = match self.strategy {
             4 => ([first(1), first(2)], OnFailure::Abort),

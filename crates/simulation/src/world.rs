@@ -363,7 +363,12 @@ impl World {
             _ => self.mgmt.plan_rollout(&snapshot, self.management.editions, self.now),
         };
         for (worker, calls) in &batches {
-            let seen = Seen { snapshot: &snapshot, management: &self.management, cluster: worker.cluster() };
+            let seen = Seen {
+                snapshot: &snapshot,
+                management: &self.management,
+                cluster: worker.cluster(),
+                now: self.now,
+            };
             calls.iter().try_for_each(|call| self.judge.after_decision(call, &seen))?;
             if worker.cluster().is_some() && snapshot.is_lagging() {
                 self.log.count("a plan goes back beside a lagging watch");

@@ -22,7 +22,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "ignores fences",
         "management/goals/split.rs",
-        "!needs_fence || targets.carry_plan(&rollout.plan_id)",
+        "!needs_fence || targets.carry_plan(&cluster.plan_id)",
         "true",
     ),
     (

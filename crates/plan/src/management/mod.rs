@@ -11,17 +11,17 @@ pub mod permit;
 // Which clusters a Release is in.
 pub mod place;
 // What each version should hold in each cluster.
-mod goals;
+pub(crate) mod goals;
 // How far the clusters have come, and who may shrink.
-mod gates;
+pub(crate) mod gates;
 // Drains, failovers and joins.
 mod relocate;
-// Timers, checks and won clusters.
+// Timers, checks, turns, and clusters that are won or left behind.
 pub mod advance;
 // Each cluster's writes.
 pub mod targets;
 // Each Release's status.
-mod report;
+pub(crate) mod report;
 // The release controller's plan.
 pub mod rollout;
 // The application controller's plan.

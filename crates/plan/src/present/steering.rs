@@ -1,13 +1,16 @@
 //! What a person's command writes. An error says why it cannot be obeyed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use slipway_api::condition::kind;
+use slipway_api::meta::join;
 use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, Write, annotation};
 
 use crate::Timestamp;
 use crate::common::draft::Draft;
 use crate::common::rollback::Rollback;
+use crate::management::state::lag::Lag;
 use crate::management::state::stored;
 use crate::present::summary::{State, Subject};
 
@@ -69,7 +72,7 @@ pub fn abort(subject: &Subject) -> Result<Write<Release>, String> {
     Ok(edit(release, |release| release.spec.aborted = true))
 }
 
-/// From step 0 after an abort, and else at the step that failed. After a hold it takes a new Release, since a
+/// From step 0 after an abort, and else at the step that failed and in the clusters that could not catch up. After a hold it takes a new Release, since a
 /// complete one has no timers or checks left to pass.
 pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String> {
     let release = current(subject)?;
@@ -78,22 +81,57 @@ pub fn retry(subject: &Subject, now: Timestamp) -> Result<Write<Release>, String
         return Ok(edit(release, |release| release.annotate(annotation::HOLD, retried)));
     }
     let (mut state, source) = stored::read(release);
-    match state.clock.take().filter(|clock| clock.failure.is_some() && !release.is_complete()) {
+    let went_back = state.behind.values_mut().filter(|it| matches!(it, Lag::WentBack(_)));
+    let clusters = went_back.map(|lag| *lag = Lag::Skipped).count();
+    match state.clock.as_ref().filter(|clock| clock.failure.is_some() && !release.is_complete()) {
         _ if release.spec.aborted => {
             let step = if subject.has_incumbent() { 0 } else { release.spec.target_step };
             Ok(edit(release, |release| (release.spec.aborted, release.spec.target_step) = (false, step)))
         }
-        Some(clock) => {
+        failed if failed.is_some() || clusters > 0 => {
             let mut next = Draft::of(release);
-            state.clock = Some(clock.next(release.spec.target_step, false, now));
+            state.clock =
+                failed.map(|it| it.next(release.spec.target_step, false, now)).or(state.clock.clone());
             stored::write(&mut next, state, &source);
             Ok(edit(release, |release| release.clone_from(&next)))
         }
-        None => Err(format!(
+        _ => Err(format!(
             "Release {} is neither aborted nor failed; `status` says what it waits for",
             release.name()
         )),
     }
+}
+
+/// Lets the template's Release go on without a cluster, or with `undo` lets that catch up.
+pub fn skip(subject: &Subject, cluster: &str, undo: bool) -> Result<Write<Release>, String> {
+    let release = current(subject)?;
+    let (name, mut skipped) = (release.name(), release.annotation_list(annotation::SKIP));
+    let known = BTreeSet::from_iter(subject.releases.iter().flat_map(|it| it.placed_clusters()));
+    if undo && !skipped.remove(cluster) {
+        return Err(format!(
+            "Release {name} does not skip {cluster:?} by hand; one that was out of service catches up by itself"
+        ));
+    }
+    if !undo {
+        let is_over = release.is_complete() && release.achieved_step() == Some(release.spec.target_step);
+        if !known.contains(cluster) {
+            return Err(format!(
+                "{} is not in the cluster {cluster:?}; it is in {}",
+                subject.application.name(),
+                join(known)
+            ));
+        }
+        if subject.state() == State::Aborted {
+            return Err(format!("Release {name} is aborted, and an abort waits for no cluster"));
+        }
+        if is_over && !release.placements().iter().any(|it| it.cluster == cluster && it.skipped) {
+            return Err(format!(
+                "Release {name} is complete; to keep later ones out, use `clusters suspend`"
+            ));
+        }
+        skipped.insert(cluster);
+    }
+    Ok(edit(release, |release| release.annotate(annotation::SKIP, join(&skipped))))
 }
 
 fn destination<'a>(

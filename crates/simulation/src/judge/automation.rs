@@ -7,7 +7,7 @@ use slipway_plan::management::targets::write::TargetWrite;
 use super::{Judge, Verdict, broken};
 use crate::call::{Batch, Call};
 use crate::cluster::Cluster;
-use crate::event::FAILOVER;
+use crate::event::{CLUSTERS, FAILOVER};
 use crate::intent::{is_in_wave, lead};
 use crate::mgmt::Management;
 use crate::template::fails_its_checks;
@@ -36,7 +36,7 @@ impl Judge {
                 let is_stepping = is_automatic_step(from, to);
                 let completes = to.is_complete() && !from.is_complete() && !self.proven.contains(to.name());
                 if (is_stepping || completes) && from.spec.environment.strategy.is_automatic() {
-                    return self.check_leaving(from, is_stepping.then_some(batch), now);
+                    return self.check_leaving(from, is_stepping.then_some(batch), management, now);
                 }
             }
             (Call::Target(TargetWrite::Installation(Write::Create(target))), Some(index))
@@ -61,10 +61,19 @@ impl Judge {
     }
 
     /// `timed` holds the pass, unless the step is the last.
-    fn check_leaving(&self, release: &Release, timed: Option<&Batch>, now: Timestamp) -> Verdict {
+    fn check_leaving(
+        &self,
+        release: &Release,
+        timed: Option<&Batch>,
+        management: &Management,
+        now: Timestamp,
+    ) -> Verdict {
         let step = release.spec.target_step;
-        let wave =
-            Vec::from_iter(release.chosen_clusters().into_iter().filter(|it| is_in_wave(release, step, it)));
+        let lags = management.records.of(release).lags;
+        let keeps_up = |name: &str| CLUSTERS.iter().zip(lags).all(|(it, lag)| *it != name || lag.is_none());
+        let wave = Vec::from_iter(
+            release.chosen_clusters().into_iter().filter(|it| is_in_wave(release, step, it) && keeps_up(it)),
+        );
         let soaked = self
             .achieved
             .get(release.uid())

@@ -187,6 +187,7 @@ impl Judge {
         let steps_back = from.achieved_step() > to.achieved_step();
         let is_met = |index: &usize| {
             self.met[*index]
+                || management.records.of(to).lags[*index].is_some()
                 || (steps_back
                     && self.has_its_count[*index]
                     && self.windows[*index].struck.contains(to.name()))

@@ -2,6 +2,7 @@
 
 use slipway_api::condition::kind;
 use slipway_api::{Conditions, InstallationTarget, Meta, Record, Release, Write, annotation};
+use slipway_plan::Timestamp;
 use slipway_plan::management::observe::sight::ClusterView;
 use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::observe::targets::Targets;
@@ -10,8 +11,9 @@ use slipway_plan::management::targets::write::TargetWrite;
 use super::{Judge, Verdict, broken};
 use crate::call::Call;
 use crate::event::CLUSTERS;
-use crate::intent::is_aborted;
+use crate::intent::{is_aborted, is_in_wave};
 use crate::mgmt::Management;
+use crate::records::Lag;
 use crate::template::OVERRIDDEN;
 
 pub struct Seen<'a> {
@@ -19,6 +21,7 @@ pub struct Seen<'a> {
     pub management: &'a Management,
     /// The one that the call is for.
     pub cluster: Option<usize>,
+    pub now: Timestamp,
 }
 
 impl Seen<'_> {
@@ -45,17 +48,17 @@ impl Seen<'_> {
         self.targets_of(release).flat_map(records).flatten().collect()
     }
 
-    fn release(&self, name: &str) -> Option<&Release> {
+    pub fn release(&self, name: &str) -> Option<&Release> {
         self.snapshot.releases.iter().find(|it| it.name() == name).map(|it| &**it)
     }
 
-    fn is_given_up(&self, name: &str) -> bool {
+    pub fn is_given_up(&self, name: &str) -> bool {
         self.release(name).is_some_and(|it| is_aborted(it) || it.annotation(annotation::HOLD).is_some())
     }
 }
 
 /// The Release, and its percentage or weight before and after.
-fn level_change(call: &Call) -> Option<(&str, i32, i32)> {
+pub fn level_change(call: &Call) -> Option<(&str, i32, i32)> {
     let change = match call {
         Call::Target(TargetWrite::Capacity(Write::Update { from, to })) => {
             (to.name(), from.spec.percent, to.spec.percent)
@@ -76,6 +79,7 @@ impl Judge {
         if !seen.snapshot.blocks.is_empty() && self.moves_a_step(call, seen) {
             return broken("Frozen", format!("under a block that it had seen, mgmt decided to {call}"));
         }
+        self.check_pace(call, seen)?;
         match (call, seen.cluster) {
             (Call::Release(Write::Update { from, to }), _) => {
                 check_digest(from, to, seen)?;
@@ -115,7 +119,13 @@ impl Judge {
             _ => true,
         };
         let is_vacating = self.replaced[index] && to == 0;
-        !(is_vacating || (is_the_aborts && releases.iter().any(|it| seen.is_given_up(it.name()))))
+        let goes_back_alone = releases.iter().any(|it| {
+            seen.management.records.of(it).lags[index] == Some(Lag::WentBack)
+                && (to < from || it.name() != name)
+        });
+        !(is_vacating
+            || goes_back_alone
+            || (is_the_aborts && releases.iter().any(|it| seen.is_given_up(it.name()))))
     }
 
     /// A cluster's last traffic goes only to one whose agent runs.
@@ -145,9 +155,17 @@ impl Judge {
             return Ok(());
         }
         let record = seen.management.records.of(to);
-        for index in (0..3).filter(|index| record.is_chosen[*index] && !to.is_complete()) {
+        let is_in_wave =
+            |index: &usize| record.is_chosen[*index] && is_in_wave(to, to.spec.target_step, CLUSTERS[*index]);
+        let mut wave = (0..3).filter(is_in_wave).peekable();
+        if wave.peek().is_some() && wave.all(|index| record.lags[index].is_some()) {
+            return broken("Truthful", format!("{} claims a step whose clusters are all skipped", to.name()));
+        }
+        for index in
+            (0..3).filter(|it| record.is_chosen[*it] && record.lags[*it].is_none() && !to.is_complete())
+        {
             let (name, cluster) = (to.name(), CLUSTERS[index]);
-            if crate::intent::is_in_wave(to, to.spec.target_step, cluster) && !seen.is_live(index) {
+            if is_in_wave(&index) && !seen.is_live(index) {
                 return broken("Truthful", format!("{name} claims a step with no word from {cluster}"));
             }
             let is_rollback = to.annotation(annotation::ROLLBACK).is_some();

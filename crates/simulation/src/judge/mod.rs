@@ -7,6 +7,7 @@ mod automation;
 mod checks;
 mod decisions;
 pub mod last_defence;
+mod pace;
 mod placement;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,6 +70,8 @@ pub struct Judge {
     fleet_served: usize,
     /// By Release: the step that it last achieved, and when.
     achieved: BTreeMap<String, (i32, Timestamp)>,
+    /// By UID and cluster: the step that it is catching up at, and when that began.
+    own_steps: BTreeMap<(String, usize), (i32, Timestamp)>,
     /// How many Releases may yet be made.
     pub releases_due: usize,
     /// Something was lost that alone said where to clean up.
@@ -124,7 +127,7 @@ impl Judge {
     pub fn after_move(&mut self, action: Move, management: &Management, clusters: &[Cluster; 3]) {
         match action {
             Move::Block | Move::Unblock | Move::Backup | Move::Drain(_) | Move::Join => {}
-            Move::EditClusterValues(_) | Move::Republish => {}
+            Move::EditClusterValues(_) | Move::Republish | Move::Limit(_) => {}
             // A Release that runs nowhere yet has left no record, and starts anew.
             Move::RebuildFromGit => {
                 self.is_untouched &=
@@ -178,6 +181,7 @@ impl Judge {
     pub fn at_rest(&mut self, management: &Management, clusters: &[Cluster; 3], is_healthy: bool) {
         let stands =
             management.contender().is_some_and(|contender| contender.conditions().holds(kind::READY))
+                && management.releases.find(|it| it.conditions().holds(kind::BEHIND)).is_none()
                 && management.blocks.all().is_empty()
                 && management.releases.find(|release| release.is_terminating()).is_none();
         if is_healthy && stands {

@@ -127,6 +127,7 @@ pub fn inventory(objects: &[Value]) -> Inventory {
             .filter(|it| it.role() == Some(role::STATEFUL))
             .map(|it| it.name().into())
             .collect(),
+        daemon_sets: objects.iter().filter(|it| it.moves_by_node()).map(|it| it.name().into()).collect(),
         stateful: objects.iter().any(Rendered::has_claims),
         services: objects
             .iter()

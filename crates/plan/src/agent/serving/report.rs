@@ -321,6 +321,7 @@ impl Capacity<'_> {
                 self.sum(|group| group.total.unwrap_or(0)).into(),
             ),
             desired_replicas: desired,
+            total_replicas: self.groups.iter().map(|group| group.total).sum(),
             replicas: Some(self.sum(present)),
             proven_replicas: Some(match desired {
                 // Until the stamp is written, a late scale could still take the pods away.

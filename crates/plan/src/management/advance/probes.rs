@@ -2,7 +2,7 @@
 //!
 //! An answer goes into the Release's status first, and only what is stored there decides anything.
 
-use slipway_api::{Check, CheckStatus, Meta, Release, Step, Verdict};
+use slipway_api::{Check, CheckStatus, Meta, Release, Verdict};
 
 use super::checks::{self, Query, TIMEOUT};
 use crate::Timestamp;
@@ -10,7 +10,7 @@ use crate::common::time::after;
 use crate::management::goals::roles::Rollout;
 use crate::management::history::version::Version;
 use crate::management::observe::answers::Ticket;
-use crate::management::state::clock::{CHECK_FAILED, Failure};
+use crate::management::state::clock::{CHECK_FAILED, Clock, Failure};
 
 /// One check in one cluster.
 pub(super) struct Probe<'a> {
@@ -35,9 +35,14 @@ impl Probe<'_> {
 }
 
 impl<'a> Probes<'a> {
-    pub fn of(lead: &'a Version<'a>, release: &'a Release, step: &'a Step, visit: i64) -> Self {
-        let index = release.spec.target_step;
-        let clusters = lead.placement().chosen().filter(|cluster| lead.covers(index, cluster));
+    /// For the clock's visit to its step.
+    pub fn of(
+        lead: &'a Version<'a>,
+        release: &'a Release,
+        checks: &'a [Check],
+        &Clock { step: index, visit, .. }: &Clock,
+        clusters: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let probe = |cluster: &str, check: &'a Check| {
             let stored = release
                 .checks()
@@ -52,8 +57,10 @@ impl<'a> Probes<'a> {
             };
             Probe { check, status: stored.cloned().unwrap_or_else(new) }
         };
-        let all =
-            clusters.flat_map(|cluster| step.checks.iter().map(move |check| probe(cluster, check))).collect();
+        let all = clusters
+            .into_iter()
+            .flat_map(|cluster| checks.iter().map(move |check| probe(cluster, check)))
+            .collect();
         Self { lead, release, all }
     }
 
@@ -66,8 +73,18 @@ impl<'a> Probes<'a> {
     }
 
     /// One whose latest measurement is no pass, or is too old to count, as after an outage of ours.
-    pub fn outstanding(&self, now: Timestamp) -> Option<&Probe<'a>> {
-        self.all.iter().find(|it| it.status.result != Verdict::Pass || after(it.due(), TIMEOUT) < now)
+    /// An answer among `next` that is no pass counts before it is stored.
+    pub fn unpassed(&self, next: &[CheckStatus], now: Timestamp) -> Option<&Probe<'a>> {
+        let stored =
+            self.all.iter().find(|it| it.status.result != Verdict::Pass || after(it.due(), TIMEOUT) < now);
+        stored.or_else(|| Some(self.all.iter().zip(next).find(|(_, next)| next.result != Verdict::Pass)?.0))
+    }
+
+    /// Since when, and what to say of it.
+    pub fn longest_without_data(&self) -> Option<(Timestamp, String)> {
+        let waits = self.all.iter().filter_map(|it| Some((it.status.waiting_since.as_ref()?.0, it)));
+        let (since, probe) = waits.min_by_key(|(since, _)| *since)?;
+        Some((since, format!("{} has no data: {}", probe.title(), probe.status.message)))
     }
 
     /// Returns the next status, the queries that are due, and when the next one will be.

@@ -1,22 +1,23 @@
 //! What a Release does by itself: it goes on when its timer and its checks allow, and fails when they do not.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use slipway_api::condition::kind;
-use slipway_api::{
-    CheckStatus, Condition, Conditions, Meta, OnFailure, Release, Step, Verdict, Write, duration,
-};
+use slipway_api::{CheckStatus, Condition, Conditions, Meta, OnFailure, Release, Step, Write};
 
+use super::catching_up;
 use super::checks::Query;
 use super::probes::Probes;
+use super::skipping::due_skips;
+use super::timers::{Alarm, span};
 use crate::Timestamp;
 use crate::common::time::{after, time};
-use crate::management::gates::progress::progress;
+use crate::management::gates::progress::{is_met_in, progress, unwitnessed_wave};
 use crate::management::gates::waits::evidence_is_current;
 use crate::management::goals::roles::Rollout;
 use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
+use crate::management::observe::turns::{Stage, Turn};
 use crate::management::permit::holds::Action;
 use crate::management::permit::soundness;
 use crate::management::place::change::Edit;
@@ -38,7 +39,8 @@ pub struct Outcome {
 }
 
 pub fn plan(rollout: &Rollout, now: Timestamp) -> Outcome {
-    let mut outcome = Outcome::default();
+    let (mut outcome, mut alarm) = (Outcome::default(), Alarm { now, wake_at: None });
+    due_skips(rollout).into_iter().for_each(|(_, due)| _ = alarm.has_come(due));
     let is_aborted = |it: &Version| it.withdrawn && it.rolled_back.is_none();
     for (version, release) in
         rollout.lineage.releases().filter(|(it, release)| is_aborted(it) && !release.is_terminating())
@@ -52,12 +54,22 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Outcome {
     {
         let first = || Clock::default().next(release.spec.target_step, false, now);
         let clock = lead.state.clock.as_ref().map_or_else(first, |clock| clock.following(&release.spec, now));
-        let mut stepper = Stepper { rollout, lead, release, step, clock, now, outcome };
+        let mut stepper = Stepper { rollout, lead, release, step, clock, alarm, outcome };
         let write = stepper.advance();
-        outcome = stepper.outcome;
+        (outcome, alarm) = (stepper.outcome, stepper.alarm);
         outcome.writes.extend(write);
     }
-    outcome
+    if outcome.writes.is_empty() {
+        let catching_up::Outcome { write, queries, checks } = catching_up::plan(rollout, &mut alarm);
+        outcome.writes.extend(write);
+        outcome.queries.extend(queries);
+        if let Some(release) = rollout.lead_release().filter(|_| !checks.is_empty()) {
+            let all = outcome.checks.get_or_insert_with(|| release.checks().to_vec());
+            all.retain(|it| !checks.iter().any(|own| own.cluster == it.cluster));
+            all.extend(checks);
+        }
+    }
+    Outcome { wake_at: alarm.wake_at, ..outcome }
 }
 
 /// Whoever clears `aborted` then finds the Release at step 0.
@@ -87,31 +99,29 @@ pub fn stray_wave(rollout: &Rollout) -> Option<String> {
     })
 }
 
-/// The API server lets through only durations that can be read.
-fn span(text: &Option<String>) -> Option<Duration> {
-    duration::parse(text.as_deref()?).ok()
-}
-
 struct Stepper<'a> {
     rollout: &'a Rollout<'a>,
     lead: &'a Version<'a>,
     release: &'a Arc<Release>,
     step: &'a Step,
     clock: Clock,
-    now: Timestamp,
+    alarm: Alarm,
     outcome: Outcome,
 }
 
 impl Stepper<'_> {
     fn advance(&mut self) -> Option<Write<Release>> {
-        let (rollout, release, now) = (self.rollout, self.release, self.now);
+        let (rollout, release, now) = (self.rollout, self.release, self.alarm.now);
         let strategy = &release.spec.environment.strategy;
         self.clock.aborted = release.spec.aborted;
-        self.clock.run_unless(!rollout.permits(Action::Step), now);
+        self.clock.run_unless(!rollout.permits(Action::Step) || self.is_kept_waiting(), now);
         if self.clock.achieved.is_none() && self.is_met() {
             self.clock.achieved = Some(self.clock.stopped.unwrap_or(now.as_millisecond()));
         }
-        let probes = Probes::of(self.lead, release, self.step, self.clock.visit);
+        let (lead, index) = (self.lead, self.clock.step);
+        let wave =
+            || lead.placement().chosen().filter(move |it| lead.covers(index, it) && lead.lag(it).is_none());
+        let probes = Probes::of(lead, release, &self.step.checks, &self.clock, wave());
         let mut edit = Edit::of(rollout.snapshot, self.lead, release);
         if let Some(Failure { reason, message }) = self.new_failure(&probes) {
             self.clock.failure =
@@ -125,14 +135,16 @@ impl Stepper<'_> {
             return withdraw(edit);
         }
         let has_failed_a_check = self.clock.has_failed_a_check();
-        if self.clock.achieved.is_some()
-            && !probes.all.is_empty()
-            && !has_failed_a_check
-            && !self.clock.aborted
-        {
-            let (checks, queries, next_query) = probes.measure(rollout, now);
+        // Under `atOnce` the next cluster waits for the checks of those that have met the step.
+        let has_met_it = |cluster: &&str| {
+            self.clock.achieved.is_some()
+                || (self.step.at_once().is_some() && lead.turns.stage(cluster, index) == Some(Stage::Met))
+        };
+        let due = Probes::of(lead, release, &self.step.checks, &self.clock, wave().filter(has_met_it));
+        if !due.all.is_empty() && !has_failed_a_check && !self.clock.aborted {
+            let (checks, queries, next_query) = due.measure(rollout, now);
             (self.outcome.checks, self.outcome.queries) = (Some(checks), queries);
-            next_query.into_iter().for_each(|due| _ = self.has_come(due));
+            next_query.into_iter().for_each(|due| _ = self.alarm.has_come(due));
         }
         let wait = self.wait(&probes);
         self.outcome.is_gated = wait.is_some() || has_failed_a_check;
@@ -183,10 +195,15 @@ impl Stepper<'_> {
             && evidence_is_current(self.rollout).is_ok()
     }
 
-    /// Sees to a pass at that time, if it has yet to come.
-    fn has_come(&mut self, due: Timestamp) -> bool {
-        self.outcome.wake_at = self.outcome.wake_at.into_iter().chain((due > self.now).then_some(due)).min();
-        due <= self.now
+    /// By a cluster that is skipped or about to be, or by other Applications. That is not the Release's fault.
+    fn is_kept_waiting(&self) -> bool {
+        let (rollout, lead) = (self.rollout, self.lead);
+        let is_in_line = |(name, turn): (&str, Turn)| turn.stage < Stage::Moving && lead.lag(name).is_none();
+        let mut moving =
+            rollout.clusters.iter().filter(|it| it.keeps_up() && it.staying(rollout.lead).is_some());
+        (lead.turns.open().any(is_in_line) && moving.all(|it| is_met_in(rollout, it)))
+            || !due_skips(rollout).is_empty()
+            || !unwitnessed_wave(rollout).is_empty()
     }
 
     fn new_failure(&mut self, probes: &Probes) -> Option<Failure> {
@@ -198,25 +215,18 @@ impl Stepper<'_> {
 
     /// It starts again after a block, and after an outage of ours.
     fn missed_deadline(&mut self, probes: &Probes) -> Option<Failure> {
-        let text = &self.release.spec.environment.strategy.progress_deadline;
-        let deadline = span(text).filter(|_| self.clock.stopped.is_none())?;
+        let strategy = &self.release.spec.environment.strategy;
+        let deadline = span(&strategy.progress_deadline).filter(|_| self.clock.stopped.is_none())?;
         let began = time(self.clock.began).max(self.rollout.snapshot.probing_since.unwrap_or(Timestamp::MIN));
         let unmet = self.release.conditions().find(kind::READY).filter(|it| !it.is_true());
         let (since, what) = match (self.clock.achieved, unmet) {
             (None, _) => (began, unmet.map(|it| it.message.clone()).unwrap_or_default()),
-            (Some(_), Some(unmet)) => {
-                (unmet.last_transition_time.as_ref()?.0.max(began), unmet.message.clone())
-            }
-            (Some(_), None) => {
-                let waits =
-                    probes.all.iter().filter_map(|it| Some((it.status.waiting_since.as_ref()?.0, it)));
-                let (since, probe) = waits.min_by_key(|(since, _)| *since)?;
-                (since.max(began), format!("{} has no data: {}", probe.title(), probe.status.message))
-            }
+            (Some(_), Some(unmet)) => (unmet.last_transition_time.as_ref()?.0, unmet.message.clone()),
+            (Some(_), None) => probes.longest_without_data()?,
         };
-        let message = format!("the deadline of {} has passed: {what:.2000}", text.as_deref()?);
-        self.has_come(after(since, deadline))
-            .then(|| Failure { reason: "ProgressDeadlineExceeded".into(), message })
+        self.alarm
+            .has_come(after(since.max(began), deadline))
+            .then(|| Failure::past_deadline(strategy, &what))
     }
 
     /// What the step's timer and checks still wait for. A wave with no cluster has nothing to wait for.
@@ -232,18 +242,10 @@ impl Stepper<'_> {
         if self.clock.stopped.is_some() {
             return Some(("Stopped", "its timer stands still while no step may move".into()));
         }
-        if !self.has_come(end) {
+        if !self.alarm.has_come(end) {
             return Some(("Soaking", format!("it stays until {end:.0}")));
         }
-        // An answer that is no pass counts before it is stored.
-        let answered = || {
-            probes
-                .all
-                .iter()
-                .zip(self.outcome.checks.iter().flatten())
-                .find(|(_, next)| next.result != Verdict::Pass)
-        };
-        let probe = probes.outstanding(self.now).or_else(|| Some(answered()?.0))?;
+        let probe = probes.unpassed(self.outcome.checks.as_deref().unwrap_or_default(), self.alarm.now)?;
         let detail = Some(&probe.status.message).filter(|it| !it.is_empty()).map(|it| format!(": {it}"));
         Some(("Checking", format!("{} has yet to pass{}", probe.title(), detail.unwrap_or_default())))
     }

@@ -2,7 +2,7 @@
 
 use slipway_api::{Release, Write};
 
-use crate::management::gates::growth::{has_grown, has_grown_everywhere};
+use crate::management::gates::growth::{has_grown, has_grown_around};
 use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::place::change::{Edit, Finding};
 
@@ -14,9 +14,10 @@ pub fn note(rollout: &Rollout) -> Option<Write<Release>> {
         let is_alone = cluster.instances.iter().all(|it| it.index == own.index || it.targets.weight() == 0);
         own.goal.weight > 0
             && has_grown(rollout, cluster, own)
-            && (is_alone || (cluster.may_move && has_grown_everywhere(rollout)))
+            && (is_alone || (cluster.may_move && !cluster.is_partway && has_grown_around(rollout, cluster)))
     };
-    let open = rollout.clusters.iter().filter(|it| lead.may_win(it.name) && !lead.has_won(it.name));
+    let open =
+        rollout.clusters.iter().filter(|it| it.keeps_up() && lead.may_win(it.name) && !lead.has_won(it.name));
     let won = Some(Vec::from_iter(open.filter(is_won))).filter(|won| !won.is_empty())?;
     let mut edit = Edit::of(rollout.snapshot, lead, lead.release?);
     won.into_iter().for_each(|cluster| edit.find(Finding::Won(cluster.name)));

@@ -13,6 +13,7 @@ use crate::management::observe::snapshot::Snapshot;
 use crate::management::permit::blocks::Cover;
 use crate::management::permit::holds::BLOCKED_REASON;
 use crate::management::place::choose::Request;
+use crate::management::report::pace::CATCH_UP_FAILED;
 use crate::management::rollout;
 
 /// Why the template has no Release.
@@ -95,7 +96,7 @@ pub(super) fn write(
     let mut conditions = vec![aborting, blocked, ready, rolling_out, stalled, synced, valid_history(lineage)];
     conditions.extend(overrides_match(snapshot, application));
     // Only the Release that leads has these.
-    let passed_on = [kind::INPUTS_CHANGED, kind::RELOCATING]
+    let passed_on = [kind::BEHIND, kind::INPUTS_CHANGED, kind::RELOCATING]
         .map(|kind| lineage.releases().rev().find_map(|(_, release)| release.conditions().find(kind)));
     conditions.extend(passed_on.into_iter().flatten().filter(|it| !it.reason.is_empty()).cloned());
     let request =
@@ -133,6 +134,10 @@ fn readiness(contender: &Release) -> Condition {
     match contender.conditions().find(kind::READY).filter(|_| is_observed) {
         _ if contender.conditions().holds(kind::ABORTED) => {
             condition(false).because(kind::ABORTED, format!("Release {name} is aborted"))
+        }
+        _ if contender.conditions().find(kind::BEHIND).is_some_and(|it| it.reason == CATCH_UP_FAILED) => {
+            condition(false)
+                .because(CATCH_UP_FAILED, format!("a cluster could not catch up with Release {name}"))
         }
         Some(ready) if ready.is_true() && at_last_step && contender.is_complete() => {
             condition(true).because("Complete", format!("Release {name} is complete"))

@@ -24,7 +24,7 @@ pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance
         // What the agent finds may show that it stands in for an incumbent.
         cluster.is_live()
             && !instance.targets.await_findings()
-            && has_grown_everywhere(rollout)
+            && has_grown_around(rollout, cluster)
             && !leaves_only_stopped_agents(rollout, instance, |it| !std::ptr::eq(it, instance))
     }
 }
@@ -40,12 +40,30 @@ fn leaves_only_stopped_agents(
     instance.targets.weight() > 0 && others.peek().is_some() && !others.any(ClusterGoals::is_live)
 }
 
-/// Going forward, the growth must be met in every cluster that the lead covers.
-pub fn has_grown_everywhere(rollout: &Rollout) -> bool {
-    rollout.clusters.iter().all(|cluster| match cluster.is_live() {
+/// Going forward, the growth must be met in every cluster that the lead covers, and that moves with this one.
+pub fn has_grown_around(rollout: &Rollout, cluster: &ClusterGoals) -> bool {
+    let is_met = |cluster: &ClusterGoals| match cluster.is_live() {
         true => all_have_grown(rollout, cluster, None),
         false => cluster.staying(cluster.lead).is_none() && !cluster.is_pending(),
-    })
+    };
+    if cluster.lag.is_some() {
+        return is_met(cluster);
+    }
+    let is_emptied = cluster.instances.iter().all(|it| it.goal.weight == 0);
+    rollout.clusters.iter().filter(|it| it.keeps_up()).all(is_met)
+        && (!is_emptied || can_do_without_a_cluster(rollout))
+}
+
+/// Not while one of the lead's own has yet to get its first pods, or none of them has moved.
+fn can_do_without_a_cluster(rollout: &Rollout) -> bool {
+    let Some(lead) = rollout.lead_version() else { return true };
+    let own = || rollout.clusters.iter().filter(|it| lead.is_chosen(it.name));
+    let serves_on = |it: &ClusterGoals| {
+        let incumbent = rollout.lead.and_then(|lead| rollout.lineage.incumbent_in(it.name, lead));
+        it.lag.is_some() && incumbent.is_some_and(|index| rollout.lineage.versions[index].is_chosen(it.name))
+    };
+    own().all(ClusterGoals::keeps_up)
+        || (own().any(ClusterGoals::keeps_up) && own().all(|it| it.keeps_up() || serves_on(it)))
 }
 
 /// Going back, each cluster moves on its own, so that a dead one holds up no other.
@@ -58,7 +76,10 @@ pub fn may_shrink_going_back(rollout: &Rollout, cluster: &ClusterGoals, instance
     let elsewhere =
         Vec::from_iter(rollout.clusters.iter().filter(|it| !has_successor(&cluster) && has_successor(it)));
     is_ready(cluster)
-        && elsewhere.iter().filter(|it| it.is_live() || it.is_pending()).all(|it| is_ready(it))
+        && elsewhere
+            .iter()
+            .filter(|it| it.keeps_up() && (it.is_live() || it.is_pending()))
+            .all(|it| is_ready(it))
         && (elsewhere.is_empty() || elsewhere.iter().any(|it| it.is_live()))
 }
 

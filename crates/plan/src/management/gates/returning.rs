@@ -17,7 +17,7 @@ pub fn has_to_trade(cluster: &ClusterGoals, instance: &Instance) -> bool {
     let is_lead = cluster.lead == Some(instance.index);
     is_over_quota
         && (instance.is_proven || (is_lead && cluster.course.rolls_back))
-        && (is_lead || cluster.goes_back())
+        && (is_lead || cluster.goes_back() || cluster.is_partway)
 }
 
 /// The held rollback that returns the cluster to this version, while there is something to return from.

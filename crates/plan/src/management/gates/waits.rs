@@ -1,13 +1,15 @@
 //! What one instance's capacity and traffic still wait for, and whether the evidence can be trusted.
 
-use slipway_api::Target;
-use slipway_api::condition::reason;
+use slipway_api::condition::{kind, reason};
+use slipway_api::{Conditions, SadPod, Target};
 
 use super::members::members_wait;
 use crate::common::evidence::{capacity_is_settled, runs_nothing, saw_the_same_pods, traffic_is_settled};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::observe::sight::Refusal;
 use crate::management::observe::targets::Share;
+
+pub const NO_ROOM: &str = "there is no room for the surge";
 
 #[derive(Clone)]
 pub struct Wait {
@@ -62,15 +64,16 @@ pub fn concerns_lead(cluster: &ClusterGoals, instance: &Instance) -> bool {
 /// Whether the evidence is fit to declare a new step: seen after this plan's stamp.
 pub fn evidence_is_current<'r, 'a>(rollout: &'r Rollout<'a>) -> Result<(), &'r ClusterGoals<'a>> {
     let is_concerned = |cluster: &&ClusterGoals| {
-        cluster.is_live() && cluster.instances.iter().any(|it| concerns_lead(cluster, it))
+        cluster.is_live()
+            && cluster.keeps_up()
+            && cluster.instances.iter().any(|it| concerns_lead(cluster, it))
     };
-    let is_final = |it: &Instance| it.fenced && (!it.targets.are_provisional() || is_idle(it));
-    rollout
-        .clusters
-        .iter()
-        .filter(is_concerned)
-        .find(|it| !it.instances.iter().all(is_final))
-        .map_or(Ok(()), Err)
+    rollout.clusters.iter().filter(is_concerned).find(|it| !is_final(it)).map_or(Ok(()), Err)
+}
+
+/// The same, for one cluster.
+pub fn is_final(cluster: &ClusterGoals) -> bool {
+    cluster.instances.iter().all(|it| it.fenced && (!it.targets.are_provisional() || is_idle(it)))
 }
 
 /// Whether it has nothing, gets nothing, and the agent has nothing left to do for it.
@@ -86,7 +89,36 @@ fn is_idle(instance: &Instance) -> bool {
 
 pub fn capacity(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> Outcome {
     members_wait(rollout, cluster, instance).map_or(Ok(()), |message| Err(Wait::on(message)))?;
-    pods(instance, cluster.is_led_by(instance) && !cluster.course.steps_back)
+    let goes_forward = cluster.is_led_by(instance) && !cluster.course.steps_back;
+    let outcome = pods(instance, goes_forward).map_err(|wait| match lack_of_room(cluster, instance) {
+        Some(lack) if goes_forward && !instance.is_proven => {
+            Wait { message: format!("{lack}: {}", wait.message), ..wait }
+        }
+        _ => wait,
+    })?;
+    if goes_forward && cluster.is_partway {
+        return Err(Wait::on(format!(
+            "capacity is at {}% on its way to the step, within maxSurge",
+            instance.goal.percent
+        )));
+    }
+    Ok(outcome)
+}
+
+/// Says so if a quota or the nodes keep its pods out while other Releases have theirs.
+fn lack_of_room(cluster: &ClusterGoals, instance: &Instance) -> Option<String> {
+    let status = instance.targets.capacity.as_ref().filter(|it| it.is_observed())?.status.as_ref()?;
+    let finds_no_node = |pod: &SadPod| {
+        let said = pod.condition.message.as_deref().unwrap_or_default();
+        said.contains("Insufficient") || said.contains("Too many pods")
+    };
+    let is_short = status.conditions.holds(kind::QUOTA_EXCEEDED) || status.sad_pods.iter().any(finds_no_node);
+    let others = cluster.instances.iter().filter(|it| it.index != instance.index);
+    let running: i32 = others.filter_map(|it| it.targets.capacity.as_ref()?.status.as_ref()?.replicas).sum();
+    (is_short && running > 0).then(|| {
+        let (available, desired) = (status.available_replicas, status.desired_replicas.unwrap_or(0));
+        format!("{NO_ROOM}, so {available} of {desired} new pods run beside {running} old ones")
+    })
 }
 
 pub fn traffic(cluster: &ClusterGoals, instance: &Instance) -> Outcome {

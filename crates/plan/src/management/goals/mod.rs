@@ -1,3 +1,4 @@
 pub mod roles;
 pub mod shares;
 mod split;
+mod surge;

@@ -10,6 +10,7 @@ use crate::management::observe::sight::ClusterView;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::{Share, Targets};
 use crate::management::permit::holds::{Action, Hold, permit};
+use crate::management::state::lag::Lag;
 use crate::management::state::placement::Presence;
 
 pub struct Rollout<'a> {
@@ -18,8 +19,6 @@ pub struct Rollout<'a> {
     /// See [`Lineage::lead`].
     pub lead: Option<usize>,
     pub holds: Vec<Hold>,
-    /// Changes whenever a goal may rise. See [`slipway_api::Record::plan`].
-    pub plan_id: String,
     pub clusters: Vec<ClusterGoals<'a>>,
 }
 
@@ -28,10 +27,18 @@ pub struct ClusterGoals<'a> {
     pub name: &'a str,
     /// `None` if no such Cluster is joined.
     pub view: Option<&'a ClusterView>,
-    /// The rollout's lead, or after an abort the version that has won this cluster.
+    /// The rollout's lead, or what this cluster has gone back to, by an abort or alone.
     pub lead: Option<usize>,
     pub incumbent: Option<usize>,
     pub course: Course,
+    /// Changes whenever a goal may rise. See [`slipway_api::Record::plan`].
+    pub plan_id: String,
+    /// Set if the rollout's lead has gone on without it.
+    pub lag: Option<&'a Lag>,
+    /// It waits for its turn.
+    pub is_queued: bool,
+    /// Its goals are only a stop on the way to its step, to keep within `maxSurge`.
+    pub is_partway: bool,
     /// No hold stops its next move.
     pub may_move: bool,
     /// Its `allowedNamespaces` leave the Application out.
@@ -44,10 +51,18 @@ pub struct ClusterGoals<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Course {
     pub at_last_step: bool,
+    /// It is to have all of the cluster's traffic.
+    pub takes_over: bool,
     /// To a step before the one that it last met.
     pub steps_back: bool,
     /// A rollback in one step has made it, and it is still taking that step.
     pub rolls_back: bool,
+}
+
+impl Course {
+    /// Of a complete version that has a cluster to itself.
+    pub const WHOLE: Self =
+        Self { at_last_step: true, takes_over: true, steps_back: false, rolls_back: false };
 }
 
 /// One version in one cluster.
@@ -90,13 +105,18 @@ impl<'a> Rollout<'a> {
 
     pub fn course(&self) -> Course {
         let Some(release) = self.lead_release() else {
-            return Course { at_last_step: true, ..Course::default() };
+            return Course::WHOLE;
         };
         let (target, last) = (release.spec.target_step, release.spec.environment.strategy.last_index());
         let at_last_step =
             Some(target).filter(|it| *it <= last).or(release.achieved_step()).is_none_or(|it| it >= last);
         let rolls_back = self.lead_version().is_some_and(Version::rolls_back);
-        Course { at_last_step, steps_back: release.achieved_step() > Some(target), rolls_back }
+        Course {
+            at_last_step,
+            takes_over: at_last_step,
+            steps_back: release.achieved_step() > Some(target),
+            rolls_back,
+        }
     }
 }
 
@@ -113,6 +133,16 @@ impl<'a> ClusterGoals<'a> {
 
     pub fn is_pending(&self) -> bool {
         self.view.is_some_and(ClusterView::is_pending)
+    }
+
+    /// Whether it moves with the fleet.
+    pub fn keeps_up(&self) -> bool {
+        self.lag.is_none() && !self.is_queued
+    }
+
+    /// Whether what runs there is to stay as it is, because it is skipped or queued.
+    pub fn stands_still(&self, rollout: &Rollout) -> bool {
+        self.lead == rollout.lead && (self.is_queued || self.lag.is_some_and(|it| it.own_clock().is_none()))
     }
 
     /// That version's instance, if it stays here.

@@ -2,28 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use slipway_api::Meta;
 use slipway_api::meta::join;
+use slipway_api::{Meta, Step};
 use xxhash_rust::xxh64::xxh64;
 
 use super::roles::{ClusterGoals, Course, Instance, Rollout};
 use super::split::Split;
+use super::surge;
 use crate::management::history::lineage::Lineage;
 use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::permit::holds::Action;
 use crate::management::permit::in_force::{self, is_given_up};
+use crate::management::permit::queueing::is_queued;
 use crate::management::place::choose::allows;
+use crate::management::state::lag::Lag;
 
 pub fn rollout<'a>(snapshot: &'a Snapshot, lineage: &'a Lineage<'a>) -> Rollout<'a> {
     let (lead, holds) = (lineage.lead(), in_force::holds(snapshot, lineage));
-    let mut rollout =
-        Rollout { snapshot, lineage, lead, holds, plan_id: name_plan(lineage, lead), clusters: Vec::new() };
+    let mut rollout = Rollout { snapshot, lineage, lead, holds, clusters: Vec::new() };
     let names =
         lineage.versions.iter().flat_map(|it| it.placement().names().chain(it.targets.keys().copied()));
-    let course = rollout.course();
+    let plan_id = name_plan(lineage, lead);
     rollout.clusters =
-        BTreeSet::from_iter(names).into_iter().map(|name| goals(&rollout, course, name)).collect();
+        BTreeSet::from_iter(names).into_iter().map(|name| goals(&rollout, &plan_id, name)).collect();
     rollout
 }
 
@@ -41,18 +43,31 @@ fn name_plan(lineage: &Lineage, lead: Option<usize>) -> String {
     format!("{revision}-{:x}", xxh64(Vec::from_iter(sides.chain(wins)).join(" ").as_bytes(), 0))
 }
 
-fn goals<'a>(rollout: &Rollout<'a>, course: Course, name: &'a str) -> ClusterGoals<'a> {
+fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoals<'a> {
     let Rollout { snapshot, lineage, .. } = *rollout;
-    let lead = match lineage.newest().filter(|newest| rollout.lead.is_some_and(|lead| lead != *newest)) {
-        Some(aborted) => lineage.incumbent_in(name, aborted),
-        None => rollout.lead,
-    };
+    let lag = rollout.lead_version().and_then(|lead| lead.lag(name));
+    let way_back = || lineage.incumbent_in(name, lineage.newest()?).or(rollout.lead);
+    let lead = rollout.lead.and_then(|lead| match lag {
+        Some(Lag::CatchingUp(_)) => Some(lead),
+        Some(Lag::WentBack(_)) => way_back(),
+        _ if lineage.newest() != Some(lead) => way_back(),
+        _ => Some(lead),
+    });
     let mut cluster = ClusterGoals {
         name,
         view: snapshot.view(name),
         lead,
         incumbent: lead.and_then(|lead| lineage.incumbent_in(name, lead)),
-        course: if lead == rollout.lead { course } else { Course::default() },
+        course: course(rollout, name, lead, lag),
+        plan_id: match lag {
+            Some(Lag::CatchingUp(clock)) => format!("{plan_id}-{}", clock.visit),
+            Some(Lag::WentBack(_)) => format!("{plan_id}-back"),
+            Some(Lag::Skipped) | None => plan_id.into(),
+        },
+        lag,
+        is_queued: lead == rollout.lead
+            && rollout.lead_version().is_some_and(|it| is_queued(snapshot, it, name)),
+        is_partway: false,
         may_move: false,
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),
@@ -63,14 +78,45 @@ fn goals<'a>(rollout: &Rollout<'a>, course: Course, name: &'a str) -> ClusterGoa
     });
     let instances = present.map(|(index, version)| split.instance(index, version)).collect();
     cluster.instances = instances;
+    cluster.may_move = next_action(rollout, &cluster).is_some_and(|action| rollout.permits(action));
+    surge::bound(rollout, &mut cluster);
+    cluster
+}
 
+fn course(rollout: &Rollout, cluster: &str, lead: Option<usize>, lag: Option<&Lag>) -> Course {
+    let Some(version) = lead.map(|index| &rollout.lineage.versions[index]) else { return Course::WHOLE };
+    let Some(release) = version.release.filter(|_| lead == rollout.lead) else {
+        return if version.complete || lead == rollout.lead { Course::WHOLE } else { Course::default() };
+    };
+    let strategy = &release.spec.environment.strategy;
+    let (course, step) = match lag.map(Lag::own_clock) {
+        None => (rollout.course(), version.step_in(cluster, release.spec.target_step)),
+        Some(None) => return Course::default(),
+        Some(Some(own)) => {
+            let (at_last_step, rolls_back) = (own.step == strategy.last_index(), version.is_rollback());
+            (Course { at_last_step, rolls_back, ..Course::default() }, Some(own.step))
+        }
+    };
+    let takes_over = step.and_then(|it| strategy.step(it)).is_some_and(Step::takes_over);
+    Course { takes_over: course.at_last_step || takes_over, ..course }
+}
+
+/// What the cluster's next move counts as. `None` if it is to make none.
+fn next_action(rollout: &Rollout, cluster: &ClusterGoals) -> Option<Action> {
+    let Rollout { snapshot, lineage, .. } = *rollout;
     let is_aborted =
         |index: usize| Some(index) >= rollout.lead && is_given_up(snapshot, &lineage.versions[index]);
+    let gives_back = cluster.instances.iter().any(|it| is_aborted(it.index));
     let is_short =
         |it: &Instance| it.targets.percent() < it.goal.percent || it.targets.weight() < it.goal.weight;
     // The aborted Release may have emptied a cluster that it never ran in.
-    let returns = cluster.instances.iter().any(|it| is_aborted(it.index))
-        || (cluster.staying(lead).is_some_and(is_short) && (0..lineage.versions.len()).any(is_aborted));
-    cluster.may_move = rollout.permits(if returns { Action::Return } else { Action::Step });
-    cluster
+    let was_emptied =
+        || cluster.staying(cluster.lead).is_some_and(is_short) && (0..lineage.versions.len()).any(is_aborted);
+    match cluster.lag {
+        _ if cluster.is_queued => None,
+        Some(Lag::CatchingUp(_)) => Some(Action::Step),
+        Some(Lag::WentBack(_)) if cluster.lead != rollout.lead => Some(Action::Return),
+        Some(_) => gives_back.then_some(Action::Return),
+        None => Some(if gives_back || was_emptied() { Action::Return } else { Action::Step }),
+    }
 }

@@ -7,6 +7,7 @@ use crate::management::history::version::Version;
 use crate::management::observe::targets::{Share, Targets};
 use crate::management::permit::holds::{Action, Hold};
 use crate::management::permit::in_force::is_given_up;
+use crate::management::state::lag::Lag;
 use crate::management::state::placement::{Placement, Presence};
 
 /// A step of the lead, as it applies to both sides.
@@ -60,10 +61,15 @@ pub(super) struct Split<'r, 'a> {
 impl<'r, 'a> Split<'r, 'a> {
     pub fn new(rollout: &'r Rollout<'a>, cluster: &'r ClusterGoals<'a>) -> Self {
         let name = cluster.name;
-        let Some(lead) = cluster.lead.map(|index| &rollout.lineage.versions[index]) else {
+        let lead = cluster.lead.filter(|_| !cluster.stands_still(rollout));
+        let Some(lead) = lead.map(|index| &rollout.lineage.versions[index]) else {
             return Self { rollout, cluster, target: None, achieved: None };
         };
         let release = lead.release.filter(|_| cluster.lead == rollout.lead);
+        if let Some((release, own)) = release.zip(cluster.lag.and_then(Lag::own_clock)) {
+            let target = Position::at(release, own.step, lead.is_chosen(name));
+            return Self { rollout, cluster, target, achieved: None };
+        }
         let achieved = release.and_then(|it| Position::of(lead, name, it.achieved_step()?));
         let last_met = || {
             achieved.or_else(|| {
@@ -89,11 +95,14 @@ impl<'r, 'a> Split<'r, 'a> {
         Self { rollout, cluster, target, achieved }
     }
 
-    /// Whether it is kept from one of its clusters: by an abort, or until its wave comes.
+    /// Whether it is kept from one of its clusters: by an abort, until its wave or its turn comes, or
+    /// because it has left that cluster behind.
     pub fn is_held_back(&self, index: usize) -> bool {
         let (version, name) = (&self.rollout.lineage.versions[index], self.cluster.name);
         let has_reached = match self.cluster.lead == Some(index) {
+            true if self.cluster.stands_still(self.rollout) => version.targets.contains_key(name),
             true => self.target.is_none_or(|position| position.covers),
+            false if version.lag(name).is_some() => self.cluster.incumbent == Some(index),
             false => version.complete || version.has_reached(name),
         };
         version.is_chosen(name) && !version.deleted && !has_reached
@@ -147,7 +156,8 @@ impl<'r, 'a> Split<'r, 'a> {
         let (rollout, cluster, name) = (self.rollout, self.cluster, self.cluster.name);
         let (is_lead, stands_in) = (cluster.lead == Some(index), self.stand_in() == Some(index));
         let targets = version.targets.get(name).copied().unwrap_or(Targets::NONE);
-        let held = if stands_in || (cluster.lead.is_none() && rollout.holds.is_empty()) {
+        let stands_still = cluster.stands_still(rollout);
+        let held = if stands_in || stands_still || (cluster.lead.is_none() && rollout.holds.is_empty()) {
             targets.holding()
         } else {
             Share { percent: targets.percent(), weight: targets.weight() }
@@ -186,7 +196,11 @@ impl<'r, 'a> Split<'r, 'a> {
                 () => whole(version, name),
             }
         };
-        let goal = self.target.map(share_at).unwrap_or(if stays { held } else { Share::NOTHING });
+        let goal = self.target.map(share_at).unwrap_or(if stays || (stands_still && stands_in) {
+            held
+        } else {
+            Share::NOTHING
+        });
         // With no lead, what cannot serve would keep a deleted Release serving in its place.
         let has_no_ready_pod = |it: &CapacityTarget| {
             it.is_observed()
@@ -206,7 +220,8 @@ impl<'r, 'a> Split<'r, 'a> {
         let has_begun = targets.capacity.is_some() || targets.traffic.is_some();
         let is_modelled = is_filled_here && (is_lead || cluster.incumbent == Some(index) || !has_begun);
         let model = version.model_for(name).filter(|_| is_modelled);
-        let is_proven = version.complete || (rollout.lead != Some(index) && version.has_won(name));
+        let is_proven =
+            version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));
         // A provisional target removes nothing, so the estimate errs towards less for the contender.
         let estimate = match model {
             Some(model) if !is_lead || !rollout.permits(Action::Step) => model,
@@ -225,7 +240,7 @@ impl<'r, 'a> Split<'r, 'a> {
         // A late write from when it led could start it again, and it has no part in the history.
         let was_superseded = !leaving && !version.complete;
         let needs_fence = has_role || was_superseded || targets.hold_something() || targets.are_provisional();
-        let fenced = !needs_fence || targets.carry_plan(&rollout.plan_id);
+        let fenced = !needs_fence || targets.carry_plan(&cluster.plan_id);
         Instance {
             index,
             version,

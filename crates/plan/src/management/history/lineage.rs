@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use slipway_api::{Application, Meta, Release, annotation};
 
-use super::remnants;
 use super::version::Version;
+use super::{behind, remnants};
 use crate::common::rollback::Rollback;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
@@ -51,15 +51,18 @@ impl<'a> Lineage<'a> {
             let rank = |version: &Version| (version.generation, version.release.is_some());
             rank(a).cmp(&rank(b)).then_with(|| asked_for(a).cmp(&asked_for(b))).then(a.name.cmp(&b.name))
         });
+        behind::forget_overtaken(&mut versions);
         apply_held_rollbacks(&mut versions);
-        let newest_complete = versions.iter().rposition(|it| it.complete && !it.deleted).unwrap_or(0);
-        versions[..newest_complete].iter_mut().for_each(|it| it.is_overtaken = true);
+        behind::note_overtaken(&mut versions);
         let mut has_incumbent = false;
         for version in &mut versions {
             version.withdrawn = has_incumbent && version.is_aborted();
             has_incumbent |= version.complete && !version.deleted;
         }
-        Self { application, versions }
+        let mut lineage = Self { application, versions };
+        let lead = lineage.lead();
+        behind::forget_arrived(&mut lineage.versions, lead);
+        lineage
     }
 
     /// The Releases, oldest first.
@@ -83,9 +86,26 @@ impl<'a> Lineage<'a> {
         self.versions[..index].iter().rposition(|version| version.complete && !version.deleted)
     }
 
+    /// That one, unless it has left the cluster behind: then the last that has not.
+    pub fn last_complete_in(&self, cluster: &str, index: usize) -> Option<usize> {
+        self.versions[..index].iter().rposition(|it| it.is_complete_in(cluster) && !it.deleted)
+    }
+
     /// That one, or a later one that has won the cluster.
     pub fn incumbent_in(&self, cluster: &str, index: usize) -> Option<usize> {
-        self.versions[..index].iter().rposition(|it| (it.complete && !it.deleted) || it.has_won(cluster))
+        self.versions[..index]
+            .iter()
+            .rposition(|it| (it.is_complete_in(cluster) && !it.deleted) || it.has_won(cluster))
+    }
+
+    /// Whether the version at `index` is what runs in a cluster that a later one has left behind.
+    fn is_left_running(&self, index: usize) -> bool {
+        self.versions.iter().enumerate().skip(index + 1).any(|(later, version)| {
+            let runs_in = |it: &String| {
+                self.versions[index].is_chosen(it) && self.incumbent_in(it, later) == Some(index)
+            };
+            !version.deleted && version.state.behind.keys().any(runs_in)
+        })
     }
 
     /// The newest Release that has been placed or withdrawn, or else the newest version that was deleted.
@@ -126,7 +146,11 @@ impl<'a> Lineage<'a> {
             && (!self.versions[index].complete || kept_before_it >= self.application.history_limit())
             && !self.may_have_members(index, contender)
             && !self.keeps_a_cluster(index, contender)
+            && !self.is_left_running(index)
             && !self.versions[index].may_hide_wins()
+            && !self.versions[index + 1..]
+                .iter()
+                .any(|it| self.versions[index].complete && it.may_hide_lags())
     }
 
     /// Until a stateful Release completes, members may still run what a superseded one gave them.
@@ -151,7 +175,7 @@ fn apply_held_rollbacks(versions: &mut [Version]) {
         for version in &mut versions[to + 1..=index] {
             match version.release {
                 Some(_) => (version.complete, version.rolled_back) = (false, Some(held.clone())),
-                None => version.is_overtaken = true,
+                None => version.overtaken_but_in = Some([].into()),
             }
         }
     }

@@ -1,3 +1,4 @@
+mod behind;
 pub mod lineage;
 pub mod ownership;
 pub mod remnants;

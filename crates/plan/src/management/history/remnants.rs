@@ -7,6 +7,7 @@ use slipway_api::Record;
 use super::version::Version;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
+use crate::management::state::lag::Lag;
 use crate::management::state::placement::{ClusterState, Presence};
 use crate::management::state::record::Remnant;
 
@@ -49,8 +50,10 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
         let record = targets.record();
         let won = record.as_ref().is_some_and(|record| record.won);
         clusters.insert((*cluster).into(), ClusterState { presence, waves: None, won });
-        records.extend(record);
+        records.extend(record.map(|record| (*cluster, record)));
     }
+    version.state.behind = Lag::recorded(&records).into_iter().map(|name| (name, Lag::Skipped)).collect();
+    let records = Vec::from_iter(records.into_iter().map(|(_, record)| record));
     let record = Record::newest(records.iter().cloned()).map(|newest| newest.with_placement_of(&records));
     if clusters.values().any(|it| it.presence.is_chosen()) {
         let elsewhere = record.iter().flat_map(|record| record.clusters.split(','));
@@ -76,7 +79,12 @@ pub fn to_remember(older: &[Version]) -> BTreeMap<String, Remnant> {
         hash: it.hash.clone(),
         complete: it.complete,
         stateful: it.is_stateful(),
-        clusters: it.placement().chosen().map(|cluster| (cluster.into(), it.has_won(cluster))).collect(),
+        clusters: it
+            .placement()
+            .chosen()
+            .filter(|cluster| it.lag(cluster).is_none())
+            .map(|cluster| (cluster.into(), it.has_won(cluster)))
+            .collect(),
     };
     remnants.map(|it| (it.name.clone(), note(it))).collect()
 }

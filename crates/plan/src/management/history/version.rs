@@ -1,7 +1,7 @@
 //! A Release, or a *remnant*: targets whose Release was lost with an earlier management cluster.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slipway_api::{Meta, Record, Release, Strategy, Total, label};
@@ -10,7 +10,9 @@ use crate::common::rollback::Rollback;
 use crate::common::values::Inputs;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::{Share, Targets};
+use crate::management::observe::turns::Turns;
 use crate::management::state::inputs::Contributions;
+use crate::management::state::lag::Lag;
 use crate::management::state::placement::Placement;
 use crate::management::state::record::State;
 use crate::management::state::stored::{self, Source};
@@ -38,8 +40,11 @@ pub struct Version<'a> {
     pub deleted: bool,
     /// It is aborted, and there is an incumbent to go back to.
     pub withdrawn: bool,
-    /// A later version has completed, so what this one has won no longer counts.
-    pub(super) is_overtaken: bool,
+    /// Set once a later version has completed. What this one has won then counts only in the clusters that are named.
+    pub(super) overtaken_but_in: Option<BTreeSet<String>>,
+    /// The clusters show that `state` is further than what is stored.
+    pub is_outdated: bool,
+    pub turns: Turns,
     /// The held rollback that goes back past it. That counts as an abort.
     pub rolled_back: Option<Rollback>,
     pub(super) contributions: OnceCell<Result<Contributions, String>>,
@@ -48,12 +53,19 @@ pub struct Version<'a> {
 impl<'a> Version<'a> {
     pub fn of(release: &'a Arc<Release>, targets: BTreeMap<&'a str, &'a Targets>) -> Self {
         let (mut state, source) = stored::read(release);
-        // The legacy annotations know of no wins, and its targets do.
+        // The legacy annotations know of no wins and no skipped clusters, and its targets do.
         for (cluster, own) in state.placement.clusters.iter_mut().filter(|_| source != Source::Record) {
             own.won |= targets
                 .get(cluster.as_str())
                 .and_then(|it| it.record())
                 .is_some_and(|it| it.won && it.uid == release.uid());
+        }
+        if source != Source::Record {
+            let records = Vec::from_iter(targets.iter().filter_map(|(name, it)| Some((*name, it.record()?))));
+            let own = Vec::from_iter(records.into_iter().filter(|(_, it)| it.uid == release.uid()));
+            Lag::recorded(&own)
+                .into_iter()
+                .for_each(|name| _ = state.behind.entry(name).or_insert(Lag::Skipped));
         }
         let recorded = || Record::newest(targets.values().filter_map(|it| it.record()));
         Self {
@@ -67,6 +79,7 @@ impl<'a> Version<'a> {
                 .unwrap_or(-1),
             hash: release.label(label::RELEASE_HASH).map(Into::into),
             complete: state.complete || release.is_complete(),
+            turns: Turns::of(&**release),
             state,
             source,
             targets,
@@ -80,6 +93,15 @@ impl<'a> Version<'a> {
 
     pub fn is_chosen(&self, cluster: &str) -> bool {
         self.placement().is_chosen(cluster)
+    }
+
+    pub fn lag(&self, cluster: &str) -> Option<&Lag> {
+        self.state.behind.get(cluster)
+    }
+
+    /// Whether it is complete, and has not left this cluster behind.
+    pub fn is_complete_in(&self, cluster: &str) -> bool {
+        self.complete && self.lag(cluster).is_none()
     }
 
     pub fn is_aborted(&self) -> bool {
@@ -149,8 +171,10 @@ impl<'a> Version<'a> {
             .is_some_and(|it| step < it.last_index() && it.step(step).is_some_and(|it| it.clusters.is_some()))
     }
 
+    /// Whether some clusters move before others.
     pub fn has_waves(&self) -> bool {
         (0..self.strategy().map_or(0, Strategy::last_index)).any(|step| self.is_wave(step))
+            || self.strategy().and_then(|it| it.steps.last()?.at_once()).is_some()
     }
 
     pub fn covers(&self, step: i32, cluster: &str) -> bool {
@@ -172,13 +196,17 @@ impl<'a> Version<'a> {
         !self.withdrawn && self.release.is_none_or(|it| self.step_in(cluster, it.spec.target_step).is_some())
     }
 
-    /// Whether a rollback has made it, and it goes to its last step at once.
-    pub fn rolls_back(&self) -> bool {
+    /// Whether a rollback has made it, to go to its last step at once.
+    pub fn is_rollback(&self) -> bool {
         let is_at_once = |it: &Release| Rollback::that_made(it).is_some_and(|it| !it.stepwise);
-        !self.complete
-            && self.release.is_some_and(|it| {
-                it.spec.target_step == it.spec.environment.strategy.last_index() && is_at_once(it)
-            })
+        self.release.is_some_and(|it| {
+            it.spec.target_step == it.spec.environment.strategy.last_index() && is_at_once(it)
+        })
+    }
+
+    /// And it is still on its way there.
+    pub fn rolls_back(&self) -> bool {
+        !self.complete && self.is_rollback()
     }
 
     /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
@@ -188,11 +216,11 @@ impl<'a> Version<'a> {
             let step = release.spec.environment.strategy.step(index)?;
             let has_failed =
                 self.state.clock.as_ref().is_some_and(|it| it.step == index && it.has_failed_a_check());
-            Some(self.has_waves() && step.traffic.incumbent == 0 && step.traffic.contender > 0 && !has_failed)
+            Some(self.has_waves() && step.takes_over() && !has_failed)
         };
         !self.complete
             && !self.deleted
-            && !self.is_overtaken
+            && self.overtaken_but_in.as_ref().is_none_or(|but| but.contains(cluster))
             && !self.is_aborted()
             && self.is_chosen(cluster)
             && self.release.is_none_or(|release| asks_for_all(release) == Some(true) || self.rolls_back())
@@ -203,13 +231,19 @@ impl<'a> Version<'a> {
         matches!(self.source, Source::Unreadable(_)) && self.placement().chosen().any(|it| self.may_win(it))
     }
 
+    /// Whether its record, which cannot be read, may name clusters that it has left behind.
+    pub fn may_hide_lags(&self) -> bool {
+        matches!(self.source, Source::Unreadable(_)) && !self.deleted
+    }
+
     pub fn wins(&self) -> impl Iterator<Item = &str> {
         self.placement().chosen().filter(|cluster| self.has_won(cluster))
     }
 
     /// A rollback has won from the start: nobody wants back what it has fled.
     pub fn has_won(&self, cluster: &str) -> bool {
-        (self.placement().clusters.get(cluster).is_some_and(|it| it.won) || self.rolls_back())
+        let has_fled = || self.rolls_back() && self.lag(cluster).is_none();
+        (self.placement().clusters.get(cluster).is_some_and(|it| it.won) || has_fled())
             && self.may_win(cluster)
     }
 }

@@ -72,6 +72,12 @@ pub fn unreachable_since(cluster: &Cluster) -> Option<Timestamp> {
     reachable_since(cluster, Truth::False)
 }
 
+/// Since when it has been unreachable, or without an agent.
+pub fn out_of_service_since(cluster: &Cluster) -> Option<Timestamp> {
+    let failed = cluster.conditions().iter().filter(|it| it.status == Truth::False);
+    failed.filter_map(|it| Some(it.last_transition_time.as_ref()?.0)).min()
+}
+
 /// Then the fault is probably ours.
 pub fn is_mostly_unreachable(clusters: &[Arc<Cluster>]) -> bool {
     2 * clusters.iter().filter(|cluster| unreachable_since(cluster).is_some()).count() > clusters.len()

@@ -4,3 +4,4 @@ pub mod known;
 pub mod sight;
 pub mod snapshot;
 pub mod targets;
+pub mod turns;

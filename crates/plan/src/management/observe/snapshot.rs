@@ -8,6 +8,7 @@ use slipway_api::{Application, Cluster, Meta, Release, RolloutBlock};
 use super::answers::Measurement;
 use super::known::Known;
 use super::sight::{Blindness, ClusterView, Sight};
+use super::turns::Place;
 use crate::Timestamp;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,8 @@ pub struct Snapshot {
     /// Since when this `mgmt` has tried the clusters. What a Cluster says of the time before is hearsay.
     pub probing_since: Option<Timestamp>,
     pub measurements: Vec<Measurement>,
+    /// By cluster: the Applications that move there, or wait to. It is at least as new as `releases`.
+    pub queues: BTreeMap<String, Arc<[Place]>>,
 }
 
 impl Snapshot {
@@ -44,6 +47,22 @@ impl Snapshot {
                 .find(|it| it.name() == name)
                 .map_or(Known::Absent, |it| Known::Present(it)),
         }
+    }
+
+    pub(crate) fn is_suspended(&self, cluster: &str) -> bool {
+        matches!(self.cluster(cluster), Known::Present(it) if it.spec.suspended)
+    }
+
+    pub(crate) fn max_rollouts(&self, cluster: &str) -> Option<usize> {
+        let Known::Present(cluster) = self.cluster(cluster) else { return None };
+        cluster.spec.max_rollouts?.try_into().ok()
+    }
+
+    /// The places of the other Applications in that cluster's queue.
+    pub(crate) fn rivals(&self, cluster: &str) -> impl Iterator<Item = &Place> + Clone {
+        let own = self.application.as_ref().map(|it| it.qualified_name());
+        let all = self.queues.get(cluster).map_or(&[][..], |it| it);
+        all.iter().filter(move |it| Some(&it.application) != own.as_ref())
     }
 
     /// `None` if no such Cluster is joined.

@@ -90,7 +90,7 @@ mod tests {
                 regions: regions.iter().map(|it| (*it).into()).collect(),
                 ..Default::default()
             };
-            Step { clusters: Some(Wave { among, count: None }), ..step((0, 100), (0, 100)) }
+            Step { clusters: Some(Wave { among, ..Wave::default() }), ..step((0, 100), (0, 100)) }
         };
         let full = || step((0, 100), (0, 100));
         let clusters =

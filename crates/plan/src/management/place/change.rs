@@ -158,7 +158,7 @@ impl<'a> Edit<'a> {
         {
             contributions.clone().follow(snapshot, &mut release, [version.placement(), &state.placement]);
         }
-        if state != version.state || version.source == Source::Legacy {
+        if state != version.state || version.is_outdated || version.source == Source::Legacy {
             stored::write(&mut release, state, &version.source);
         }
         release.finish()

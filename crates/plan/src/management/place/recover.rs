@@ -11,6 +11,7 @@ use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
+use crate::management::state::lag::Lag;
 use crate::management::state::legacy;
 use crate::management::state::placement::Placement;
 
@@ -60,6 +61,12 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
         edit.state.digest =
             records.iter().find_map(|record| record.digest.clone()).or(edit.state.digest.take());
     }
+    // Only once, since its targets say so until they are written again.
+    if edit.state.resumed != version.state.resumed || (edit.state.complete && !version.complete) {
+        Lag::recorded(&heard)
+            .into_iter()
+            .for_each(|name| _ = edit.state.behind.entry(name).or_insert(Lag::Skipped));
+    }
     for (cluster, record) in heard {
         edit.state.stateful |= record.stateful;
         edit.state.digest = edit.state.digest.take().or(record.digest);
@@ -78,6 +85,12 @@ fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
         edit.state.uid = edit.release.uid().into();
         // The pods that a restored timer ran for may be gone.
         edit.state.clock.iter_mut().for_each(|clock| clock.achieved = None);
+        edit.state
+            .behind
+            .values_mut()
+            .filter(|it| it.own_clock().is_some())
+            .for_each(|it| *it = Lag::Skipped);
+        edit.release.remove_annotation(annotation::TURNS);
     }
     edit.state.unrecovered.retain(|cluster| snapshot.is_blind(cluster));
 }

@@ -13,6 +13,7 @@ use crate::management::history::version::Version;
 use crate::management::observe::answers::ChartAnswers;
 use crate::management::observe::sight::Refusal;
 use crate::management::observe::snapshot::Snapshot;
+use crate::management::state::lag::Lag;
 
 pub fn upkeep(
     snapshot: &Snapshot,
@@ -47,6 +48,9 @@ pub fn upkeep(
         for (cluster, state) in &mut edit.state.placement.clusters {
             state.won &= version.has_won(cluster);
         }
+        if lineage.lead() != Some(index) {
+            step_down(edit);
+        }
         if is_readable {
             recover(snapshot, lineage, edit);
         }
@@ -69,6 +73,16 @@ pub fn upkeep(
         edit.release.edit().remove_finalizer();
     }
     outcome
+}
+
+/// Only the lead holds places in queues and has clusters catch up. An aborted Release starts afresh.
+fn step_down(edit: &mut Edit) {
+    edit.release.remove_annotation(annotation::TURNS);
+    if edit.version.withdrawn && !edit.state.complete {
+        edit.state.behind.clear();
+    }
+    let catching_up = edit.state.behind.values_mut().filter(|it| it.own_clock().is_some());
+    catching_up.for_each(|lag| *lag = Lag::Skipped);
 }
 
 fn has_left(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {

@@ -8,7 +8,7 @@ mod movers;
 use slipway_api::condition::kind;
 use slipway_api::{Cluster, Condition, Meta, Release, Write, duration};
 
-use self::movers::{Mover, is_in_service, replacement};
+use self::movers::{Mover, is_behind, is_in_service, replacement};
 use super::gates::filling::{is_filled, shortfall};
 use super::goals::roles::{Instance, Rollout};
 use super::observe::health;
@@ -172,7 +172,13 @@ impl<'a> Planner<'a> {
                     && in_use().any(|mover| mover.index == it.index)
             };
             let mut instances = rollout.cluster(old).into_iter().flat_map(|it| &it.instances);
-            if let Some(left) = instances.find(|it| may_run(it) && !moves(it)) {
+            if is_behind(rollout, old) && !has_failed {
+                return Err((
+                    "Waiting",
+                    format!("{old} is drained once it has caught up; or edit release.clusters"),
+                ));
+            }
+            if let Some(left) = instances.find(|it| may_run(it) && !moves(it) && !is_behind(rollout, old)) {
                 let message = format!(
                     "{old} is drained once {} no longer runs there; end the rollout",
                     left.version.name

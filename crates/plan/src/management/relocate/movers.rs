@@ -20,6 +20,18 @@ pub fn is_in_service(cluster: &Cluster) -> bool {
     cluster.status.as_ref().is_some_and(|status| status.in_service)
 }
 
+/// Whether it runs something older than the fleet does. That does not follow it to another cluster.
+pub fn is_behind(rollout: &Rollout, cluster: &str) -> bool {
+    let fleets = [rollout.lead, rollout.lead.and_then(|it| rollout.lineage.incumbent_of(it))];
+    fleets.into_iter().flatten().any(|it| {
+        rollout.lineage.versions[it].complete && rollout.lineage.versions[it].lag(cluster).is_some()
+    })
+}
+
+fn is_open(cluster: &Cluster) -> bool {
+    is_in_service(cluster) && !cluster.spec.suspended
+}
+
 impl<'a> Mover<'a> {
     /// Those in use first, and of those the newest.
     pub fn all(rollout: &'a Rollout<'a>) -> Vec<Self> {
@@ -30,9 +42,12 @@ impl<'a> Mover<'a> {
             let release = version.release.filter(|it| !it.is_terminating())?;
             let is_used_in = |cluster: &ClusterGoals| {
                 let has_share = || cluster.staying(Some(index)).is_some_and(|it| it.goal.percent > 0);
-                let is_incumbent = [cluster.incumbent, rollout.lead.and_then(|it| lineage.incumbent_of(it))]
-                    .contains(&Some(index));
-                cluster.lead == Some(index) || (is_incumbent && (!is_over || has_share()))
+                let has_role = cluster.lead == Some(index);
+                let is_incumbent = cluster.incumbent == Some(index) && !is_behind(rollout, cluster.name);
+                let is_last_complete = rollout.lead.and_then(|it| lineage.incumbent_of(it)) == Some(index);
+                let is_needed = !is_over || (cluster.lag.is_none() && has_share());
+                (has_role && !is_behind(rollout, cluster.name))
+                    || ((is_incumbent || is_last_complete) && is_needed)
             };
             let is_in_use = rollout.lead == Some(index) || rollout.clusters.iter().any(is_used_in);
             let request = Request::new(
@@ -53,7 +68,7 @@ impl<'a> Mover<'a> {
         let eligible =
             regions.flat_map(|region| self.request.ranked(&region.name, &rollout.snapshot.clusters));
         eligible
-            .filter(|it| is_in_service(it) && !self.edit.placement().contains(it.name()))
+            .filter(|it| is_open(it) && !self.edit.placement().contains(it.name()))
             .map(Meta::name)
             .collect()
     }
@@ -90,7 +105,8 @@ pub fn replacement<'a>(
             Known::Absent => true,
             Known::Unknown(_) => mover.request.requirements.spread_by.is_none(),
         };
-        is_in_service(new)
+        is_open(new)
+            && !is_behind(rollout, name)
             && adds_pods
             && !is_on_its_way_out
             && !placement.is_chosen(name)

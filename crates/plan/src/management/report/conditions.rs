@@ -4,6 +4,7 @@ use slipway_api::condition::kind;
 use slipway_api::meta::join;
 use slipway_api::{Condition, Conditions, Meta, Target};
 
+use super::pace::{self, CATCH_UP_FAILED};
 use super::standing::{Standing, by_cluster};
 use crate::management::advance::steps::{STRAY_WAVE, stray_wave};
 use crate::management::gates::waits::{blindness, refusal};
@@ -36,6 +37,7 @@ pub fn conditions(standing: &Standing, is_met: bool) -> (Vec<Condition>, Option<
             let message = stray_wave(standing.rollout).filter(|_| standing.is_lead())?;
             Some((STRAY_WAVE, format!("{message}, or promote past it")))
         })
+        .or_else(|| Some((CATCH_UP_FAILED, pace::failure(standing.rollout).filter(|_| standing.is_lead())?)))
         .or(unplaced.clone().filter(|_| placement_needs_a_person))
         .or_else(|| {
             let (cluster, wait) =
@@ -125,7 +127,10 @@ fn fault_of(standing: &Standing, cluster: &ClusterGoals) -> Option<String> {
 
 fn failing_clusters(standing: &Standing) -> Option<Cause<'static>> {
     let faults = by_cluster(
-        standing.clusters().filter_map(|cluster| Some((cluster.name, fault_of(standing, cluster)?))),
+        standing
+            .clusters()
+            .filter(|it| it.lag.is_none())
+            .filter_map(|cluster| Some((cluster.name, fault_of(standing, cluster)?))),
     );
     (!faults.is_empty()).then_some((EXECUTION_FAILED, faults))
 }
@@ -180,7 +185,7 @@ fn termination(standing: &Standing) -> Option<Cause<'static>> {
 }
 
 fn wait(standing: &Standing) -> Cause<'static> {
-    let is_held = standing.rollout.clusters.iter().any(|cluster| !cluster.may_move);
+    let is_held = standing.rollout.clusters.iter().any(|cluster| !cluster.may_move && cluster.lag.is_none());
     match (standing.rollout.holds.first().filter(|_| is_held), standing.current_phase()) {
         _ if !standing.is_lead() => ("Superseded", "a newer Release leads the rollout".into()),
         (Some(hold), _) => hold.cause(),

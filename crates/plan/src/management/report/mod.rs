@@ -1,4 +1,5 @@
 mod conditions;
+pub mod pace;
 mod placements;
 mod standing;
 pub mod status;

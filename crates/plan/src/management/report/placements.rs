@@ -3,6 +3,7 @@
 use slipway_api::condition::kind;
 use slipway_api::{Condition, Conditions, Placement, Target};
 
+use super::pace::pace;
 use super::standing::{Standing, by_cluster};
 use crate::common::values::Inputs;
 use crate::management::advance::steps::STRAY_WAVE;
@@ -27,7 +28,9 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
     }
     let incumbent = rollout.lineage.incumbent_in(name, *index).map(|it| &rollout.lineage.versions[it]);
     placement.incumbent =
-        incumbent.filter(|it| it.is_chosen(name) && !version.complete).map(|it| it.name.clone());
+        incumbent.filter(|it| it.is_chosen(name) && !version.is_complete_in(name)).map(|it| it.name.clone());
+    (placement.skipped, placement.pace) =
+        (version.lag(name).is_some(), pace(cluster).filter(|_| standing.is_lead()));
     let targets = version.targets.get(name);
     if placement.values_digest.is_empty() {
         let given = targets.and_then(|it| Some(Inputs::of(&it.installation.as_ref()?.spec)));
@@ -36,9 +39,17 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
             .map(|it| it.digest())
             .unwrap_or_default();
     }
-    if targets.is_none() && !version.has_reached(name) {
-        let Placement { cluster, region, values_digest, incumbent, .. } = placement;
-        return Placement { cluster, region, values_digest, incumbent, ..Placement::default() };
+    if targets.is_none() && (!version.has_reached(name) || (placement.skipped && cluster.is_seen())) {
+        let Placement { cluster, region, values_digest, incumbent, skipped, pace, .. } = placement;
+        return Placement {
+            cluster,
+            region,
+            values_digest,
+            incumbent,
+            skipped,
+            pace,
+            ..Placement::default()
+        };
     }
     if let Some(status) = targets.and_then(|it| it.capacity.as_ref()?.status.as_ref()) {
         (placement.desired, placement.available) =
@@ -55,6 +66,9 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
     placement.ready = here.peek().is_some() && here.all(|it| it.outcome.is_ok());
     if version.withdrawn {
         placement.step = None;
+    } else if let Some(lag) = version.lag(name) {
+        placement.step =
+            lag.own_clock().filter(|it| it.achieved.is_some()).map(|it| it.step).or(placement.step);
     } else if placement.ready && standing.is_lead() && cluster.may_move {
         placement.step = version.step_in(name, release.spec.target_step);
     } else if placement.step.is_none() && placement.ready {

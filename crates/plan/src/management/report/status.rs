@@ -7,6 +7,7 @@ use slipway_api::{
 };
 
 use super::conditions::conditions;
+use super::pace;
 use super::placements::{inputs_changed, placements, waves_match};
 use super::standing::{Standing, by_cluster};
 use crate::Timestamp;
@@ -62,6 +63,7 @@ pub fn write(
     conditions.extend(waves_match(&standing).into_iter().chain(aborted));
     let advances = is_lead && steps.advancing.as_ref().is_some_and(Condition::is_true);
     if is_lead {
+        conditions.extend(pace::conditions(rollout));
         conditions
             .extend(steps.advancing.iter().chain(relocating).cloned().chain([inputs_changed(&standing)]));
     }

@@ -1,7 +1,7 @@
 //! What a Release's timers have to remember of its present step.
 
 use serde::{Deserialize, Serialize};
-use slipway_api::ReleaseSpec;
+use slipway_api::{ReleaseSpec, Strategy};
 
 use crate::Timestamp;
 
@@ -36,6 +36,14 @@ pub struct Clock {
 pub struct Failure {
     pub reason: String,
     pub message: String,
+}
+
+impl Failure {
+    pub fn past_deadline(strategy: &Strategy, what: &str) -> Self {
+        let deadline = strategy.progress_deadline.as_deref().unwrap_or_default();
+        let message = format!("the deadline of {deadline} has passed: {what:.2000}");
+        Self { reason: "ProgressDeadlineExceeded".into(), message }
+    }
 }
 
 impl Clock {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;
+use super::lag::Lag;
 use super::placement::Placement;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,9 @@ pub struct State {
     /// The clusters that have not answered since the Application was made, or made again.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unrecovered: BTreeSet<String>,
+    /// The clusters that it has gone on without.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub behind: BTreeMap<String, Lag>,
     /// The older remnants, by name, for when their clusters cannot be seen.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub remnants: BTreeMap<String, Remnant>,

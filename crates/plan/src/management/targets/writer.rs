@@ -11,7 +11,7 @@ use slipway_api::{
 
 use super::write::TargetWrite;
 use crate::common::values::Inputs;
-use crate::management::gates::members::due_members;
+use crate::management::gates::members::{due_members, due_nodes};
 use crate::management::gates::phases::due_phase;
 use crate::management::gates::returning::{rollback_for_new_target, untold_rollback};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
@@ -50,7 +50,7 @@ impl Writer<'_> {
                 data_may_be_in: self.data_may_be_in(),
                 upgrade: cluster.lead == Some(instance.index)
                     && cluster
-                        .staying(rollout.lineage.incumbent_of(instance.index))
+                        .staying(rollout.lineage.last_complete_in(cluster.name, instance.index))
                         .is_some_and(|it| it.targets.exist()),
                 phase: due_phase(rollout, cluster, instance).filter(|_| cluster.may_move),
                 drift,
@@ -83,6 +83,8 @@ impl Writer<'_> {
                 true => due_members(rollout, cluster, instance).filter(|_| can_override),
                 false => held.member_percent.filter(|_| can_override),
             };
+        let node_percent =
+            if cluster.may_move { due_nodes(rollout, cluster, instance) } else { held.node_percent };
         let mut data_may_be_in = held.data_may_be_in.clone();
         data_may_be_in
             .retain(|name| leaving || version.release.is_none() || self.data_may_be_in().contains(name));
@@ -91,6 +93,7 @@ impl Writer<'_> {
             && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
             && (held.member_percent, held.leave_data, &held.data_may_be_in)
                 == (member_percent, leave_data, &data_may_be_in)
+            && held.node_percent == node_percent
             && inputs.is_none()
             && rollback.is_none()
         {
@@ -103,6 +106,7 @@ impl Writer<'_> {
             (spec.drift, spec.chart_secret_ref) = (drift, login.cloned());
             (spec.member_percent, spec.leave_data, spec.data_may_be_in) =
                 (member_percent, leave_data, data_may_be_in);
+            spec.node_percent = node_percent;
             inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
         });
         write.map(TargetWrite::Installation)
@@ -240,7 +244,6 @@ impl Writer<'_> {
             generation: version.generation.try_into().unwrap_or(0),
             revision: release.revision().try_into().unwrap_or(u32::MAX),
             step: if version.withdrawn { 0 } else { release.spec.target_step.try_into().unwrap_or(u16::MAX) },
-            complete: version.complete,
             // A deleted Release leaves its clusters one by one, which a rebuild must not take for a choice.
             clusters: if version.deleted {
                 join(release.chosen_clusters())
@@ -257,7 +260,9 @@ impl Writer<'_> {
         let record = own.or_else(|| version.record.clone()).unwrap_or_default();
         Record {
             version: Record::VERSION,
-            plan: self.rollout.plan_id.clone(),
+            plan: self.cluster.plan_id.clone(),
+            complete: version.is_complete_in(self.cluster.name),
+            behind: join(version.state.behind.keys()),
             percent: self.instance.goal.percent.try_into().unwrap_or(0),
             weight: self.instance.goal.weight,
             won: version.has_won(self.cluster.name),

@@ -1,0 +1,71 @@
+//! The annotation `release.turns`: a Release's places in the clusters' queues. It stands apart from the record
+//! because the rollouts of other Applications read it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use slipway_api::{Meta, annotation};
+
+const VERSION: u32 = 1;
+
+/// By cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Turns {
+    version: u32,
+    pub clusters: BTreeMap<String, Turn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub step: i32,
+    pub stage: Stage,
+    /// When it joined the queue, in milliseconds since 1970.
+    pub since: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    Waiting,
+    /// It has seen a free place, and takes it if no rival has claimed it by the time that this is stored.
+    Claimed,
+    Moving,
+    /// The cluster has met the step, and holds no place any more.
+    Met,
+}
+
+/// One Application in one cluster's queue.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    /// `namespace/name`.
+    pub application: String,
+    pub turn: Turn,
+}
+
+impl Turns {
+    /// One that cannot be read gives no right to move, and its Release queues again.
+    pub fn of(release: &impl Meta) -> Self {
+        let text = release.annotation(annotation::TURNS).filter(|_| !release.is_terminating());
+        let stored = text.and_then(|text| serde_json::from_str::<Self>(text).ok());
+        stored.filter(|it| it.version == VERSION).unwrap_or_default()
+    }
+
+    /// The clusters in which it holds a place, or waits for one.
+    pub fn open(&self) -> impl Iterator<Item = (&str, Turn)> {
+        self.clusters.iter().filter(|(_, it)| it.stage < Stage::Met).map(|(name, it)| (name.as_str(), *it))
+    }
+
+    pub(crate) fn stage(&self, cluster: &str, step: i32) -> Option<Stage> {
+        self.clusters.get(cluster).filter(|it| it.step == step).map(|it| it.stage)
+    }
+
+    pub(crate) fn encode(clusters: BTreeMap<String, Turn>) -> String {
+        serde_json::json!(Self { version: VERSION, clusters }).to_string()
+    }
+}
+
+impl Place {
+    pub fn of(release: &impl Meta, cluster: &str) -> Option<Self> {
+        let (_, turn) = Turns::of(release).open().find(|(name, _)| *name == cluster)?;
+        Some(Self { application: format!("{}/{}", release.ns(), release.application_name()?), turn })
+    }
+}
