@@ -278,7 +278,7 @@ spec:
                           minLength: 1
                           type: string
                         rollout:
-                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          description: "InPlace: all Releases share it, and it changes when the contender takes a cluster over. Stepped: it follows the steps."
                           enum:
                           - InPlace
                           - Stepped
@@ -295,6 +295,14 @@ spec:
                 type: boolean
               memberPercent:
                 description: "The share of each StatefulSet's members that run this Release's template. Absent: none is moved."
+                format: int32
+                maximum: 100.0
+                minimum: 0.0
+                type: integer
+              nodePercent:
+                description: >-
+                  The share of each DaemonSet's nodes that run this Release's template before it
+                  takes the cluster over.
                 format: int32
                 maximum: 100.0
                 minimum: 0.0
@@ -370,6 +378,11 @@ spec:
                     description: >-
                       The Deployments that each Release has a copy of, by their label
                       `shipper-component`.
+                    items:
+                      type: string
+                    type: array
+                  daemonSets:
+                    description: The DaemonSets whose nodes move in steps.
                     items:
                       type: string
                     type: array
@@ -655,6 +668,12 @@ spec:
                   - name
                   type: object
                 type: array
+              totalReplicas:
+                description: What 100% means.
+                format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
+                type: integer
             type: object
         required:
         - spec
@@ -816,4 +835,72 @@ spec:
     served: true
     storage: true
     subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: replicademands.shipper.booking.com
+spec:
+  group: shipper.booking.com
+  names:
+    categories:
+    - shipper
+    kind: ReplicaDemand
+    plural: replicademands
+    singular: replicademand
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The pods that an autoscaler asks for during a step, for all Releases together.
+          Written by the agent.
+        properties:
+          spec:
+            properties:
+              replicas:
+                description: What 100% means. The autoscaler sets it.
+                format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
+                type: integer
+              selector:
+                description: The pods that carry the load, as a label selector.
+                type: string
+              template:
+                description: The pods' containers, from whose environment KEDA reads a trigger's settings.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - selector
+            type: object
+          status:
+            properties:
+              replicas:
+                description: Follows spec.replicas, since autoscalers divide by it.
+                format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ReplicaDemand
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .spec.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

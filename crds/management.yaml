@@ -470,6 +470,20 @@ spec:
                   strategy:
                     description: How it is rolled out.
                     properties:
+                      maxSurge:
+                        description: |-
+                          How many pods a cluster may run beyond the full count on the way to a step: a number or a percentage.
+                          Absent: the contender grows to its step before the incumbent shrinks.
+                        maximum: 1000000.0
+                        minimum: 0.0
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        description: "With maxSurge: how many pods a cluster may lack of the full count. Default 0."
+                        maximum: 1000000.0
+                        minimum: 0.0
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
                       onFailure:
                         description: "What a failed check or a missed deadline leads to: Pause, the default, or Abort."
                         enum:
@@ -565,6 +579,12 @@ spec:
                             clusters:
                               description: "The clusters that this step moves. Absent, and in the last step: all."
                               properties:
+                                atOnce:
+                                  description: "How many of them move at a time: a number or a percentage. It also holds in the last step."
+                                  maximum: 1000000.0
+                                  minimum: 1.0
+                                  pattern: ^(100|[1-9][0-9]?)%$
+                                  x-kubernetes-int-or-string: true
                                 count:
                                   description: "Only the first so many of those: by name, and then those that join."
                                   format: int32
@@ -636,9 +656,34 @@ spec:
                           type: object
                         minItems: 1
                         type: array
+                      unreachable:
+                        description: >-
+                          Lets a step go on without clusters that are out of service. They catch up when
+                          they return.
+                        properties:
+                          atMost:
+                            description: "How many of the Release's clusters may be behind: a number or a percentage. Default 1."
+                            maximum: 1000000.0
+                            minimum: 0.0
+                            pattern: ^(100|[1-9]?[0-9])%$
+                            x-kubernetes-int-or-string: true
+                          skipAfter:
+                            description: How long a cluster has to be out of service before it is skipped.
+                            pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                            type: string
+                        required:
+                        - skipAfter
+                        type: object
                     required:
                     - steps
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .maxUnavailable
+                      message: maxUnavailable counts only with maxSurge; give that too
+                      rule: has(self.maxSurge) || !has(self.maxUnavailable)
+                    - fieldPath: .maxSurge
+                      message: with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable
+                      rule: "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))"
                   traffic:
                     description: How traffic is moved, if not by pod count with the usual drain time.
                     properties:
@@ -746,7 +791,7 @@ spec:
                           minLength: 1
                           type: string
                         rollout:
-                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          description: "InPlace: all Releases share it, and it changes when the contender takes a cluster over. Stepped: it follows the steps."
                           enum:
                           - InPlace
                           - Stepped
@@ -1276,6 +1321,20 @@ spec:
                   strategy:
                     description: How it is rolled out.
                     properties:
+                      maxSurge:
+                        description: |-
+                          How many pods a cluster may run beyond the full count on the way to a step: a number or a percentage.
+                          Absent: the contender grows to its step before the incumbent shrinks.
+                        maximum: 1000000.0
+                        minimum: 0.0
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        description: "With maxSurge: how many pods a cluster may lack of the full count. Default 0."
+                        maximum: 1000000.0
+                        minimum: 0.0
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
                       onFailure:
                         description: "What a failed check or a missed deadline leads to: Pause, the default, or Abort."
                         enum:
@@ -1371,6 +1430,12 @@ spec:
                             clusters:
                               description: "The clusters that this step moves. Absent, and in the last step: all."
                               properties:
+                                atOnce:
+                                  description: "How many of them move at a time: a number or a percentage. It also holds in the last step."
+                                  maximum: 1000000.0
+                                  minimum: 1.0
+                                  pattern: ^(100|[1-9][0-9]?)%$
+                                  x-kubernetes-int-or-string: true
                                 count:
                                   description: "Only the first so many of those: by name, and then those that join."
                                   format: int32
@@ -1442,9 +1507,34 @@ spec:
                           type: object
                         minItems: 1
                         type: array
+                      unreachable:
+                        description: >-
+                          Lets a step go on without clusters that are out of service. They catch up when
+                          they return.
+                        properties:
+                          atMost:
+                            description: "How many of the Release's clusters may be behind: a number or a percentage. Default 1."
+                            maximum: 1000000.0
+                            minimum: 0.0
+                            pattern: ^(100|[1-9]?[0-9])%$
+                            x-kubernetes-int-or-string: true
+                          skipAfter:
+                            description: How long a cluster has to be out of service before it is skipped.
+                            pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                            type: string
+                        required:
+                        - skipAfter
+                        type: object
                     required:
                     - steps
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .maxUnavailable
+                      message: maxUnavailable counts only with maxSurge; give that too
+                      rule: has(self.maxSurge) || !has(self.maxUnavailable)
+                    - fieldPath: .maxSurge
+                      message: with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable
+                      rule: "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))"
                   traffic:
                     description: How traffic is moved, if not by pod count with the usual drain time.
                     properties:
@@ -1552,7 +1642,7 @@ spec:
                           minLength: 1
                           type: string
                         rollout:
-                          description: "InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps."
+                          description: "InPlace: all Releases share it, and it changes when the contender takes a cluster over. Stepped: it follows the steps."
                           enum:
                           - InPlace
                           - Stepped
@@ -1725,6 +1815,14 @@ spec:
                         The Release that this one replaces there, and that an abort returns to. Absent
                         once it is complete.
                       type: string
+                    pace:
+                      description: Skipped, CatchingUp, WentBack or Queued. Absent while it moves with the fleet.
+                      enum:
+                      - Skipped
+                      - CatchingUp
+                      - WentBack
+                      - Queued
+                      type: string
                     ready:
                       type: boolean
                     region:
@@ -1764,6 +1862,9 @@ spec:
                             type: array
                         type: object
                       type: array
+                    skipped:
+                      description: The rollout has gone on without it, and it has yet to catch up.
+                      type: boolean
                     step:
                       description: The step that was last met there.
                       format: int32
@@ -1999,6 +2100,12 @@ spec:
                 items:
                   type: string
                 type: array
+              maxRollouts:
+                description: "How many Applications may be moving here at once. The others queue. Absent: any number."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                type: integer
               prometheus:
                 description: Where the checks for this cluster are run. `mgmt` must be able to reach it.
                 properties:
@@ -2054,6 +2161,11 @@ spec:
                     minimum: -2147483648.0
                     type: integer
                 type: object
+              suspended:
+                description: >-
+                  Every rollout skips it, and what runs there stays. It catches up once this is
+                  cleared.
+                type: boolean
               values:
                 description: Values for every chart that is placed here. An Application's own win.
                 type: object

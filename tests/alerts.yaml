@@ -28,6 +28,22 @@ tests:
           - {labels: '{alertname="SlipwayClusterUnreachable", name="gone"}', value: 1}
           - {labels: '{alertname="SlipwayAgentStopped", name="idle"}', value: 1}
 
+  - name: clusters that do not move with the fleet
+    interval: 1m
+    input_series:
+      - {series: 'shipper_objects_rollout_clusters{shipper_app="a", cluster="away", pace="Skipped"}', values: 1x39 stale}
+      - {series: 'shipper_objects_rollout_clusters{shipper_app="a", cluster="away", pace="CatchingUp"}', values: _x40 1x30}
+      - {series: 'shipper_objects_rollout_clusters{shipper_app="a", cluster="back", pace="Skipped"}', values: 1x39 stale}
+      - {series: 'shipper_objects_rollout_clusters{shipper_app="b", cluster="busy", pace="Queued"}', values: 1x70}
+    promql_expr_test:
+      - expr: ALERTS{cluster!="", alertstate="firing"}
+        eval_time: 59m
+      - expr: count by (alertname, cluster) (ALERTS{cluster!="", alertstate="firing"})
+        eval_time: 61m
+        exp_samples:
+          - {labels: '{alertname="SlipwayClusterBehind", cluster="away"}', value: 1}
+          - {labels: '{alertname="SlipwayQueueNeverEmpties", cluster="busy"}', value: 1}
+
   - name: leaders
     interval: 1m
     input_series:

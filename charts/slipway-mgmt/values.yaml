@@ -52,6 +52,8 @@ prometheusRule:
   for: 2m
   # How long a Release may take to meet its step.
   stuckAfterSeconds: 900
+  # How long a cluster may be behind the fleet, or have a queue.
+  behindFor: 1h
 
 networkPolicy:
   enabled: false

@@ -82,3 +82,31 @@ fn a_check_says_why_it_cannot_pass_and_an_abort_passes_it_and_a_block() -> Resul
         Ok(())
     })
 }
+
+#[test]
+fn ten_pods_roll_to_the_end_under_a_quota_of_twelve() -> Result<()> {
+    shared("full", async |s| {
+        let version = |image, max_surge| {
+            let mut template = s.template_in("eu", image);
+            template.values.get_or_insert_default().insert("replicaCount".into(), 10.into());
+            template.strategy.max_surge = max_surge;
+            template
+        };
+        let v1 = s.roll_out(&version("v1", None), 2).await?;
+        s.stands_in(EU, &[(&v1, 10, 10)]).await?;
+        s.set_quota(12).await?;
+        s.set_step(&s.release(&version("v2", None)).await?, 2).await?;
+        s.status_says(&[
+            "no room for the surge, so 2 of 10 new pods run beside 10 old ones",
+            "limited: pods=12",
+            "maxSurge",
+        ])
+        .await?;
+
+        let v3 = s.roll_out(&version("v3", Some(Amount::Count(2))), 2).await?;
+        s.stands_in(EU, &[(&v3, 10, 10)]).await?;
+        let refused = refusal(s.apply(&version("v4", Some(Amount::Percent("0%".into())))).await)?;
+        ensure!(refused.contains("raise maxSurge or maxUnavailable"), "{refused}");
+        Ok(())
+    })
+}

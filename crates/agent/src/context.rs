@@ -7,7 +7,9 @@ use anyhow::Result;
 use k8s_openapi::api::{apps, core, discovery};
 use kube::Client;
 use parking_lot::Mutex;
-use slipway_api::{CapacityTarget, InstallationTarget, Meta, Target, TrafficTarget, Write, label};
+use slipway_api::{
+    CapacityTarget, InstallationTarget, Meta, ReplicaDemand, Target, TrafficTarget, Write, label,
+};
 use slipway_plan::agent::pacing;
 use slipway_plan::agent::serving::{Deployment, Endpoints, Pod, Service, Snapshot};
 use slipway_plan::present::events;
@@ -29,6 +31,8 @@ pub struct Context {
     pub capacities: Arc<Cache<CapacityTarget>>,
     pub traffic: Arc<Cache<TrafficTarget>>,
     pub deployments: Arc<Cache<Deployment>>,
+    /// Nothing waits for this one. Without its definition, nothing is autoscaled during a step.
+    pub demands: Arc<Cache<ReplicaDemand>>,
     pub pods: Arc<Cache<Pod>>,
     pub services: Arc<Cache<Service>>,
     endpoints: Arc<Cache<Endpoints>>,
@@ -63,6 +67,7 @@ impl Context {
             deployments: Cache::view::<apps::v1::Deployment>(
                 Source::of::<apps::v1::Deployment>().labelled(&of_a_release),
             ),
+            demands: Cache::whole(Source::of::<ReplicaDemand>()),
             pods: Cache::view::<core::v1::Pod>(Source::of::<core::v1::Pod>().labelled(&of_a_release)),
             services: Cache::view::<core::v1::Service>(
                 Source::of::<core::v1::Service>().labelled(&for_traffic),
@@ -93,6 +98,7 @@ impl Context {
         context.follow(&context.capacities, rank, tasks);
         context.follow(&context.traffic, Self::installation_follows_steps, tasks);
         context.follow(&context.deployments, Self::installation_follows_steps, tasks);
+        context.follow(&context.demands, |_, _| true, tasks);
         context.follow(&context.services, Self::installation_follows_steps, tasks);
         context.follow(&context.pods, Self::janitor_waits, tasks);
         context.follow(&context.endpoints, Self::janitor_waits, tasks);
@@ -188,6 +194,7 @@ impl Context {
             installation_targets: self.installations.peek(key),
             secrets: self.secrets.lock().get(key).cloned().unwrap_or_default(),
             deployments: self.deployments.get(key)?,
+            demands: self.demands.peek(key),
             pods: self.pods.get(key)?,
             services,
             branches,
@@ -215,12 +222,14 @@ impl Context {
         }
     }
 
-    /// The targets and Deployments, however far behind the caches are.
+    /// All but pods and endpoints, however far behind the caches are.
     pub fn glance(&self, key: &str) -> Snapshot {
         Snapshot {
             capacity_targets: self.capacities.peek(key),
             traffic_targets: self.traffic.peek(key),
             deployments: self.deployments.peek(key),
+            demands: self.demands.peek(key),
+            services: self.services.peek(key).into_iter().filter(|it| it.branch_of.is_none()).collect(),
             ..Snapshot::default()
         }
     }

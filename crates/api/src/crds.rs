@@ -5,7 +5,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{Application, CapacityTarget, Cluster, InstallationTarget, Release, RolloutBlock, TrafficTarget};
+use crate::{
+    Application, CapacityTarget, Cluster, InstallationTarget, Release, ReplicaDemand, RolloutBlock,
+    TrafficTarget,
+};
 
 /// The kinds of the management cluster.
 pub fn management() -> Vec<CustomResourceDefinition> {
@@ -28,10 +31,8 @@ fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSON
 
 /// The kinds of an application cluster.
 pub fn application() -> Vec<CustomResourceDefinition> {
-    [InstallationTarget::crd(), CapacityTarget::crd(), TrafficTarget::crd()]
-        .map(with_target_columns)
-        .map(finish)
-        .into()
+    let targets = [InstallationTarget::crd(), CapacityTarget::crd(), TrafficTarget::crd()];
+    targets.map(with_target_columns).into_iter().chain([ReplicaDemand::crd()]).map(finish).collect()
 }
 
 fn with_target_columns(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {

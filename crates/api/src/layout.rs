@@ -73,7 +73,7 @@ pub struct Workload {
     /// As the chart renders it.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// InPlace: all Releases share it, and it changes at the last step. Stepped: it follows the steps.
+    /// InPlace: all Releases share it, and it changes when the contender takes a cluster over. Stepped: it follows the steps.
     pub rollout: WorkloadRollout,
 }
 

@@ -97,8 +97,6 @@ pub mod annotation {
     pub const AUTOSCALER_RANGE: &str = "shipper.booking.com/autoscaler.range";
     /// On such a Deployment: present while `replicas` is the autoscaler's.
     pub const AUTOSCALED: &str = "shipper.booking.com/autoscaler.active";
-    /// On such a Deployment, during a step: the pods that its autoscaler asks for, for both Releases together.
-    pub const DEMAND: &str = "shipper.booking.com/autoscaler.demand";
     /// On such a Deployment: what 100% last meant.
     pub const TOTAL: &str = "shipper.booking.com/capacity.total";
     /// On an installed object: one of [`super::role`]. A shared object has none.
@@ -148,7 +146,7 @@ pub mod role {
     pub const HOOK: &str = "hook";
     /// A CustomResourceDefinition from `templates/`. A new Release upgrades it, and nothing takes that back.
     pub const DEFINITION: &str = "definition";
-    /// A StatefulSet whose members move in steps. All but its template changes at the last step.
+    /// A StatefulSet whose members move in steps. All but its template changes when the contender takes over.
     pub const STATEFUL: &str = "stateful";
 }
 

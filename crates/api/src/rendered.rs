@@ -62,10 +62,15 @@ pub trait Rendered {
         matches!(self.role(), Some(role::IN_PLACE | role::STATEFUL))
     }
 
+    /// Whether it is a DaemonSet whose chart lets a node be without its pod for a moment.
     fn moves_by_node(&self) -> bool {
+        let strategy = &self.json()["spec"]["updateStrategy"];
+        let most = &strategy["rollingUpdate"]["maxUnavailable"];
         self.is("apps", "DaemonSet")
             && self.role() == Some(role::IN_PLACE)
-            && self.json()["spec"]["updateStrategy"]["type"] != "OnDelete"
+            && strategy["type"] != "OnDelete"
+            && *most != 0
+            && most != "0%"
     }
 
     fn has_claims(&self) -> bool {

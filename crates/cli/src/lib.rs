@@ -33,8 +33,10 @@ pub enum Command {
     Promote(steer::PromoteFlags),
     /// Return each cluster to its incumbent, and leave the Application as it is
     Abort(steer::AbortFlags),
-    /// Try an aborted Release again from step 0, or a failed step once more
+    /// Try an aborted Release again from step 0, or a failed step or catch-up once more
     Retry(hub::Target),
+    /// Let this Release go on without a cluster, which catches up later
+    Skip(steer::SkipFlags),
     /// Put an earlier Release's template back, and roll it out
     Rollback(steer::RollbackFlags),
     /// Roll the same template out again, with its Secrets and Cluster values as they are now
@@ -74,6 +76,7 @@ impl Command {
             Self::Promote(flags) => steer::promote(connection, &flags).await,
             Self::Abort(flags) => steer::abort(connection, &flags).await,
             Self::Retry(target) => steer::retry(connection, &target).await,
+            Self::Skip(flags) => steer::skip(connection, &flags).await,
             Self::Rollback(flags) => steer::rollback(connection, &flags).await,
             Self::Restart(target) => steer::restart(connection, &target).await,
             Self::Wait(flags) => return wait::run(connection, &flags).await,

@@ -80,6 +80,15 @@ pub fn progress(summary: &Summary) -> String {
     step.map(|(index, name)| format!("{name} ({index} of {})", summary.steps.len() - 1)).unwrap_or_default()
 }
 
+/// The step that the cluster has met, and how it differs from the fleet.
+pub fn standing(summary: &Summary, cluster: &str) -> Option<String> {
+    let step = summary.step_name(summary.releases.first().and_then(|it| it.placement(cluster)?.step));
+    match (step, summary.pace(cluster)) {
+        (Some(step), Some(pace)) => Some(format!("{step} ({pace})")),
+        (step, pace) => step.map(Into::into).or(pace.map(|it| format!("({it})"))),
+    }
+}
+
 pub fn placed(cause: &Cause) -> String {
     if cause.place.is_empty() { cause.cause.clone() } else { format!("{}: {}", cause.place, cause.cause) }
 }
@@ -90,7 +99,9 @@ fn many(all: &[Summary]) -> String {
     }
     let row = |it: &Summary| {
         let release = it.releases.first().map(|release| release.name.clone()).unwrap_or_default();
-        let why = it.causes.first().map(|cause| format!("{:.80}", placed(cause))).unwrap_or_default();
+        let why = it.causes.first().map(|cause| format!("{:.80}", placed(cause)));
+        let paces = it.clusters().into_iter().filter_map(|name| Some(format!("{name}: {}", it.pace(name)?)));
+        let why = why.unwrap_or_else(|| Vec::from_iter(paces).join(", "));
         vec![
             it.namespace.clone(),
             it.name.clone(),
@@ -122,13 +133,9 @@ pub fn one(summary: &Summary) -> String {
                     format!("{available}/{desired} pods, {traffic}% traffic")
                 }
             };
-        let step = summary
-            .step_name(summary.releases.first().and_then(|it| it.placement(cluster)?.step))
-            .unwrap_or("-");
+        let step = standing(summary, cluster).unwrap_or("-".into());
         let incumbent = has_own_incumbents.then(|| summary.own_incumbent(cluster).unwrap_or("-").into());
-        Vec::from_iter(
-            [cluster.into(), step.into()].into_iter().chain(summary.active().map(cell)).chain(incumbent),
-        )
+        Vec::from_iter([cluster.into(), step].into_iter().chain(summary.active().map(cell)).chain(incumbent))
     };
     if !summary.clusters().is_empty() {
         let top = heading("CLUSTER,STEP")

@@ -1,11 +1,12 @@
-//! `promote`, `abort`, `retry`, `rollback` and `restart`
+//! `promote`, `abort`, `retry`, `skip`, `rollback` and `restart`
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use slipway_api::{Application, Meta, Release};
+use slipway_api::condition::kind;
+use slipway_api::{Application, Conditions, Meta, Release};
 use slipway_plan::common::rollback::Rollback;
 use slipway_plan::present::steering::{self, To};
 use slipway_plan::present::summary::Subject;
@@ -33,6 +34,18 @@ pub struct AbortFlags {
     target: Target,
     #[command(flatten)]
     consent: Consent,
+}
+
+#[derive(Args)]
+pub struct SkipFlags {
+    #[command(flatten)]
+    target: Target,
+    /// The Cluster's name
+    #[arg(long, value_name = "NAME")]
+    cluster: String,
+    /// Let it catch up. One that was out of service when it was skipped needs no such word
+    #[arg(long)]
+    undo: bool,
 }
 
 #[derive(Args)]
@@ -89,7 +102,19 @@ pub async fn retry(connection: &Connection, target: &Target) -> Result<()> {
     let release = hub.steer(&target.application, |subject| steering::retry(subject, now())).await?;
     say(&match Rollback::holding(&release) {
         Some(_) => format!("{} rolls out again, from step 0", target.application),
+        None if release.conditions().holds(kind::BEHIND) && release.is_complete() => {
+            format!("what went back catches up with Release {} again", release.name())
+        }
         None => headed(&release),
+    })
+}
+
+pub async fn skip(connection: &Connection, SkipFlags { target, cluster, undo }: &SkipFlags) -> Result<()> {
+    let hub = Hub::open(connection, &target.scope).await?;
+    let release = hub.steer(&target.application, |subject| steering::skip(subject, cluster, *undo)).await?;
+    say(&match undo {
+        true => format!("{cluster} catches up with Release {}", release.name()),
+        false => format!("Release {} goes on without {cluster}, where what runs stays", release.name()),
     })
 }
 

@@ -28,6 +28,7 @@ use crate::checks::Answers;
 use crate::fleet::Fleet;
 use crate::outbound::Outbound;
 use crate::questions::Questions;
+use crate::turns;
 
 /// Starts the index keys under which an object is found by the blocks that it overrides.
 const OVERRIDES: &str = "overrides ";
@@ -52,6 +53,7 @@ pub struct Context {
     pub notices: mpsc::Sender<Notice>,
     pub queues: Queues,
     pub pacer: Pacer,
+    pub announced_queues: turns::Announced,
     controllers: BTreeSet<&'static str>,
     is_current: OnceCell<()>,
     /// By Application: the UIDs of terminating objects that did not go because their CRD did.
@@ -84,9 +86,9 @@ impl Context {
                 Source::of::<Application>()
                     .indexed_by(|head| with_overrides(Some(head.qualified_name()), head)),
             ),
-            releases: Cache::whole(
-                Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head)),
-            ),
+            releases: Cache::whole(Source::of::<Release>().indexed_by(|head| {
+                [with_overrides(application_key(head), head), turns::keys(head)].concat()
+            })),
             blocks: Cache::whole(
                 Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()]),
             ),
@@ -107,6 +109,7 @@ impl Context {
             },
             controllers,
             pacer: Pacer::default(),
+            announced_queues: Mutex::default(),
             is_current: OnceCell::new(),
             vetted_deletions: Mutex::default(),
         }))
@@ -119,6 +122,9 @@ impl Context {
     pub fn watch(self: &Arc<Self>, tasks: &mut Tasks) {
         self.follow(tasks, &self.applications, Self::note_change);
         self.follow(tasks, &self.releases, |context, key| {
+            if let Some(cluster) = key.strip_prefix(turns::QUEUE) {
+                return turns::note_change(context, cluster);
+            }
             let is_urgent = pacing::is_aborted(&context.releases.peek(key));
             context.queues.applications.set_urgent(key, is_urgent);
             context.queues.releases.set_urgent(key, is_urgent);
@@ -249,6 +255,7 @@ impl Context {
             ..Snapshot::default()
         };
         self.fleet.describe(key, &self.clusters, &mut snapshot);
+        snapshot.queues = turns::queues(self, &snapshot);
         snapshot.api_removed = self.are_deletions_void(key, &snapshot).await?;
         Ok(snapshot)
     }

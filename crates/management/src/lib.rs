@@ -11,6 +11,7 @@ mod notifier;
 mod outbound;
 mod questions;
 mod release;
+mod turns;
 mod webhook;
 
 use std::sync::Arc;

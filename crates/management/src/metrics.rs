@@ -19,7 +19,8 @@ use slipway_runtime::process::Tasks;
 use crate::context::Context;
 
 const SKIPPED_NAMESPACES: [&str; 4] = ["kube-system", "kube-public", "kube-dns", SYSTEM_NAMESPACE];
-const RELEASE_CONDITIONS: [&str; 7] = [
+const RELEASE_CONDITIONS: [&str; 8] = [
+    kind::BEHIND,
     kind::BLOCKED,
     kind::CLUSTERS_CHOSEN,
     kind::COMPLETE,
@@ -87,7 +88,7 @@ impl Collector for State {
         if !is_leading() {
             return Vec::new();
         }
-        [self.by_namespace(), self.releases(), self.waits(), self.clusters()]
+        [self.by_namespace(), self.releases(), self.waits(), self.paces(), self.clusters()]
             .into_iter()
             .flatten()
             .flatten()
@@ -173,13 +174,27 @@ impl State {
     }
 
     fn waits(&self) -> prometheus::Result<Vec<MetricFamily>> {
-        let help = "For how long a rollout has been short of its step. 0 if it is not, or is blocked.";
+        let help =
+            "For how long a rollout has been short of its step. 0 if it is not, or is blocked or queued.";
         let gauge = gauge("rollout_wait_seconds", help, &["namespace", "shipper_app"])?;
         for application in self.context.applications.all() {
             let since =
                 waiting_since(&application, &self.context.releases.peek(&application.qualified_name()));
             let waited = since.map_or(0, |since| now().duration_since(since).as_secs());
             gauge.with_label_values(&[application.ns(), application.name()]).set(waited.max(0));
+        }
+        Ok(gauge.collect())
+    }
+
+    fn paces(&self) -> prometheus::Result<Vec<MetricFamily>> {
+        let help = "1 for each cluster that does not move with an Application's rollout.";
+        let gauge = gauge("rollout_clusters", help, &["namespace", "shipper_app", "cluster", "pace"])?;
+        for release in self.context.releases.all() {
+            for (cluster, pace) in release.placements().iter().filter_map(|it| Some((&it.cluster, it.pace?)))
+            {
+                let application = release.application_name().unwrap_or_default();
+                gauge.with_label_values(&[release.ns(), application, cluster, &format!("{pace:?}")]).set(1);
+            }
         }
         Ok(gauge.collect())
     }

@@ -145,6 +145,7 @@ impl ControlPlane {
         let manager = vec![
             "--controllers=*,-nodelifecycle".to_owned(),
             "--use-service-account-credentials".into(),
+            "--horizontal-pod-autoscaler-sync-period=2s".into(),
             format!("--service-account-private-key-file={}", file("accounts.key")),
             format!("--root-ca-file={}", file("ca.crt")),
             format!("--flex-volume-plugin-dir={}", file("plugins")),

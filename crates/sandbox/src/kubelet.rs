@@ -174,6 +174,7 @@ impl SimulatedKubelet {
         });
         Some(json!({
             "phase": if troubles.contains(&Some("ImagePullBackOff")) { "Pending" } else { "Running" },
+            "startTime": reported.start_time.as_ref().map_or(json!(time), |it| json!(it)),
             "podIP": address,
             "podIPs": [{"ip": address}],
             "conditions": conditions,

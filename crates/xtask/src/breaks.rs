@@ -58,7 +58,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "lets any abort lift a block",
         "management/goals/shares.rs",
-        "cluster.staying(lead).is_some_and(is_short) &&",
+        "cluster.staying(cluster.lead).is_some_and(is_short) &&",
         "",
     ),
     (
@@ -99,6 +99,25 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "index != lead",
     ),
     ("forgets who has won a cluster", "management/history/lineage.rs", " || it.has_won(cluster)", ""),
+    (
+        "trims what a skipped cluster runs",
+        "management/history/lineage.rs",
+        "&& !self.is_left_running(index)",
+        "",
+    ),
+    (
+        "gives a returning cluster no canary",
+        "management/advance/catching_up.rs",
+        "&& !lead.is_rollback()\n    };",
+        "&& false\n    };",
+    ),
+    ("moves out of turn", "management/permit/queueing.rs", "< Some(Stage::Moving)", "< Some(Stage::Waiting)"),
+    (
+        "skips more than atMost",
+        "management/advance/skipping.rs",
+        "as_ref().map_or(1, |it|",
+        "as_ref().map_or(9, |it| 9 +",
+    ),
     (
         "doubles every percentage",
         "agent/serving/counts.rs",

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use slipway_api::{Application, ApplicationSpec, Environment};
+use slipway_api::{Application, ApplicationSpec, Environment, Unreachable};
 use slipway_sandbox::example::template;
-use slipway_sandbox::{Fleet, Programs, recipes};
+use slipway_sandbox::{Fleet, Programs, recipes, until};
 
 /// `wait`'s exit code for a Release that has failed.
 const FAILED: i32 = 3;
@@ -49,6 +49,7 @@ pub async fn run() -> Result<()> {
         demo.0.sandbox.kubectl(&condition, "").await?;
     }
     demo.tell(&["status hello", "history hello"], "").await?;
+    demo.ship_past_an_outage(version("nginx:1.29")).await?;
     drop(demo);
     println!(
         "\nThe clusters are gone again, after {:.0?}. `cargo xtask up` starts some that stay.",
@@ -71,6 +72,32 @@ impl Demo {
         println!("\n$ kubectl apply -f -");
         print!("{}", self.0.sandbox.kubectl(&["apply", "-f", "-"], &file(template)?).await?);
         Ok(())
+    }
+
+    async fn ship_past_an_outage(&self, mut template: Environment) -> Result<()> {
+        println!("\n# us-1 goes down. The fourth version waits 2s for it, and goes on without it.");
+        let (sandbox, away) = (&self.0.sandbox, &self.0.sandbox.clusters[1].api_server);
+        template.strategy.unreachable = Some(Unreachable { skip_after: "2s".into(), at_most: None });
+        template.strategy.steps[1].advance_after = Some("5s".into());
+        template.strategy.steps.remove(0);
+        away.kill();
+        self.apply(template).await?;
+        self.tell(&["wait hello"], "").await?;
+
+        println!("\n# us-1 returns, and catches up through a canary of its own.");
+        away.start()?;
+        for is_done in [false, true] {
+            let shows_it = || async {
+                let status = self.0.command(&["status", "hello"], "").await?;
+                ensure!(
+                    if is_done { !status.contains("Note:") } else { status.contains("50/50 (catching up)") },
+                    "{status}"
+                );
+                Ok(status)
+            };
+            print!("\n$ mgmt status hello\n{}", until("us-1 has moved", shows_it).await?);
+        }
+        sandbox.until_in_service(&["us-1"]).await
     }
 
     /// Returns the exit code.

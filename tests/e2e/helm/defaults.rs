@@ -48,8 +48,7 @@ fn a_canary_leaves_whole_what_it_cannot_split() -> Result<()> {
             json!(Application::new("hello", ApplicationSpec { template: version(2)?, ..Default::default() }));
         let helm = s.fleet.sandbox.tools().path("helm");
         let plan = s.mgmt(&format!("plan -f - --helm={}", helm.display()), &file.to_string()).await?;
-        for part in ["change at the last step: cache,edge", "anew; if so", "validatingwebhookconfigurations"]
-        {
+        for part in ["gets 100% traffic: cache,edge", "anew; if so", "validatingwebhookconfigurations"] {
             assert!(plan.contains(part), "{plan}");
         }
         let v2 = s.roll_out(&version(2)?, 0).await?;

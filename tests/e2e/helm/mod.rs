@@ -1,5 +1,6 @@
 //! Charts that were written for Helm. One cluster is enough for them.
 
+mod autoscaling;
 mod conformance;
 mod defaults;
 mod hooks;

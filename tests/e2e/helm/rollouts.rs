@@ -1,25 +1,8 @@
-//! Canaries, aborts and autoscalers.
+//! Canaries and aborts.
 
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
 use super::*;
-
-/// Enough of the Gateway API for its routes to be stored.
-fn route_definition() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "httproutes.gateway.networking.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-        "spec": {
-            "group": "gateway.networking.k8s.io",
-            "scope": "Namespaced",
-            "names": {"kind": "HTTPRoute", "plural": "httproutes"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    })
-}
 
 #[test]
 fn the_output_of_helm_create_goes_through_a_canary_and_an_abort() -> Result<()> {
@@ -37,55 +20,6 @@ fn the_output_of_helm_create_goes_through_a_canary_and_an_abort() -> Result<()> 
         s.abort(&v2).await?;
         s.stands_in(EU, &[(&v1, 4, 4)]).await?;
         assert_eq!(s.read("services {.items[*].metadata['name','uid']}").await?, service);
-        Ok(())
-    })
-}
-
-#[test]
-fn an_autoscaled_incumbent_sets_the_size_of_its_successor() -> Result<()> {
-    shared("scaled", async |s| {
-        s.kubectl("eu-1", "apply -f -", &route_definition()).await?;
-        let (files, on) = (s.starter().await?, json!({"enabled": true}));
-        let version = |tag| {
-            let autoscaling = json!({"enabled": true, "minReplicas": 2});
-            s.chart(
-                "0.1.0",
-                &files,
-                json!({"autoscaling": autoscaling, "ingress": on, "httpRoute": on, "image": {"tag": tag}}),
-            )
-        };
-        let is_autoscaled = async |release: Option<&String>| {
-            let name = release.map(|release| copy("hello-scaled", release)).unwrap_or_default();
-            s.becomes("hpa {.items[*].spec.scaleTargetRef.name}", &name).await
-        };
-        let v1 = s.roll_out(&version("v1")?, 2).await?;
-        is_autoscaled(Some(&v1)).await?;
-        let stable = s.read("services,ingresses,httproutes {.items[*].metadata.uid}").await?;
-        assert_eq!(stable.split(' ').count(), 3);
-        // There are no metrics here, so the real autoscaler is made to grow it by its lower bound.
-        let (scalers, first) = (s.api::<HorizontalPodAutoscaler>(EU), copy("hello-scaled", &v1));
-        merge(&scalers, &first, json!({"spec": {"minReplicas": 8}})).await?;
-        s.settles_in(EU, &[(&v1, 8, 8)]).await?;
-
-        let v2 = s.roll_out(&version("v2")?, 1).await?;
-        s.stands_in(EU, &[(&v1, 4, 4), (&v2, 4, 4)]).await?;
-        is_autoscaled(None).await?;
-        s.abort(&v2).await?;
-        s.stands_in(EU, &[(&v1, 8, 8)]).await?;
-        is_autoscaled(Some(&v1)).await?;
-
-        let v3 = s.roll_out(&version("v3")?, 2).await?;
-        s.stands_in(EU, &[(&v3, 8, 8)]).await?;
-        is_autoscaled(Some(&v3)).await?;
-        s.kubectl(
-            "eu-1",
-            &format!("scale deployment/{} --replicas=3", copy("hello-scaled", &v3)),
-            &Value::Null,
-        )
-        .await?;
-        s.recovers_in(EU, &[(&v3, 3, 3)]).await?;
-        s.becomes(&format!("ct/{v3} {{.status.desiredReplicas}}"), "3").await?;
-        assert_eq!(s.read("services,ingresses,httproutes {.items[*].metadata.uid}").await?, stable);
         Ok(())
     })
 }

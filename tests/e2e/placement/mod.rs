@@ -1,7 +1,9 @@
 //! One service on many targets. This needs four clusters, so it has a sandbox of its own.
 
 mod dashboard;
+mod in_place;
 mod inputs;
+mod pace;
 mod relocation;
 mod waves;
 
@@ -35,6 +37,10 @@ fn a_stack_is_placed_given_its_inputs_and_moved() -> Result<()> {
         let s = &Stack { fleet, observers, clusters: Api::all(management), shop };
 
         waves::go_by_themselves_and_turn_back(s).await?;
+        pace::ships_past_a_stopped_cluster_which_then_catches_up(s).await?;
+        pace::moves_one_cluster_at_a_time(s).await?;
+        pace::lets_two_of_ten_applications_move(s).await?;
+        in_place::breaks_only_the_first_wave(s).await?;
         let v1 = waits_for_a_fitting_cluster(s).await?;
         inputs::are_each_clusters_own(s, &v1).await?;
         let v2 = inputs::rotate_by_an_ordinary_rollout(s).await?;

@@ -3,10 +3,10 @@
 
 use k8s_openapi::api::apps::v1 as apps;
 use serde_json::{Value, json};
-use slipway_api::{Meta, annotation, role};
-use slipway_plan::agent::install::{autoscaler, takeover};
+use slipway_api::{Meta, ReplicaDemand, Write, annotation, role};
+use slipway_plan::agent::install::{Outcome, autoscaler, demand, takeover};
 use slipway_plan::agent::serving::Deployment;
-use slipway_runtime::write::patch;
+use slipway_runtime::write::{WriteError, apply, patch};
 
 use super::{Halt, Pass, Work};
 
@@ -17,28 +17,69 @@ impl Pass<'_> {
             let scales =
                 |it: &&std::sync::Arc<Deployment>| scaler["spec"]["scaleTargetRef"]["name"] == it.name;
             let Some(deployment) = snapshot.deployments.iter().find(scales) else { continue };
-            if autoscaler::is_due(deployment, &snapshot) {
+            let may_share = self.shared.context.demands.first_list().await.is_ok();
+            let sharing = demand::sharing(self.application(), deployment, &snapshot).filter(|_| may_share);
+            if sharing.is_none() && autoscaler::is_due(deployment, &snapshot) {
                 if !deployment.is_autoscaled() {
                     self.mark(deployment, json!({annotation::AUTOSCALED: "true"})).await?;
                 }
                 self.ensure(work, scaler).await?;
                 continue;
             }
-            let place = self.locate(scaler).await?;
-            if place.cached.is_none() && !deployment.is_autoscaled() {
-                continue;
-            }
-            if let Some(live) = place.fetch().await?
-                && (live.application_name() == work.target.application_name()
-                    || takeover::is_helms(&live.metadata, work.target))
-            {
-                place.delete(&live).await?;
+            if let Some(sharing) = sharing.filter(|it| it.driver.name == deployment.name) {
+                if let Some(write) = sharing.write(&work.manifest.objects, &snapshot) {
+                    self.write_demand(&write).await?;
+                }
+                self.ensure(work, &sharing.retarget(scaler)).await?;
+            } else {
+                self.remove_autoscaler(work, scaler, deployment).await?;
             }
             if deployment.is_autoscaled() {
                 let total = deployment.replicas.to_string();
                 self.mark(deployment, json!({annotation::AUTOSCALED: null, annotation::TOTAL: total}))
                     .await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn remove_autoscaler(
+        &mut self,
+        work: &Work<'_>,
+        scaler: &Value,
+        deployment: &Deployment,
+    ) -> Result<(), Halt> {
+        let place = self.locate(scaler).await?;
+        if (place.cached.is_some() || deployment.is_autoscaled())
+            && let Some(live) = place.fetch().await?
+            && (live.application_name() == work.target.application_name()
+                || takeover::is_helms(&live.metadata, work.target))
+        {
+            place.delete(&live).await?;
+        }
+        Ok(())
+    }
+
+    /// Its namespace and its name.
+    fn application(&self) -> (&str, &str) {
+        self.key.split_once('/').unwrap_or_default()
+    }
+
+    async fn write_demand(&self, write: &Write<ReplicaDemand>) -> Result<(), Halt> {
+        let context = &self.shared.context;
+        match apply(&context.client, &context.demands, write).await {
+            // The watch brings another pass.
+            Ok(()) | Err(WriteError::Stale) => Ok(()),
+            Err(error) => {
+                Err(Halt::Report(Outcome::Failed(format!("cannot write the ReplicaDemand: {error}"))))
+            }
+        }
+    }
+
+    pub(super) async fn drop_spent_demands(&self) -> Result<(), WriteError> {
+        let (context, snapshot) = (&self.shared.context, self.shared.context.glance(self.key));
+        for spent in Vec::from_iter(demand::spent(self.application(), &snapshot)) {
+            apply(&context.client, &context.demands, &Write::Delete(spent.clone())).await?;
         }
         Ok(())
     }

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_chart::chart_name;
 use slipway_plan::agent::install::{ObjectId, health, hooks, is_wanted};
-use slipway_plan::agent::serving::Deployment;
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -78,6 +76,7 @@ impl Pass<'_> {
         if let Some(percent) = target.spec.member_percent.filter(|_| outcome.is_ok() || !is_new) {
             self.members = Some(self.move_members(&work, percent).await?);
         }
+        let nodes = if outcome.is_ok() || !is_new { self.move_nodes(&work).await } else { Ok(()) };
         outcome?;
         if work.is_predecessor() {
             self.label_stragglers(&work).await?;
@@ -86,6 +85,8 @@ impl Pass<'_> {
             self.note(target, INSTALLED).await?;
             self.await_successors(&work).await?;
         }
+        nodes?;
+        self.await_cron_jobs(&work).await?;
         if phase == Some(InstallationPhase::Arrived) && !self.has_done(target, FINISHED) {
             self.finish(&work).await?;
         }
@@ -125,24 +126,6 @@ impl Pass<'_> {
 
     async fn run_hooks_going_forward(&mut self, work: &Work<'_>, event: &str) -> Result<(), Halt> {
         if work.rollback().is_some() { Ok(()) } else { self.run_hooks(work, event).await }
-    }
-
-    /// The steps take a stepped Deployment's pods away, whether or not the one in its place works.
-    async fn await_successors(&mut self, work: &Work<'_>) -> Result<(), Halt> {
-        let deployments = self.shared.context.deployments.peek(self.key);
-        let replaces_pods = |object: &&Value| {
-            let is_replaced = |it: &Arc<Deployment>| it.replicas > 0 && it.component == chart_name(*object);
-            work.target.spec.can_override
-                && object.is("apps", "Deployment")
-                && deployments.iter().any(is_replaced)
-        };
-        for successor in work.with_role(role::IN_PLACE).filter(replaces_pods).collect::<Vec<_>>() {
-            let Some(live) = self.locate(successor).await?.fetch_json().await? else { continue };
-            if let Some(shortfall) = health::shortfall_as_successor(&live, &self.pods_of(&live).await?) {
-                return Err(Halt::waiting(self.with_pods_trouble(shortfall, &live).await));
-            }
-        }
-        Ok(())
     }
 
     async fn finish(&mut self, work: &Work<'_>) -> Result<(), Halt> {

@@ -10,7 +10,6 @@ use slipway_api::rendered::Rendered;
 use slipway_api::{Drift, InstallationTarget, Meta, SetStatus, label, role};
 use slipway_plan::agent::install::{ObjectId, compare, spelling};
 use slipway_plan::agent::members::{self, Act, Set, data, template_of};
-use slipway_runtime::write::delete_params;
 
 use super::{Halt, Pass, Work};
 
@@ -85,16 +84,7 @@ impl Pass<'_> {
                     place.replace(next.clone()).await?;
                 }
             }
-            Some(Act::Delete(pod)) => {
-                tracing::info!(key = self.key, "replacing the member {}", pod.name());
-                let place = self.pod_api(pod);
-                let read: kube::api::DynamicObject =
-                    serde_json::from_value(pod.clone()).map_err(|error| Halt::Again(error.into()))?;
-                Halt::unless_gone(
-                    place.delete(pod.name(), &delete_params(&read)).await,
-                    format_args!("cannot replace {}", pod.name()),
-                )?;
-            }
+            Some(Act::Delete(pod)) => self.replace_pod(pod).await?,
             None if work.target.spec.drift == Some(Drift::Repair) => {
                 for (place, live, new, _) in &found {
                     if template_of(live.pod()) == template_of(new)

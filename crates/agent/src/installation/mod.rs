@@ -6,6 +6,7 @@ mod catalogue;
 mod download;
 mod forms;
 mod hooks;
+mod in_place;
 mod install;
 mod inventory;
 mod janitor;
@@ -210,6 +211,9 @@ impl Controllers {
         let mut outcome = Ok(());
         for target in &targets {
             outcome = outcome.and(pass.enforce(target, &targets).await);
+        }
+        if self.context.runs("installation") {
+            outcome = outcome.and(pass.drop_spent_demands().await.map_err(Into::into));
         }
         self.context.forget_secrets(&key);
         if !targets.is_empty() {

@@ -35,7 +35,7 @@ impl Work<'_> {
             return action(self.target, &place.id, live);
         }
         match helm_action(self.target, self.all, rendered, live) {
-            // What changes only at the last step is tried now all the same.
+            // What changes only on a takeover is tried now all the same.
             Action::Keep if place.is_trial && !self.wrote(live) && !place.id.is("", "Namespace") => {
                 Action::Replace
             }
@@ -48,7 +48,8 @@ impl Work<'_> {
     }
 
     fn repairs(&self, live: &ObjectMeta) -> bool {
-        self.target.spec.drift == Some(Drift::Repair) && self.wrote(Some(live))
+        let has_moved_nodes = live.annotations.iter().any(|it| it.contains_key(annotation::DAEMON_FORM));
+        self.target.spec.drift == Some(Drift::Repair) && self.wrote(Some(live)) && !has_moved_nodes
     }
 }
 

@@ -56,6 +56,15 @@ impl Pass<'_> {
         Ok(found.into_iter().filter(is_its).map(|pod| json!(pod)).collect())
     }
 
+    /// Deletes it as it was read, so that its controller makes another.
+    pub(super) async fn replace_pod(&self, pod: &Value) -> Result<(), Halt> {
+        tracing::info!(key = self.key, "replacing the pod {}", pod.name());
+        let read: DynamicObject =
+            serde_json::from_value(pod.clone()).map_err(|error| Halt::Again(error.into()))?;
+        let deletion = self.pod_api(pod).delete(pod.name(), &delete_params(&read)).await;
+        Halt::unless_gone(deletion, format_args!("cannot replace {}", pod.name()))
+    }
+
     pub(super) async fn locate(&mut self, rendered: &Value) -> Result<Place, Halt> {
         let id = ObjectId::of(rendered, &self.tenant.namespace);
         let api_version = rendered["apiVersion"].as_str().unwrap_or_default();

@@ -161,7 +161,7 @@ impl<'a> Shaper<'a> {
     }
 
     /// Stepped pods and hooks get the Release's copies. Members get copies that are named by their content, so
-    /// that only a change restarts them. What other pods use changes with those, at the last step.
+    /// that only a change restarts them. What other pods use changes with those.
     fn copy_configuration(
         &self,
         objects: &mut Vec<Object>,

@@ -36,7 +36,7 @@ pub fn assign(
                 && setting.earlier_forms(object).any(has_changed)
             {
                 warnings.push(format!(
-                    "{} has no canary: pods read it by name, so it changes for all of them at the last step",
+                    "{} has no canary: pods read it by name, so it changes for all of them when the contender takes a cluster over",
                     object.title()
                 ));
             }

@@ -23,6 +23,10 @@ pub enum Command {
     List(Output),
     /// Move every Application off a cluster, each once another has been filled for it
     Drain(roster::DrainFlags),
+    /// Have every rollout skip a cluster. What runs there stays
+    Suspend(roster::Name),
+    /// Let a suspended cluster catch up
+    Resume(roster::Name),
     /// Forget a cluster. What runs there is left running
     Leave(roster::LeaveFlags),
     /// Remove the workloads whose Application no longer exists
@@ -38,6 +42,8 @@ impl Command {
             Self::Join(flags) => join::run(connection, &flags).await,
             Self::List(output) => roster::list(connection, &output).await,
             Self::Drain(flags) => roster::drain(connection, &flags).await,
+            Self::Suspend(flags) => roster::suspend(connection, &flags, true).await,
+            Self::Resume(flags) => roster::suspend(connection, &flags, false).await,
             Self::Leave(flags) => roster::leave(connection, &flags).await,
             Self::Prune(flags) => prune::run(connection, &flags).await,
             Self::Setup(command) => command.run(connection).await,

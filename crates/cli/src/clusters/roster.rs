@@ -1,4 +1,4 @@
-//! `clusters list`, `drain` and `leave`
+//! `clusters list`, `drain`, `suspend`, `resume` and `leave`
 
 use std::sync::Arc;
 
@@ -26,6 +26,12 @@ pub struct DrainFlags {
 }
 
 #[derive(Args)]
+pub struct Name {
+    /// The Cluster's name
+    name: String,
+}
+
+#[derive(Args)]
 pub struct LeaveFlags {
     /// The Cluster's name
     name: String,
@@ -39,6 +45,7 @@ pub struct LeaveFlags {
 /// A word, and what is wrong.
 pub fn health(cluster: &Cluster) -> (&'static str, &str) {
     match cluster.conditions().iter().rfind(|condition| !condition.is_true()) {
+        found if cluster.spec.suspended => ("suspended", found.map_or("", |it| &it.message)),
         Some(condition) => ("out of service", &condition.message),
         None if cluster.conditions().is_empty() => ("connecting", ""),
         None if cluster.is_drained() => ("drained", ""),
@@ -85,6 +92,17 @@ pub async fn drain(connection: &Connection, DrainFlags { name, undo, consent }: 
         format!("{name} is open again")
     } else {
         format!("{name} is being drained; `status -A` shows what is still there")
+    })
+}
+
+pub async fn suspend(connection: &Connection, Name { name }: &Name, suspended: bool) -> Result<()> {
+    let hub = Hub::everywhere(connection).await?;
+    let tenants = tenants(&hub, name).await?.len();
+    let patch = Patch::Merge(json!({"spec": {"suspended": suspended}}));
+    Api::<Cluster>::all(hub.client).patch(name, &patching(), &patch).await.map_err(explain)?;
+    say(&match suspended {
+        true => format!("{name} is suspended; its {tenants} Applications run on, and rollouts skip it"),
+        false => format!("{name} is resumed, and catches up with what it has missed"),
     })
 }
 

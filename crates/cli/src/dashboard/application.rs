@@ -7,6 +7,7 @@ use slipway_plan::present::summary::{ReleaseSummary, State, Subject, Summary, po
 use slipway_runtime::now;
 
 use super::{fleet, layout, plot};
+use crate::status::standing;
 use crate::terminal::age;
 
 pub fn page(subject: &Subject) -> Markup {
@@ -83,6 +84,7 @@ fn step(summary: &Summary, index: i32, step: &Step) -> Markup {
         Some(Vec::from_iter(wave).join(" "))
             .filter(|it| !it.is_empty())
             .into_iter()
+            .chain(step.at_once().map(|it| format!("{it} at once")))
             .chain(step.advance_after.clone())
             .chain(checks),
     );
@@ -126,7 +128,7 @@ fn clusters(summary: &Summary) -> Markup {
             } }
             tbody { @for cluster in summary.clusters() { tr {
                 th scope="row" { (cluster) @if let Some(own) = summary.own_incumbent(cluster) { small { "incumbent: " (own) } } }
-                td { (summary.step_name(summary.releases.first().and_then(|it| it.placement(cluster)?.step)).unwrap_or("–")) }
+                td { (standing(summary, cluster).unwrap_or("–".into())) }
                 td { (layout::bar(summary.active().map(|it| it.placement(cluster).map_or(0, |it| it.traffic)))) }
                 @for release in summary.active() { td { (cell(release, cluster)) } }
             } } }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use slipway_api::{Cluster, Meta, RolloutBlock};
+use slipway_api::{Cluster, Meta, Pace, RolloutBlock};
 use slipway_plan::present::summary::{State, Subject, Summary, pods};
 use url::form_urlencoded::Serializer;
 
@@ -118,6 +118,9 @@ fn cell(summary: &Summary, cluster: &str) -> Markup {
         @if placements.iter().any(Option::is_some) {
             (layout::bar(placements.iter().map(|it| it.map_or(0, |it| it.traffic))))
             small.short[available < desired] { (available) "/" (desired) " pods" }
+        }
+        @if let Some(pace) = summary.pace(cluster) {
+            (layout::badge(if pace == Pace::WentBack { "bad" } else { "held" }, &pace.to_string()))
         }
     }
 }

@@ -148,11 +148,24 @@ impl Outlook {
 
     /// What several clusters have in common is said once.
     fn note_chart(&mut self, application: &Application, manifest: &Manifest) {
-        let in_place = manifest.objects.iter().filter(|it| it.is("apps", "Deployment") && it.changes_last());
-        let in_place = Some(join(in_place.map(Rendered::name))).filter(|it| !it.is_empty());
-        let in_place =
-            in_place.map(|it| format!("these Deployments have no canary, and change at the last step: {it}"));
-        for note in in_place.into_iter().chain(manifest.warnings.clone()) {
+        let note = |kind: &str, by_node: bool| {
+            let is_meant =
+                |it: &&Value| it.kind() == kind && it.changes_last() && it.moves_by_node() == by_node;
+            let names = join(manifest.objects.iter().filter(is_meant).map(Rendered::name));
+            let how = match by_node {
+                true => "move the step's percentage of their nodes, and the rest",
+                false => "have no canary, and change",
+            };
+            (!names.is_empty())
+                .then(|| format!("these {kind}s {how} when a cluster gets 100% traffic: {names}"))
+        };
+        let in_place = [
+            note("Deployment", false),
+            note("CronJob", false),
+            note("DaemonSet", false),
+            note("DaemonSet", true),
+        ];
+        for note in in_place.into_iter().flatten().chain(manifest.warnings.clone()) {
             self.notes.extend((!self.notes.contains(&note)).then_some(note));
         }
         let grant = Needs::of(&manifest.objects, application.ns(), |_| None).grant(application.name());
@@ -191,7 +204,11 @@ impl Outlook {
         let rows = self.steps.iter().enumerate().map(|(index, step)| {
             let cells =
                 self.clusters.iter().map(|course| self.cell(course.steps.get(index).copied().flatten()));
-            [step.name.clone(), then(step, index + 1 == self.steps.len())].into_iter().chain(cells).collect()
+            let pace = step.at_once().map(|it| format!(" ({it} at once)")).unwrap_or_default();
+            [format!("{}{pace}", step.name), then(step, index + 1 == self.steps.len())]
+                .into_iter()
+                .chain(cells)
+                .collect()
         });
         let incumbents = self.clusters.iter().map(|it| it.incumbent.clone().unwrap_or("-".into()));
         let replaces = self.starts_a_rollout && self.clusters.iter().any(|it| it.incumbent.is_some());

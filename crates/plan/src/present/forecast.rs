@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slipway_api::{Candidate, Cluster, Meta, Release, ReleaseSpec};
+use slipway_api::{Candidate, Cluster, Meta, Release, ReleaseSpec, Strategy};
 
 use super::summary::Subject;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
+use crate::management::observe::health::out_of_service_since;
 use crate::management::observe::sight::{Blindness, ClusterView};
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::permit::data::Homes;
@@ -61,6 +62,8 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
                 .push(format!("the wave {:?} has none of the chosen clusters, and is passed", step.name));
         }
     }
+    let chosen = clusters.iter().filter(|it| version.is_chosen(it.name()));
+    strategy.warnings.extend(chosen.filter_map(|it| delay(it, &template.strategy)));
     let course = |cluster: &str| {
         (
             cluster.into(),
@@ -83,4 +86,21 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
             .filter_map(incumbent)
             .collect(),
     }
+}
+
+/// What would keep the cluster from moving with the others.
+fn delay(cluster: &Cluster, strategy: &Strategy) -> Option<String> {
+    let what = match (out_of_service_since(cluster), &strategy.unreachable) {
+        _ if cluster.spec.suspended => "is suspended, so it is skipped until it is resumed".into(),
+        (Some(_), Some(rule)) => {
+            format!("is out of service, and is skipped after {} of that, within atMost", rule.skip_after)
+        }
+        (Some(_), None) => {
+            "is out of service, so the rollout waits for it; set strategy.unreachable, or `skip` it".into()
+        }
+        (None, _) => {
+            format!("has maxRollouts {}, so the rollout may queue there", cluster.spec.max_rollouts?)
+        }
+    };
+    Some(format!("{} {what}", cluster.name()))
 }

@@ -9,6 +9,7 @@ use slipway_api::meta::join;
 use slipway_api::{Conditions, Meta, Release, Truth, Write, annotation};
 
 use crate::Timestamp;
+use crate::management::state::stored;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
@@ -47,7 +48,10 @@ pub fn of(write: &Write<Release>) -> Option<Notice> {
     {
         ("started", format!("it rolls out to {}", join(to.chosen_clusters())))
     } else if to.is_complete() && !from.is_complete() && from.status.is_some() {
-        ("completed", "it has met its last step everywhere".into())
+        let behind = join(stored::read(to).0.behind.keys());
+        let but =
+            if behind.is_empty() { behind } else { format!(" but in {behind}, which will have to catch up") };
+        ("completed", format!("it has met its last step everywhere{but}"))
     } else if let Some(aborted) = begun(kind::ABORTED) {
         ("aborted", aborted.message.clone())
     } else if is_deleted(to) && !is_deleted(from) && leads(from) {

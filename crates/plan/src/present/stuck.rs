@@ -6,21 +6,29 @@ use slipway_api::condition::kind;
 use slipway_api::{Application, Conditions, Release};
 
 use crate::Timestamp;
+use crate::management::observe::turns::Turns;
 
-/// `None` while it stands at its step, or is held on purpose by a block.
+/// `None` while it stands at its step, or is held on purpose by a block, or by a queue in all that it waits for.
 pub fn waiting_since(application: &Application, releases: &[Arc<Release>]) -> Option<Timestamp> {
     let newest = releases.iter().max_by_key(|release| release.generation());
-    let unblocked = newest.filter(|release| !release.conditions().holds(kind::BLOCKED));
+    let only_queues = |release: &Release| {
+        let mut waits =
+            release.strategy_status().into_iter().flat_map(|it| &it.clusters).flat_map(|it| &it.conditions);
+        release.conditions().holds(kind::QUEUED) && waits.all(|it| it.is_true() || it.reason == kind::QUEUED)
+    };
+    let unblocked =
+        newest.filter(|release| !release.conditions().holds(kind::BLOCKED) && !only_queues(release));
     let unready = unblocked.and_then(|release| {
         let ready = release.conditions().find(kind::READY).filter(|ready| !ready.is_true())?;
         // The time under a block does not count.
         let lifted = release.conditions().find(kind::BLOCKED).and_then(|it| it.last_transition_time.as_ref());
-        ready.last_transition_time.as_ref().max(lifted)
+        let since = ready.last_transition_time.as_ref().max(lifted)?.0;
+        Some(since.max(Turns::of(&**release).last_begun().unwrap_or(since)))
     });
     // A template whose chart cannot be found has no Release to say so.
     let stalled = application.conditions().find(kind::STALLED).filter(|stalled| stalled.is_true());
     let stalled = stalled.and_then(|stalled| stalled.last_transition_time.as_ref());
-    unready.into_iter().chain(stalled).map(|since| since.0).min()
+    unready.into_iter().chain(stalled.map(|since| since.0)).min()
 }
 
 #[cfg(test)]

@@ -159,6 +159,11 @@ impl Bench {
         self
     }
 
+    pub fn skip(&mut self, cluster: &str, undo: bool) -> &mut Self {
+        self.write_release(steering::skip(&self.subject(), cluster, undo).expect("a skip"));
+        self
+    }
+
     pub fn retry(&mut self) -> &mut Self {
         self.write_release(steering::retry(&self.subject(), self.now).expect("something to retry"));
         self
@@ -360,6 +365,7 @@ impl Bench {
                     target.status = Some(CapacityTargetStatus {
                         observed_generation: target.metadata.generation,
                         desired_replicas: Some(pods),
+                        total_replicas: Some(10),
                         replicas: Some(pods),
                         proven_replicas: Some(proven.unwrap_or(pods).min(pods)),
                         conditions: if is_over_quota {

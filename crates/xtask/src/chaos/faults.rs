@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures::future::try_join;
 use slipway_sandbox::Process;
 
-use super::Run;
+use super::{Run, SKIP_AFTER};
 
 #[derive(Clone, Copy)]
 pub enum Victim {
@@ -16,10 +16,12 @@ pub enum Victim {
     ManagementApiServer,
     ApiServer,
     Repository,
+    /// Its API server, for long enough that rollouts go on without it.
+    Cluster,
 }
 
 /// A name, the victim, and whether it is killed rather than frozen.
-pub const ALL: [(&str, Victim, bool); 9] = [
+pub const ALL: [(&str, Victim, bool); 10] = [
     ("fault: mgmt killed", Victim::Mgmt, true),
     ("fault: mgmt frozen", Victim::Mgmt, false),
     ("fault: an agent killed", Victim::Agent, true),
@@ -28,14 +30,15 @@ pub const ALL: [(&str, Victim, bool); 9] = [
     ("fault: the management API server frozen", Victim::ManagementApiServer, false),
     ("fault: an application API server killed", Victim::ApiServer, true),
     ("fault: an application API server frozen", Victim::ApiServer, false),
+    ("fault: a cluster away past skipAfter", Victim::Cluster, true),
     ("fault: the chart repository fails", Victim::Repository, false),
 ];
 
 /// Two lanes strike at once: one the programs and the repository, the other the API servers.
 pub async fn strike(run: &Run, mut dice: Rng) -> Result<()> {
-    let (servers, programs) = ALL
-        .into_iter()
-        .partition(|(_, victim, _)| matches!(victim, Victim::ManagementApiServer | Victim::ApiServer));
+    let (servers, programs) = ALL.into_iter().partition(|(_, victim, _)| {
+        matches!(victim, Victim::ManagementApiServer | Victim::ApiServer | Victim::Cluster)
+    });
     try_join(lane(run, servers, dice.fork()), lane(run, programs, dice.fork())).await.map(drop)
 }
 
@@ -54,7 +57,7 @@ async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice
                 dice.u64(..4000)
             });
             let cluster = dice.usize(..fleet.agents.len());
-            let plane = if let Victim::ApiServer = victim {
+            let plane = if let Victim::ApiServer | Victim::Cluster = victim {
                 &fleet.sandbox.clusters[cluster]
             } else {
                 &fleet.sandbox.management
@@ -64,6 +67,10 @@ async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice
                 Victim::Agent => harm(&fleet.agents[cluster].process, *is_killed, outage).await?,
                 Victim::ManagementApiServer | Victim::ApiServer => {
                     harm(&plane.api_server, *is_killed, outage).await?;
+                    plane.until_ready().await?;
+                }
+                Victim::Cluster => {
+                    harm(&plane.api_server, *is_killed, SKIP_AFTER * 6 + outage).await?;
                     plane.until_ready().await?;
                 }
                 Victim::Repository => {

@@ -18,6 +18,8 @@ use self::user::User;
 
 const DRAIN: Duration = Duration::from_secs(3);
 
+const SKIP_AFTER: Duration = Duration::from_secs(5);
+
 const OVERTIME: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
@@ -49,7 +51,8 @@ impl Run {
     /// What has to happen for the run to prove anything, and has not.
     fn lacks(&self) -> Option<String> {
         let counts = self.counts.lock();
-        let mut expected = faults::ALL.into_iter().map(|(name, ..)| name).chain(user::MOVES);
+        let mut expected =
+            faults::ALL.into_iter().map(|(name, ..)| name).chain(user::MOVES).chain([user::SKIPPED]);
         let completed = counts.get(user::COMPLETED).copied().unwrap_or(0);
         match expected.find(|what| !counts.contains_key(what)) {
             Some(what) => Some(format!("{what:?} never happened")),

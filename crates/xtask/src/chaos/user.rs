@@ -9,15 +9,16 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
 use kube::api::{DeleteParams, ListParams};
 use slipway_api::condition::kind;
-use slipway_api::{Conditions, InstallationTarget, Meta, Release};
+use slipway_api::{Conditions, InstallationTarget, Meta, Release, Unreachable};
 use slipway_sandbox::example::{Handle, template};
 use slipway_sandbox::observer::{census, revision};
 use slipway_sandbox::{Fleet, until};
 
-use super::Run;
+use super::{Run, SKIP_AFTER};
 
 pub const APPLICATION: &str = "hello";
 pub const COMPLETED: &str = "rollouts completed";
+pub const SKIPPED: &str = "steps met without a cluster";
 const LAST_STEP: i32 = 2;
 
 const EDIT: &str = "move: edit the template";
@@ -34,8 +35,8 @@ pub struct User {
     pub installed_at: u64,
     /// By Release and step: a revision before which it had not been asked to go that far.
     pub asked: BTreeMap<(String, i32), u64>,
-    /// Each step that a Release was seen to claim, and the revision of that Release.
-    pub claims: BTreeMap<(String, i32), u64>,
+    /// Each step that a Release was seen to claim, with that Release as it then was.
+    pub claims: BTreeMap<(String, i32), Release>,
     handle: Handle,
     dice: Rng,
     versions: u32,
@@ -119,7 +120,10 @@ impl User {
         let step = release.spec.target_step;
         let has_met = release.achieved_step() == Some(step);
         if has_met && !self.claims.contains_key(&(release.name().into(), step)) {
-            self.claims.insert((release.name().into(), step), revision(release));
+            self.claims.insert((release.name().into(), step), release.clone());
+            if release.conditions().holds(kind::BEHIND) {
+                run.count(SKIPPED);
+            }
             if step == LAST_STEP && revision(release) > self.installed_at && self.versions > 0 {
                 run.count(COMPLETED);
             }
@@ -134,7 +138,11 @@ impl User {
             if self.dice.u8(..8) == 0 && !run.is_over() { "missing" } else { "v" },
             self.versions
         );
-        self.handle.apply(&template(&run.fleet.charts.url, &["eu", "us"], &image)).await?;
+        let mut template = template(&run.fleet.charts.url, &["eu", "us"], &image);
+        let skip_after = format!("{}s", SKIP_AFTER.as_secs());
+        template.strategy.unreachable =
+            (self.dice.u8(..4) > 0).then_some(Unreachable { skip_after, at_most: None });
+        self.handle.apply(&template).await?;
         Ok(())
     }
 

@@ -1,8 +1,9 @@
 //! Holds what the observer saw against the guarantees.
 
 use anyhow::{Context, Result, ensure};
+use slipway_api::Release;
 use slipway_sandbox::Fleet;
-use slipway_sandbox::observer::{Counts, Moment};
+use slipway_sandbox::observer::{Counts, Moment, revision};
 
 use super::user::User;
 use super::{DRAIN, Run};
@@ -67,12 +68,14 @@ pub fn check_history(run: &Run, user: &User, cluster: &str, history: &[Moment]) 
             );
         }
     }
-    for ((release, step), claimed_at) in &user.claims {
+    let is_skipped =
+        |claimant: &Release| claimant.placements().iter().any(|it| it.cluster == cluster && it.skipped);
+    for ((release, step), claimant) in user.claims.iter().filter(|(_, it)| !is_skipped(it)) {
         let step = usize::try_from(*step)?;
         let stands = |moment: &Moment| {
             of(&moment.pods, release) == PODS[step] && of(&moment.serving, release) == SERVING[step]
         };
-        let has_stood = history.iter().take_while(|moment| moment.revision < *claimed_at).any(stands);
+        let has_stood = history.iter().take_while(|moment| moment.revision < revision(claimant)).any(stands);
         ensure!(has_stood, "Truthful is broken: {release} claimed step {step} before {place} stood there");
     }
     Ok(())

@@ -3,6 +3,8 @@
 use serde_json::Value;
 use slipway_api::rendered::{Rendered, items};
 
+use super::compare::covers;
+
 /// What it still waits for.
 pub fn shortfall(live: &Value) -> Option<String> {
     let (spec, status) = (&live["spec"], &live["status"]);
@@ -40,6 +42,23 @@ pub fn shortfall_as_successor(live: &Value, pods: &[Value]) -> Option<String> {
     let excused = pods.iter().filter(is_crowded_out).count() as i64;
     let ready = live["status"]["availableReplicas"].as_i64().unwrap_or(0);
     shortfall(live).filter(|_| Some(ready + excused) < live["spec"]["replicas"].as_i64())
+}
+
+/// The CronJob's latest Job to have ended, if that ran its present template and failed.
+pub fn failed_run<'a>(cron_job: &Value, jobs: &'a [Value]) -> Option<(&'a Value, String)> {
+    let end = |job: &'a Value| {
+        let is_end =
+            |it: &&Value| it["status"] == "True" && (it["type"] == "Failed" || it["type"] == "Complete");
+        let is_its = items(&job["metadata"]["ownerReferences"])
+            .iter()
+            .any(|it| it["uid"] == cron_job["metadata"]["uid"]);
+        Some((job, items(&job["status"]["conditions"]).iter().find(is_end).filter(|_| is_its)?))
+    };
+    let (job, end) =
+        jobs.iter().filter_map(end).max_by_key(|(it, _)| it["metadata"]["creationTimestamp"].as_str())?;
+    (end["type"] == "Failed" && covers(&job.pod()["spec"], &cron_job.pod()["spec"])).then(|| {
+        (job, format!("{} has failed in its {}: {}", cron_job.title(), job.title(), explanation(end)))
+    })
 }
 
 /// What the containers of these pods last said of themselves, if any did not do well.

@@ -3,8 +3,10 @@
 pub mod apply;
 pub mod autoscaler;
 pub mod compare;
+pub mod demand;
 pub mod health;
 pub mod hooks;
+pub mod nodes;
 mod object_id;
 pub mod overlap;
 pub mod ports;
@@ -61,7 +63,7 @@ pub fn is_wanted(target: &InstallationTarget, snapshot: &Snapshot) -> bool {
         || snapshot.capacity_targets.iter().any(|it| it.name() == target.name() && it.spec.percent > 0)
 }
 
-/// Whether the objects that change at the last step take this Release's form.
+/// Whether the objects that keep their names take this Release's form.
 pub fn gives_lasting_form(target: &InstallationTarget, all: &[Arc<InstallationTarget>]) -> bool {
     let claims = |it: &InstallationTarget| {
         !it.spec.uninstall

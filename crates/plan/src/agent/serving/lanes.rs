@@ -47,7 +47,7 @@ pub(super) fn of(snapshot: &Snapshot) -> Vec<Workloads<'_>> {
     }
     let lanes = lanes.into_iter().filter_map(|Lane { components, services }| {
         let own = Vec::from_iter(groups.extract_if(.., |group| components.contains(group.component)));
-        (!own.is_empty()).then(|| Workloads::new(snapshot, totals::assign(own), services))
+        (!own.is_empty()).then(|| Workloads::new(snapshot, totals::assign(own, &snapshot.demands), services))
     });
     lanes.collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slipway_api::{CapacityTarget, InstallationTarget, TrafficTarget};
+use slipway_api::{CapacityTarget, InstallationTarget, ReplicaDemand, TrafficTarget};
 
 use super::view::{Deployment, Endpoints, Pod, Service};
 
@@ -14,6 +14,7 @@ pub struct Snapshot {
     pub capacity_targets: Vec<Arc<CapacityTarget>>,
     pub traffic_targets: Vec<Arc<TrafficTarget>>,
     pub deployments: Vec<Arc<Deployment>>,
+    pub demands: Vec<Arc<ReplicaDemand>>,
     pub pods: Vec<Arc<Pod>>,
     /// Those that are shifted.
     pub services: Vec<Arc<Service>>,

@@ -1,16 +1,18 @@
 //! What 100% means for each Deployment of a lane.
 
-use slipway_api::{Meta, annotation};
+use std::sync::Arc;
+
+use slipway_api::{Meta, ReplicaDemand, annotation, label};
 
 use super::workloads::Group;
 
-pub(super) fn assign(mut groups: Vec<Group>) -> Vec<Group> {
-    let totals: Vec<_> = groups.iter().map(|group| total(group, &groups)).collect();
+pub(super) fn assign<'a>(mut groups: Vec<Group<'a>>, demands: &[Arc<ReplicaDemand>]) -> Vec<Group<'a>> {
+    let totals: Vec<_> = groups.iter().map(|group| total(group, &groups, demands)).collect();
     groups.iter_mut().zip(totals).for_each(|(group, total)| group.total = total);
     groups
 }
 
-fn total(group: &Group, lane: &[Group]) -> Option<i32> {
+fn total(group: &Group, lane: &[Group], demands: &[Arc<ReplicaDemand>]) -> Option<i32> {
     let deployment = group.deployment();
     let Some(own) = deployment.and_then(|it| it.autoscaling).filter(|it| !it.is_active) else {
         return last_total(group);
@@ -30,8 +32,18 @@ fn total(group: &Group, lane: &[Group]) -> Option<i32> {
             .map(|it| it.node_sets.values().sum())
             .or(last_total(it))
     };
-    let ran =
-        live.filter_map(last_total).max().or_else(|| counterparts.filter_map(whole).chain(own.total).max());
+    let is_for_it = |demand: &&Arc<ReplicaDemand>| {
+        counterparts
+            .clone()
+            .chain([group])
+            .any(|it| demand.label(label::COMPONENT).unwrap_or_default() == it.component)
+    };
+    let shared = demands.iter().filter(is_for_it).map(|it| it.spec.replicas).max();
+    let ran = live
+        .filter_map(last_total)
+        .max()
+        .or(shared)
+        .or_else(|| counterparts.filter_map(whole).chain(own.total).max());
     let inherited =
         group.capacity.iter().flat_map(|it| &it.spec.inherited).filter(|it| it.component == group.component);
     Some(inherited.map(|it| it.replicas).chain(ran).max().unwrap_or(0).min(own.max).max(own.min))

@@ -49,9 +49,14 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
         turn.stage = snapshot
             .max_rollouts(name)
             .map_or(Stage::Moving, |most| next_stage(&place, snapshot.rivals(name), most));
-        if turn.stage == Stage::Moving && lead.lag(name).is_none() {
+        if turn.stage == Stage::Moving {
+            turn.since = now.as_millisecond();
             // Each cluster gets the whole deadline.
-            edit.state.clock.iter_mut().for_each(|clock| clock.began = now.as_millisecond());
+            edit.state
+                .clock
+                .iter_mut()
+                .filter(|_| lead.lag(name).is_none())
+                .for_each(|it| it.began = turn.since);
         }
     }
     if turns.is_empty() {

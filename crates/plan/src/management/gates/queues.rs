@@ -1,10 +1,10 @@
 //! What a queued cluster waits for.
 
-use slipway_api::Step;
 use slipway_api::meta::join;
+use slipway_api::{Meta, Step};
 
 use crate::management::goals::roles::{ClusterGoals, Rollout};
-use crate::management::observe::turns::Stage;
+use crate::management::observe::turns::{Place, Stage};
 
 /// How many names a status gives.
 const NAMED: usize = 5;
@@ -16,9 +16,16 @@ pub fn behind_whom(rollout: &Rollout, cluster: &ClusterGoals) -> String {
     let at_once = release.spec.environment.strategy.step(release.spec.target_step).and_then(Step::at_once);
     match (rollout.snapshot.max_rollouts(cluster.name), at_once) {
         (Some(most), _) if lead.turns.clusters.contains_key(cluster.name) => {
-            let moving = rollout.snapshot.rivals(cluster.name).filter(|it| it.turn.stage > Stage::Waiting);
-            let moving = some_of(moving.map(|it| it.application.as_str()).collect());
-            format!("it is queued{moving}, since the Cluster's maxRollouts is {most}")
+            let own =
+                (lead.turns.clusters[cluster.name].since, &rollout.lineage.application.qualified_name());
+            let rivals = || rollout.snapshot.rivals(cluster.name);
+            let ahead =
+                match Place::line(rivals()).into_iter().rfind(|it| (it.turn.since, &it.application) < own) {
+                    Some(previous) => vec![previous],
+                    None => rivals().filter(|it| it.turn.stage > Stage::Waiting).collect(),
+                };
+            let ahead = some_of(ahead.iter().map(|it| it.application.as_str()).collect());
+            format!("it is queued{ahead}, since the Cluster's maxRollouts is {most}")
         }
         (_, Some(at_once)) => {
             let ahead = |stages: fn(Stage) -> bool| {

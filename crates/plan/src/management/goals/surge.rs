@@ -1,7 +1,8 @@
 //! Keeps a cluster within `maxSurge`. Its goals become the next stop on the way to the step, which the targets
 //! alone decide, so that the gates treat it like any other step and nothing has to be remembered.
 
-use slipway_api::{Amount, Strategy};
+use slipway_api::condition::kind;
+use slipway_api::{Amount, Conditions, Strategy};
 
 use super::roles::{ClusterGoals, Instance, Rollout};
 use crate::common::evidence::capacity_is_within;
@@ -31,6 +32,13 @@ impl Side {
     }
 }
 
+/// `None` until its chart is installed. An agent that reports no total is walked in percent.
+fn total(instance: &Instance) -> Option<usize> {
+    let status = instance.targets.capacity.as_ref()?.status.as_ref()?;
+    let is_installed = status.conditions.holds(kind::OPERATIONAL);
+    status.total_replicas.or(is_installed.then_some(100))?.try_into().ok()
+}
+
 pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
     let position = |index| cluster.instances.iter().position(|it| Some(it.index) == index && !it.leaving);
     let goes_forward =
@@ -48,15 +56,16 @@ pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
     if is_aborted || cluster.is_filled_with(contender) || cluster.stands_still(rollout) {
         return;
     }
-    let total =
-        |it: &Instance| usize::try_from(it.targets.capacity.as_ref()?.status.as_ref()?.total_replicas?).ok();
-    // An agent that reports no total is walked in percent.
-    let old_total = total(incumbent).unwrap_or(100);
-    let sides = [Side::of(contender, total(contender).unwrap_or(old_total)), Side::of(incumbent, old_total)];
+    let [new_total, old_total] = [contender, incumbent].map(total);
+    let side =
+        |instance, own: Option<usize>| Side::of(instance, own.or(new_total).or(old_total).unwrap_or(100));
+    let sides = [side(contender, new_total), side(incumbent, old_total)];
     let has_gone = |it: &Instance| it.targets.capacity.as_ref().is_some_and(|it| capacity_is_within(it));
     let others = || cluster.instances.iter().filter(|it| !cluster.has_role(it));
-    let stop = if sides[0].held.percent > sides[0].goal.percent || old_total == 0 {
+    let stop = if sides[0].held.percent > sides[0].goal.percent || old_total == Some(0) {
         None
+    } else if new_total.is_none() {
+        Some(sides.map(|it| it.held))
     } else if others().any(|it| it.targets.hold_something()) {
         // A superseded Release goes first, since it may have all the room.
         let rest = sides[1].at((100 - sides[0].held.percent).max(sides[1].held.percent).max(1));
@@ -84,7 +93,7 @@ fn next_stop(sides @ [new, old]: [Side; 2], strategy: &Strategy) -> Option<[Shar
     let lack = amount(&strategy.max_unavailable, Amount::rounded_down);
     let surge = amount(&strategy.max_surge, Amount::rounded_up).max((lack == 0).into());
     let most = new.total.saturating_add(surge).max(new.pods(new.goal.percent) + old.pods(old.goal.percent));
-    let least = new.total.min(old.total).saturating_sub(lack);
+    let least = new.total.saturating_sub(lack);
 
     let fits = |percent: &i32| new.pods(*percent) + old.pods(old.held.percent) <= most;
     let mut grown = (new.held.percent..=new.goal.percent).rev().find(fits).unwrap_or(new.held.percent);

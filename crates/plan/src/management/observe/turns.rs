@@ -1,10 +1,13 @@
 //! The annotation `release.turns`: a Release's places in the clusters' queues. It stands apart from the record
 //! because the rollouts of other Applications read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use slipway_api::{Meta, annotation};
+
+use crate::Timestamp;
+use crate::common::time::time;
 
 const VERSION: u32 = 1;
 
@@ -19,7 +22,7 @@ pub struct Turns {
 pub struct Turn {
     pub step: i32,
     pub stage: Stage,
-    /// When it joined the queue, in milliseconds since 1970.
+    /// When it joined the queue, and then when it began to move, in milliseconds since 1970.
     pub since: i64,
 }
 
@@ -54,6 +57,11 @@ impl Turns {
         self.clusters.iter().filter(|(_, it)| it.stage < Stage::Met).map(|(name, it)| (name.as_str(), *it))
     }
 
+    /// When a cluster last got its turn.
+    pub(crate) fn last_begun(&self) -> Option<Timestamp> {
+        self.clusters.values().filter(|it| it.stage >= Stage::Moving).map(|it| time(it.since)).max()
+    }
+
     pub(crate) fn stage(&self, cluster: &str, step: i32) -> Option<Stage> {
         self.clusters.get(cluster).filter(|it| it.step == step).map(|it| it.stage)
     }
@@ -67,5 +75,26 @@ impl Place {
     pub fn of(release: &impl Meta, cluster: &str) -> Option<Self> {
         let (_, turn) = Turns::of(release).open().find(|(name, _)| *name == cluster)?;
         Some(Self { application: format!("{}/{}", release.ns(), release.application_name()?), turn })
+    }
+
+    /// Those that have yet to move, in the order of their arrival.
+    pub(crate) fn line<'p>(places: impl IntoIterator<Item = &'p Self>) -> Vec<&'p Self> {
+        let mut line = Vec::from_iter(places.into_iter().filter(|it| it.turn.stage < Stage::Moving));
+        line.sort_by_key(|it| (it.turn.since, &it.application));
+        line
+    }
+
+    /// The Applications that a change of the queue may let move, or that now wait behind another. To wake all
+    /// would cost the square of the queue's length.
+    pub fn stirred<'p>(before: &[Self], after: &'p [Self], most: usize) -> Vec<&'p str> {
+        let (old, new) = (Self::line(before), Self::line(after));
+        let neighbours =
+            BTreeSet::from_iter(old.windows(2).map(|it| (&it[0].application, &it[1].application)));
+        let is_stirred = |(index, it): &(usize, &&Self)| {
+            *index < most.max(1)
+                || it.turn.stage == Stage::Claimed
+                || !neighbours.contains(&(&new[index - 1].application, &it.application))
+        };
+        new.iter().enumerate().filter(is_stirred).map(|(_, it)| it.application.as_str()).collect()
     }
 }

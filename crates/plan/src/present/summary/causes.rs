@@ -5,7 +5,9 @@ use slipway_api::condition::kind;
 use slipway_api::{Condition, Conditions, Meta, Release};
 
 use super::subject::{State, Subject};
+use crate::management::gates::waits::NO_ROOM;
 use crate::management::permit::blocks::Cover;
+use crate::management::report::pace::CATCH_UP_FAILED;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Cause {
@@ -17,9 +19,16 @@ pub struct Cause {
 }
 
 /// The first whose sign a message holds.
-const REMEDIES: [(&str, &str); 10] = [
-    ("the agent is not running", "start slipway-app in that cluster"),
-    ("the cluster is unreachable", "bring the cluster back, or give it up with `clusters leave`"),
+const REMEDIES: [(&str, &str); 14] = [
+    ("the agent is not running", "start slipway-app in that cluster, or `skip` it"),
+    ("the cluster is unreachable", "bring the cluster back, `skip` it, or give it up with `clusters leave`"),
+    ("cluster of this step is skipped", "bring one back, or `promote` past the step"),
+    ("it is queued", ""),
+    (
+        NO_ROOM,
+        "make room there, or set or lower strategy.maxSurge, so that pods are replaced a few at a time",
+    ),
+    ("has failed in its Job", "read that Job's log, and mend the template or `abort`"),
     ("exceeded quota", "raise the namespace's ResourceQuota there, or ask for less"),
     ("nodes are available", "add a node that fits, or change where the pods may run"),
     ("ImagePull", "correct the image in the template, or `abort`"),
@@ -80,6 +89,11 @@ pub(super) fn of(subject: &Subject, state: State) -> Vec<Cause> {
             "WaveMatchesNoCluster" => {
                 causes.push(cause("", &stalled.message, "correct the template, or `promote`"))
             }
+            CATCH_UP_FAILED => causes.push(cause(
+                "",
+                &stalled.message,
+                "mend that cluster and `retry`, or mend the template",
+            )),
             _ => {}
         }
     }

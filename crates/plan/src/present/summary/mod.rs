@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
-use slipway_api::{CheckStatus, Meta, Placement, Release, Step};
+use slipway_api::{CheckStatus, Meta, Pace, Placement, Release, Step};
 
 pub use self::causes::Cause;
 pub use self::subject::{State, Subject};
@@ -132,6 +132,11 @@ impl Summary {
         let placements = &self.releases.first()?.placements;
         let all = BTreeSet::from_iter(placements.iter().filter_map(|it| it.incumbent.as_ref()));
         placements.iter().find(|it| it.cluster == cluster && all.len() > 1)?.incumbent.as_deref()
+    }
+
+    /// Set if the cluster does not move with the fleet.
+    pub fn pace(&self, cluster: &str) -> Option<Pace> {
+        self.releases.iter().find_map(|it| it.placement(cluster)?.pace)
     }
 
     pub fn step_name(&self, step: Option<i32>) -> Option<&str> {

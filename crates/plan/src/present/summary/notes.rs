@@ -4,6 +4,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Conditions, Meta, Verdict, annotation};
 
 use super::subject::Subject;
+use crate::management::report::pace::CATCH_UP_FAILED;
 use crate::present::ranges;
 
 pub(super) fn of(subject: &Subject) -> Vec<String> {
@@ -19,6 +20,11 @@ pub(super) fn of(subject: &Subject) -> Vec<String> {
     let lead = if newest.conditions().holds(kind::ABORTED) { subject.incumbent() } else { Some(newest) };
     let hooks = lead.and_then(|it| it.strategy_status()?.conditions.find(kind::CONTENDER_INSTALLATION));
     notes.extend(hooks.filter(|it| it.is_true() && !it.message.is_empty()).map(|it| it.message.clone()));
+
+    // A failure is among the causes.
+    let behind =
+        lead.and_then(|it| it.conditions().find(kind::BEHIND)).filter(|it| it.reason != CATCH_UP_FAILED);
+    notes.extend(behind.map(|it| it.message.clone()));
 
     for check in newest.checks().iter().filter(|it| !it.message.is_empty()) {
         let state = match check.result {

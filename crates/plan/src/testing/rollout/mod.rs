@@ -3,8 +3,11 @@ mod blind_spots;
 mod gates;
 mod phases;
 mod placement;
+mod queues;
 mod returning;
+mod skipping;
 mod soundness;
+mod surge;
 mod waves;
 mod wins;
 

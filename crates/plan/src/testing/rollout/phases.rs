@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use slipway_api::{InstallationTarget, Inventory, SecretRef};
+use serde_json::json;
+use slipway_api::{InstallationPhase, InstallationTarget, Inventory, SecretRef};
 
 use crate::testing::fixtures::{Act, Bench, block};
 
@@ -54,4 +55,25 @@ fn a_login_is_not_given_to_a_release_from_another_host() {
         ["v1", "v2"].map(|image| bench.installation(image).spec.chart_secret_ref.is_some()),
         [false, true]
     );
+}
+
+#[test]
+fn what_keeps_its_name_changes_in_each_cluster_with_its_own_wave() {
+    let all = json!({"clusters": {"names": ["eu"]}, "capacity": {"incumbent": 0, "contender": 100}, "traffic": {"incumbent": 0, "contender": 100}});
+    let mut bench = Bench::with_strategy([json!({}), all, json!({})], json!({}));
+    bench.silent = vec!["eu", "us"];
+    bench.run();
+    for cluster in bench.silent.split_off(0) {
+        let target = Arc::make_mut(bench.targets(cluster, "v2").installation.as_mut().unwrap());
+        let inventory = Inventory { daemon_sets: vec!["logs".into()], ..Inventory::default() };
+        target.status.get_or_insert_default().inventory = Some(inventory);
+    }
+    let mut told = |step| {
+        bench.step("v2", step).run();
+        let spec = |cluster| bench.targets(cluster, "v2").installation.clone().unwrap().spec.clone();
+        ["eu", "us"].map(spec).map(|it| (it.phase, it.node_percent))
+    };
+    assert_eq!(told(0), [(None, Some(10)); 2]);
+    assert_eq!(told(1), [(Some(InstallationPhase::Arrived), None), (None, Some(10))]);
+    assert_eq!(told(0), [(None, Some(10)); 2]);
 }

@@ -15,7 +15,7 @@ use crate::management::rollout;
 use crate::testing::fixtures::Site;
 use crate::testing::fixtures::{Act, Bench, block, texts};
 
-const UP: Link = Link::Up(Agent::Running);
+pub(super) const UP: Link = Link::Up(Agent::Running);
 
 impl Bench {
     /// `v2` is half way in `eu`, and the Application fails over after a minute. `spare` could replace `eu`.
@@ -34,12 +34,12 @@ impl Bench {
         self.link(name, UP)
     }
 
-    fn cluster(&mut self, name: &str) -> &mut Cluster {
+    pub(super) fn cluster(&mut self, name: &str) -> &mut Cluster {
         let mut clusters = Arc::make_mut(&mut self.snapshot.clusters).iter_mut();
         Arc::make_mut(clusters.find(|cluster| cluster.name() == name).expect("a Cluster"))
     }
 
-    fn link(&mut self, name: &str, link: Link) -> &mut Self {
+    pub(super) fn link(&mut self, name: &str, link: Link) -> &mut Self {
         let (health, now) = (health::Health { link: link.clone(), ..Default::default() }, self.now);
         let cluster = self.cluster(name);
         if let Some(write) = health::status(&Arc::new(cluster.clone()), &health, now) {
@@ -50,7 +50,7 @@ impl Bench {
     }
 
     /// Returns what the cluster goes on holding.
-    fn lose(&mut self, name: &str) -> Site {
+    pub(super) fn lose(&mut self, name: &str) -> Site {
         let site = std::mem::take(self.site(name));
         self.link(name, Link::Down("no route".into()));
         site

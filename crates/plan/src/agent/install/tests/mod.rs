@@ -1,5 +1,7 @@
 mod apply;
+mod demand;
 mod helm;
+mod nodes;
 mod ports;
 mod rights;
 

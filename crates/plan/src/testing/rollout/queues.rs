@@ -1,0 +1,78 @@
+//! `atOnce` and `maxRollouts`.
+
+use serde_json::json;
+
+use super::*;
+use crate::management::observe::turns::{Place, Stage, Turn};
+use crate::present::stuck::waiting_since;
+
+fn place(application: &str, stage: Stage, since: i64) -> Place {
+    Place { application: application.into(), turn: Turn { step: 0, stage, since } }
+}
+
+impl Bench {
+    /// Gives `eu` room for one rollout, and these other Applications in its queue.
+    fn crowd(&mut self, rivals: &[Place]) -> &mut Self {
+        self.cluster("eu").spec.max_rollouts = Some(1);
+        self.snapshot.queues = [("eu".into(), rivals.into())].into();
+        self
+    }
+}
+
+#[test]
+fn the_next_cluster_starts_once_one_has_met_the_step_and_passed_its_checks() {
+    let step = json!({"clusters": {"atOnce": 1}, "checks": [{"name": "errors", "query": "errors", "max": 1, "interval": "10s"}]});
+    let mut bench = Bench::with_strategy([step, json!({}), json!({})], json!({}));
+    bench.unwell.push(("eu", "v2"));
+    assert_eq!(bench.run(), "eu v2 10%");
+    bench.says("v2", "Queued True Queued us: it is queued behind eu, since the step's atOnce is 1");
+    bench.unwell.clear();
+    assert_eq!(bench.run(), "eu v2 weight 1, eu v1 weight 9, eu v1 90%");
+    assert_eq!(bench.site("us").targets.len(), 1);
+    bench.metrics.push(("eu", 0.5));
+    assert_eq!(bench.wait(10).run(), "us v2 10%, us v2 weight 1, us v1 weight 9, us v1 90%");
+}
+
+#[test]
+fn a_rollout_queues_behind_others_with_its_deadline_stopped_and_holds_no_place_at_a_step() {
+    let mut bench = Bench::with_strategy(Default::default(), json!({"progressDeadline": "1m"}));
+    let moves = bench.crowd(&[place("a/first", Stage::Moving, -2)]).run();
+    assert_eq!(moves, "us v2 10%, us v2 weight 1, us v1 weight 9, us v1 90%");
+    bench.says("v2", "eu: it is queued behind a/first, since the Cluster's maxRollouts is 1");
+    assert_eq!(bench.crowd(&[place("a/second", Stage::Waiting, -1)]).wait(3600).run(), "");
+    bench.says("v2", "behind a/second");
+    bench.says("v2", "Stalled False");
+    let subject = bench.subject();
+    assert_eq!(waiting_since(&subject.application, &subject.releases), None);
+
+    assert!(bench.crowd(&[place("a/later", Stage::Waiting, 1)]).run().starts_with("eu v2 10%"));
+    assert_eq!((bench.release("v2").achieved_step(), Place::of(bench.release("v2"), "eu")), (Some(0), None));
+}
+
+#[test]
+fn what_goes_back_or_replaces_a_cluster_passes_the_queue() {
+    let cases: [(i32, Act, &str); 5] = [
+        (1, |b| _ = b.abort("v2", true), "eu v2 uninstall"),
+        (1, |b| _ = b.step("v2", 0), "eu v2 10%"),
+        (2, |b| _ = b.roll_back("v1", false), "eu v2 0%"),
+        (2, |b| _ = b.roll_back("v1", true), "eu v1 100%"),
+        (1, |b| _ = b.join("spare").drain("eu"), "eu v1 0%"),
+    ];
+    for (step, act, expected) in cases {
+        let mut bench = Bench::with_v2_at(step, EU);
+        act(bench.crowd(&[place("a/first", Stage::Moving, -1)]));
+        let moves = bench.run();
+        assert!(moves.contains(expected), "{moves}");
+    }
+}
+
+#[test]
+fn a_change_of_a_queue_wakes_its_head_and_those_with_a_new_neighbour() {
+    let line =
+        |names: &str| Vec::from_iter(names.chars().map(|it| place(&it.to_string(), Stage::Waiting, 0)));
+    for (before, after, most, woken) in
+        [("abcde", "bcde", 1, "b"), ("abcde", "abde", 1, "ad"), ("abc", "abcd", 2, "abd"), ("a", "", 1, "")]
+    {
+        assert_eq!(Place::stirred(&line(before), &line(after), most).concat(), woken, "{before} {after}");
+    }
+}

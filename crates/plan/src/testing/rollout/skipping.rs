@@ -1,0 +1,191 @@
+//! Going on without a cluster, and bringing it up to date.
+
+use serde_json::{Value, json};
+use slipway_api::Pace;
+
+use super::placement::UP;
+use super::*;
+use crate::present::steering::{self, Goal, Outcome, Vigil};
+use crate::present::summary::State;
+use crate::testing::fixtures::Site;
+
+const CANARY: &str = "us v3 10%, us v3 weight 1, us v1 weight 9, us v1 90%";
+
+impl Bench {
+    /// Each canary soaks for a minute and is checked, and a cluster is skipped after five.
+    fn ship(&mut self, image: &str) -> &mut Self {
+        let step = json!({"advanceAfter": "1m", "checks": [{"name": "errors", "query": "errors", "max": 1}]});
+        let fields = json!({"unreachable": {"skipAfter": "5m"}, "progressDeadline": "2m"});
+        self.edit(image, BOTH).extend_strategy([step.clone(), step, json!({})], fields);
+        self
+    }
+
+    fn minutes(&mut self, count: usize) -> String {
+        let moves = (0..=count).map(|minute| self.wait(if minute == 0 { 0 } else { 60 }).run());
+        Vec::from_iter(moves.filter(|it| !it.is_empty())).join("; ")
+    }
+
+    /// `v2` and `v3` have completed while `us`, which runs `v1`, was away.
+    fn two_releases_on() -> (Self, Site) {
+        let mut bench = Self::with_v1(BOTH);
+        bench.application().spec.revision_history_limit = Some(1);
+        bench.metrics = vec![("eu", 0.5), ("us", 0.5)];
+        let away = bench.lose("us");
+        bench.ship("v2").minutes(7);
+        bench.ship("v3").minutes(2);
+        (bench, away)
+    }
+
+    fn bring_back(&mut self, cluster: &str, site: Site) -> &mut Self {
+        *self.site(cluster) = site;
+        self.link(cluster, UP)
+    }
+
+    fn paces(&mut self) -> Vec<Option<Pace>> {
+        BOTH.iter().map(|cluster| self.subject().summary().pace(cluster)).collect()
+    }
+}
+
+#[test]
+fn a_cluster_holds_a_step_until_skip_after_and_no_deadline_runs_meanwhile() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.metrics = vec![("eu", 0.5)];
+    bench.lose("us");
+    assert_eq!(bench.ship("v2").minutes(4), "eu v2 10%, eu v2 weight 1");
+    bench.says("v2", "Stalled False");
+    assert_eq!(bench.wait(60).run(), "eu v1 weight 9, eu v1 90%");
+    bench.says("v2", "Behind True Skipped us: skipped, and catches up when it returns");
+}
+
+#[test]
+fn two_releases_complete_past_a_cluster_whose_incumbent_is_kept() {
+    let (mut bench, _) = Bench::two_releases_on();
+    assert_eq!((bench.paces(), bench.images()), (vec![None, Some(Pace::Skipped)], vec!["v1", "v2", "v3"]));
+    assert_eq!(Vec::from_iter(bench.release("v3").placements().iter().map(|it| it.skipped)), [false, true]);
+    let subject = bench.subject();
+    assert_eq!(Vigil::new(&subject, Goal::Complete).look(&subject), Outcome::Done);
+    assert!(subject.summary().notes[0].starts_with("us: skipped"));
+    assert!(texts(bench.application().conditions()).contains("Behind True Skipped us"));
+}
+
+#[test]
+fn it_returns_straight_to_the_newest_release_through_canaries_of_its_own() {
+    let disturbances: [Act; 3] =
+        [|_| {}, |b| b.release("v3").status = None, |b| _ = b.forget(&["v1", "v2", "v3"]).run()];
+    for disturb in disturbances {
+        let (mut bench, away) = Bench::two_releases_on();
+        disturb(&mut bench);
+        assert_eq!(bench.bring_back("us", away).run(), CANARY);
+        assert_eq!((bench.paces()[1], bench.subject().state()), (Some(Pace::CatchingUp), State::Complete));
+        assert_eq!(bench.wait(59).run(), "");
+        assert_eq!(bench.wait(1).run(), "us v3 50%, us v1 weight 50, us v3 weight 50, us v1 50%");
+        assert!(bench.wait(60).run().starts_with("us v3 100%, us v3 weight 100, us v1 weight 0, us v1 0%"));
+        assert_eq!((bench.paces(), bench.images().contains(&"v1")), (vec![None, None], false));
+        assert!(!texts(bench.application().conditions()).contains("Behind"));
+    }
+}
+
+#[test]
+fn one_that_cannot_catch_up_goes_back_alone_until_a_retry() {
+    let failures: [(Act, &str); 2] = [
+        (|b| b.metrics[1].1 = 9.0, "the check \"errors\" in us failed"),
+        (|b| b.unwell.push(("us", "v3")), "the deadline of 2m"),
+    ];
+    for (fail, cause) in failures {
+        let (mut bench, away) = Bench::two_releases_on();
+        fail(bench.bring_back("us", away));
+        let moves = bench.minutes(3);
+        assert!(moves.ends_with("us v3 0%, us v3 uninstall") && !moves.contains("eu"), "{moves}");
+        assert_eq!((bench.targets("us", "v1").percent(), bench.paces()[1]), (100, Some(Pace::WentBack)));
+        let summary = bench.subject().summary();
+        assert!(
+            summary.state == State::Stalled && summary.causes[0].cause.contains(cause),
+            "{:?}",
+            summary.causes
+        );
+        assert!(texts(bench.application().conditions()).contains("Stalled True CatchUpFailed"));
+
+        (bench.metrics[1].1, bench.unwell) = (0.5, Vec::new());
+        assert_eq!(bench.minutes(5), "");
+        assert_eq!(bench.retry().run(), CANARY);
+    }
+}
+
+#[test]
+fn one_that_left_half_way_gives_that_release_up_for_its_own_incumbent() {
+    let mut bench = Bench::with_v2_at(1, BOTH);
+    bench.metrics = vec![("eu", 0.5), ("us", 0.5)];
+    let away = bench.lose("us");
+    bench.ship("v3").minutes(7);
+    bench.says("v3", "Complete True");
+    assert_eq!(
+        bench.bring_back("us", away).run(),
+        "us v1 90%, us v3 10%, us v3 weight 1, us v2 weight 0, us v1 weight 9, us v2 0%, us v2 uninstall"
+    );
+}
+
+#[test]
+fn no_more_are_skipped_than_at_most_and_no_step_is_met_on_no_evidence() {
+    let cases: [(Value, &str); 2] =
+        [(json!(1), "the cluster is unreachable"), (json!("100%"), "every cluster of this step is skipped")];
+    for (most, wait) in cases {
+        let rule = json!({"unreachable": {"skipAfter": "1m", "atMost": most}});
+        let mut bench = Bench::with_strategy(Default::default(), rule);
+        bench.run();
+        BOTH.iter().for_each(|cluster| _ = bench.lose(cluster));
+        bench.step("v2", 2).minutes(5);
+        assert_eq!(bench.paces().iter().flatten().count(), if most == 1 { 1 } else { 2 });
+        assert_eq!(bench.release("v2").achieved_step(), Some(0));
+        bench.says("v2", wait);
+    }
+}
+
+#[test]
+fn a_person_skips_a_cluster_for_one_release_or_suspends_it_for_all() {
+    let cases: [(Act, Act); 2] = [
+        (|b| _ = b.skip("us", false), |b| _ = b.skip("us", true)),
+        (|b| b.cluster("us").spec.suspended = true, |b| b.cluster("us").spec.suspended = false),
+    ];
+    for (keep_out, let_in) in cases {
+        let mut bench = Bench::with_v2_at(0, BOTH);
+        keep_out(&mut bench);
+        assert_eq!(bench.step("v2", 2).run(), "eu v2 100%, eu v2 weight 100, eu v1 weight 0, eu v1 0%");
+        bench.says("v2", "Complete True");
+        let_in(&mut bench);
+        assert_eq!(
+            bench.run(),
+            "us v2 50%, us v1 weight 50, us v2 weight 50, us v1 50%, us v2 100%, us v2 weight 100, us v1 weight 0, us v1 0%"
+        );
+    }
+}
+
+#[test]
+fn an_abort_reaches_a_suspended_cluster() {
+    let mut bench = Bench::with_v2_at(0, BOTH);
+    bench.cluster("us").spec.suspended = true;
+    bench.step("v2", 1).run();
+    assert!(bench.abort("v2", true).run().contains("us v2 uninstall"));
+}
+
+#[test]
+fn a_skip_that_would_do_nothing_is_refused_with_the_reason() {
+    let (under_way, done) = (Bench::with_v2_at(1, BOTH).subject(), Bench::with_v2_at(2, BOTH).subject());
+    for (subject, cluster, undo, reason) in [
+        (&under_way, "mars", false, "it is in eu,us"),
+        (&under_way, "us", true, "does not skip \"us\" by hand"),
+        (&done, "us", false, "`clusters suspend`"),
+    ] {
+        assert!(steering::skip(subject, cluster, undo).is_err_and(|it| it.contains(reason)), "{reason}");
+    }
+}
+
+#[test]
+fn an_outage_alone_starts_no_rollout() {
+    let outages: [Act; 2] = [|b| _ = b.lose("us"), |b| _ = b.link("us", Link::Up(Agent::Stopped))];
+    for outage in outages {
+        let mut bench = Bench::with_v2_at(2, BOTH);
+        outage(&mut bench);
+        assert_eq!((bench.minutes(9), bench.subject().state()), (String::new(), State::Complete));
+        assert!(texts(bench.application().conditions()).contains("Ready True Complete"));
+    }
+}

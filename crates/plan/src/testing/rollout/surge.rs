@@ -1,0 +1,56 @@
+//! `maxSurge` and `maxUnavailable`. Every chart has ten pods.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_cluster_keeps_between_the_floor_and_the_surge_and_arrives() {
+    for (fields, bounds) in [
+        (json!({}), (10, 19)),
+        (json!({"maxSurge": 2}), (10, 12)),
+        (json!({"maxSurge": "25%"}), (10, 13)),
+        (json!({"maxSurge": 0, "maxUnavailable": 1}), (9, 10)),
+        (json!({"maxSurge": 1, "maxUnavailable": "25%"}), (8, 11)),
+    ] {
+        let mut bench = Bench::with_strategy(Default::default(), fields.clone());
+        let moves = [bench.run(), bench.step("v2", 2).run()].join(", ");
+        let mut pods = BTreeMap::from([("v1", 10)]);
+        let counts = moves.split(", ").filter_map(|it| {
+            let (image, percent) = it.strip_prefix("eu ")?.strip_suffix('%')?.split_once(' ')?;
+            pods.insert(image, percent.parse::<u32>().ok()?.div_ceil(10));
+            Some(pods.values().sum())
+        });
+        assert_eq!(
+            counts.fold((10, 10), |(low, high), it: u32| (it.min(low), it.max(high))),
+            bounds,
+            "{fields}: {moves}"
+        );
+        bench.says("v2", "Complete True");
+    }
+}
+
+#[test]
+fn pods_that_do_not_turn_ready_stop_the_walk_and_an_abort_takes_none() {
+    let mut bench = Bench::with_strategy(Default::default(), json!({"maxSurge": 2}));
+    bench.run();
+    bench.step("v2", 2).unwell.push(("eu", "v2"));
+    bench.run();
+    assert_eq!(["v1", "v2"].map(|image| bench.targets("eu", image).percent()), [90, 30]);
+    assert!(bench.abort("v2", true).run().starts_with("eu v1 100%"));
+}
+
+#[test]
+fn a_full_cluster_is_named_with_the_numbers_and_the_remedy() {
+    let mut bench = Bench::with_v2_at(0, EU);
+    bench.step("v2", 2).over_quota.push(("eu", "v2"));
+    bench.run();
+    let cause = bench.subject().summary().causes.remove(0);
+    assert_eq!(
+        cause.cause,
+        "there is no room for the surge, so 0 of 10 new pods run beside 9 old ones: exceeded quota: small"
+    );
+    assert!(cause.next.contains("strategy.maxSurge"));
+}

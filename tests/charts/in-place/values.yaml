@@ -1,0 +1,3 @@
+daemon: v1
+cron: v1
+recreate: v1
