@@ -26,6 +26,8 @@ pub struct Due {
 pub struct Intent {
     pub contender: Option<Due>,
     pub incumbent: Option<Due>,
+    /// Under `maxSurge`: the incumbent's full count. The pods beyond it are the room that the walk uses.
+    pub floor: Option<usize>,
 }
 
 impl Intent {
@@ -240,7 +242,7 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
             if matches!(lag, Some(Lag::CatchingUp(_))) { lead.generation() } else { newest.generation() };
         let winner = winner(management, cluster, position, (since, before));
         if winner.is_some() && lag.is_none() && (is_withdrawn || !Arc::ptr_eq(&lead, &newest)) {
-            return Intent { contender: None, incumbent: winner };
+            return Intent { contender: None, incumbent: winner, floor: None };
         }
         let wave = match lag {
             None => step_in(&lead, index, cluster.name),
@@ -250,11 +252,13 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
         let wave = wave.filter(|_| runs_in(management, &lead, position) && !is_withdrawn);
         let gives_way = wave.is_some() || (is_last && !is_withdrawn && lag.is_none());
         let step = wave.unwrap_or(target);
+        let mut floor = None;
         let incumbent = winner.as_ref().map(|it| &it.release).or(incumbent.as_ref()).and_then(|name| {
             let total = match owned.iter().find(|release| release.name() == name) {
                 Some(release) => runs_in(management, release, position).then(|| total(release))?,
                 None => cluster.deployment(name)?.chart_replicas?,
             };
+            floor = usize::try_from(total).ok().filter(|_| strategy.max_surge.is_some() && wave.is_some());
             Some(match &winner {
                 _ if gives_way => due(name, total, step.capacity.incumbent, step.traffic.incumbent),
                 Some(winner) => winner.clone(),
@@ -265,6 +269,7 @@ pub fn intents(management: &Management, clusters: &[Cluster; 3]) -> Option<[Inte
             contender: wave
                 .map(|step| due(lead.name(), total(&lead), step.capacity.contender, step.traffic.contender)),
             incumbent,
+            floor,
         }
     }))
 }

@@ -239,8 +239,8 @@ impl World {
                 self.submit(releases, write).map(|()| "move: skip a cluster")
             }
             Move::UndoSkips => {
-                let skipping =
-                    management.owned().into_iter().filter(|it| it.annotation(annotation::SKIP).is_some());
+                let all = management.releases.all().to_vec();
+                let skipping = all.into_iter().filter(|it| it.annotation(annotation::SKIP).is_some());
                 let undone = skipping.filter_map(|it| {
                     self.submit(releases, Write::update(&it, |it| it.annotate(annotation::SKIP, ""))?)
                 });

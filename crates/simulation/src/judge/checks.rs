@@ -88,7 +88,8 @@ impl Judge {
             self.check_overlap(call, batch, index, cluster, now)?;
         }
         let total = |intent: &Intent| intent.sides().map(|due| intent.serving(due)).sum::<usize>();
-        let mut floor = window.intents.iter().map(total).min().unwrap_or(0);
+        let mut floor =
+            window.intents.iter().flat_map(|it| it.floor.into_iter().chain([total(it)])).min().unwrap_or(0);
         // No more serve than there is room for, and a trade frees the room for one, a quarter of a Deployment.
         if let Some(quota) = window.quota {
             floor = floor.min(quota.saturating_sub(1).max(1));

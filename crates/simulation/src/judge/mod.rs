@@ -360,9 +360,14 @@ impl Judge {
                 self.proven.extend(write.object().is_complete().then(|| write.object().name().into()));
                 self.read_specs(management, clusters);
             }
-            (Call::Application(write), _) => self.deleted.extend(
-                write.object().annotation_list(annotation::ACCEPTED_DELETIONS).into_iter().map(Into::into),
-            ),
+            (Call::Application(write), _) => {
+                let accepted = write.object().annotation_list(annotation::ACCEPTED_DELETIONS);
+                // A deletion that counts gives its clusters to the incumbent before it.
+                if !accepted.is_empty() {
+                    self.deleted.extend(accepted.into_iter().map(Into::into));
+                    self.read_specs(management, clusters);
+                }
+            }
             (Call::Target(_), _) | (_, None) => {}
             (_, Some(index)) => {
                 let before = self.fleet_serves();

@@ -257,12 +257,14 @@ fn check_growth(contender: &Release, percent: i32, index: usize, seen: &Seen) ->
         && is_incumbent(old)
         && newest_complete.is_some_and(|it| it.uid() == old.uid())
     {
-        let most = (pods(contender, 100) + 1)
+        let most = (pods(contender, 100).max(pods(old, 100)) + 1)
             .max(pods(contender, step.capacity.contender) + pods(old, step.capacity.incumbent));
         let running = pods(old, seen.percent(old.name(), index));
-        if pods(contender, percent) + running > most
-            && pods(contender, percent) > pods(contender, seen.percent(name, index))
-        {
+        // A target that was lost is made again at zero, over the pods that run.
+        let own = seen.targets_in(index).filter(|it| it.0 == name);
+        let found = own.filter_map(|it| it.1.capacity.as_ref()?.status.as_ref()?.replicas).sum();
+        let before = pods(contender, seen.percent(name, index)).max(found);
+        if pods(contender, percent) + running > most && pods(contender, percent) > before {
             return fail("beyond its maxSurge");
         }
     }

@@ -24,8 +24,11 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
     let due = due_skips(rollout);
     for cluster in &rollout.clusters {
         let name = cluster.name;
-        let is_kept_out = snapshot.is_suspended(name) || by_hand.contains(name);
+        // A replacement that stood still would leave the fleet a cluster short.
+        let is_kept_out =
+            (snapshot.is_suspended(name) || by_hand.contains(name)) && !lead.placement().fills(name);
         let lag = match cluster.lag {
+            None if is_overtaken(rollout, name) => continue,
             None if is_kept_out
                 && is_moving(rollout, lead)
                 && (lead.is_chosen(name) || holds_up(lead, cluster)) =>
@@ -70,6 +73,7 @@ pub fn due_skips<'a>(rollout: &Rollout<'a>) -> Vec<(&'a str, Timestamp)> {
         Some((cluster.name, after(since, duration::parse(&rule.skip_after).ok()?)))
     };
     let out = rollout.clusters.iter().filter(|it| it.lag.is_none() && !it.is_live() && holds_up(lead, it));
+    let out = out.filter(|it| !is_overtaken(rollout, it.name));
     let mut due = Vec::from_iter(out.filter_map(due));
     due.sort_by_key(|(_, time)| *time);
     let most = rule.at_most.as_ref().map_or(1, |it| it.rounded_down(lead.placement().chosen().count()));
@@ -83,6 +87,16 @@ pub fn due_skips<'a>(rollout: &Rollout<'a>) -> Vec<(&'a str, Timestamp)> {
 fn is_moving(rollout: &Rollout, lead: &Version) -> bool {
     let has_step_to_meet = lead.release.is_some_and(|it| it.achieved_step() != Some(it.spec.target_step));
     rollout.lineage.newest() == rollout.lead && (!lead.complete || has_step_to_meet)
+}
+
+/// A later Release that has completed there is going, so the cluster is on its way back.
+fn is_overtaken(rollout: &Rollout, cluster: &str) -> bool {
+    rollout
+        .lineage
+        .versions
+        .iter()
+        .enumerate()
+        .any(|(index, it)| Some(index) > rollout.lead && it.is_complete_in(cluster))
 }
 
 fn holds_up(lead: &Version, cluster: &ClusterGoals) -> bool {

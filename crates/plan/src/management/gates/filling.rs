@@ -28,6 +28,7 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
         cluster.may_move && stands_at(cluster, it, it.goal) && may_shrink(rollout, cluster, it)
     };
     cluster.is_live()
+        && cluster.lag.is_none()
         && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))
         && shortfall(cluster, movers).is_none()
 }

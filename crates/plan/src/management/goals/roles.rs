@@ -39,6 +39,8 @@ pub struct ClusterGoals<'a> {
     pub is_queued: bool,
     /// Its goals are only a stop on the way to its step, to keep within `maxSurge`.
     pub is_partway: bool,
+    /// That stop is not known before the agent has counted the pods, so no capacity or weight changes.
+    pub awaits_counts: bool,
     /// No hold stops its next move.
     pub may_move: bool,
     /// Its `allowedNamespaces` leave the Application out.

@@ -68,6 +68,7 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         is_queued: lead == rollout.lead
             && rollout.lead_version().is_some_and(|it| is_queued(snapshot, it, name)),
         is_partway: false,
+        awaits_counts: false,
         may_move: false,
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),

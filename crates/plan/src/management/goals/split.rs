@@ -100,7 +100,11 @@ impl<'r, 'a> Split<'r, 'a> {
     pub fn is_held_back(&self, index: usize) -> bool {
         let (version, name) = (&self.rollout.lineage.versions[index], self.cluster.name);
         let has_reached = match self.cluster.lead == Some(index) {
-            true if self.cluster.stands_still(self.rollout) => version.targets.contains_key(name),
+            true if self.cluster.stands_still(self.rollout)
+                || (version.may_hide_lags() && !version.complete) =>
+            {
+                version.targets.contains_key(name)
+            }
             true => self.target.is_none_or(|position| position.covers),
             false if version.lag(name).is_some() => self.cluster.incumbent == Some(index),
             false => version.complete || version.has_reached(name),

@@ -2,7 +2,7 @@
 //! alone decide, so that the gates treat it like any other step and nothing has to be remembered.
 
 use slipway_api::condition::kind;
-use slipway_api::{Amount, Conditions, Strategy};
+use slipway_api::{Amount, Conditions, Strategy, Target};
 
 use super::roles::{ClusterGoals, Instance, Rollout};
 use crate::common::evidence::capacity_is_within;
@@ -18,8 +18,20 @@ struct Side {
 }
 
 impl Side {
-    fn of(instance: &Instance, total: usize) -> Self {
-        Self { total, held: instance.targets.holding(), goal: instance.goal }
+    /// `None` until the agent has said what runs behind a target that was just made.
+    fn of(instance: &Instance, total: usize) -> Option<Self> {
+        let (targets, mut held) = (instance.targets, instance.targets.holding());
+        let capacity =
+            targets.capacity.as_ref().filter(|_| targets.traffic.is_some() && !targets.await_findings())?;
+        if capacity.spec.provisional {
+            let status = capacity.status.as_ref().filter(|_| capacity.is_observed())?;
+            let found = match status.replicas? {
+                0 => 0,
+                pods => pods.saturating_mul(100).checked_div(status.total_replicas?)?.clamp(1, 100),
+            };
+            held.percent = capacity.spec.percent.max(found);
+        }
+        Some(Self { total, held, goal: instance.goal })
     }
 
     fn pods(self, percent: i32) -> usize {
@@ -59,30 +71,39 @@ pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
     let [new_total, old_total] = [contender, incumbent].map(total);
     let side =
         |instance, own: Option<usize>| Side::of(instance, own.or(new_total).or(old_total).unwrap_or(100));
-    let sides = [side(contender, new_total), side(incumbent, old_total)];
+    let Some(sides) = side(contender, new_total).zip(side(incumbent, old_total)).map(<[_; 2]>::from) else {
+        let held = [contender, incumbent].map(|it| it.targets.holding());
+        cluster.awaits_counts = true;
+        return head_for(cluster, [new, old], held);
+    };
     let has_gone = |it: &Instance| it.targets.capacity.as_ref().is_some_and(|it| capacity_is_within(it));
     let others = || cluster.instances.iter().filter(|it| !cluster.has_role(it));
     let stop = if sides[0].held.percent > sides[0].goal.percent || old_total == Some(0) {
         None
-    } else if new_total.is_none() {
-        Some(sides.map(|it| it.held))
     } else if others().any(|it| it.targets.hold_something()) {
         // A superseded Release goes first, since it may have all the room.
         let rest = sides[1].at((100 - sides[0].held.percent).max(sides[1].held.percent).max(1));
         Some(with_weights(sides, [sides[0].at(sides[0].held.percent), rest]))
-    } else if has_gone(incumbent) && others().all(|it| it.targets.capacity.is_none() || has_gone(it)) {
+    } else if new_total.is_some()
+        && has_gone(incumbent)
+        && others().all(|it| it.targets.capacity.is_none() || has_gone(it))
+    {
         next_stop(sides, strategy)
     } else {
         Some(sides.map(|it| it.held))
     };
     if let Some(stop) = stop.filter(|stop| *stop != sides.map(|it| it.goal)) {
-        for (position, share) in [new, old].into_iter().zip(stop) {
-            let instance = &mut cluster.instances[position];
-            instance.goal = share;
-            instance.estimate.percent = instance.estimate.percent.min(share.percent);
-        }
-        cluster.is_partway = true;
+        head_for(cluster, [new, old], stop);
     }
+}
+
+fn head_for(cluster: &mut ClusterGoals, positions: [usize; 2], stop: [Share; 2]) {
+    for (position, share) in positions.into_iter().zip(stop) {
+        let instance = &mut cluster.instances[position];
+        instance.goal = share;
+        instance.estimate.percent = instance.estimate.percent.min(share.percent);
+    }
+    cluster.is_partway = true;
 }
 
 /// `None` if the step itself is within reach. One that asks for more pods than the surge allows gets them last.
@@ -92,8 +113,10 @@ fn next_stop(sides @ [new, old]: [Side; 2], strategy: &Strategy) -> Option<[Shar
     };
     let lack = amount(&strategy.max_unavailable, Amount::rounded_down);
     let surge = amount(&strategy.max_surge, Amount::rounded_up).max((lack == 0).into());
-    let most = new.total.saturating_add(surge).max(new.pods(new.goal.percent) + old.pods(old.goal.percent));
-    let least = new.total.saturating_sub(lack);
+    // With a lower count too, no old pod goes before a new one is ready.
+    let at_step = new.pods(new.goal.percent) + old.pods(old.goal.percent);
+    let most = new.total.max(old.total).saturating_add(surge).max(at_step);
+    let least = new.total.max(at_step.min(old.total)).saturating_sub(lack);
 
     let fits = |percent: &i32| new.pods(*percent) + old.pods(old.held.percent) <= most;
     let mut grown = (new.held.percent..=new.goal.percent).rev().find(fits).unwrap_or(new.held.percent);

@@ -173,7 +173,12 @@ fn apply(change: Change, placement: &mut Placement) {
                 placement.chosen().filter(|name| !clusters.contains(name)).map(|it| (it, Presence::Leaving));
             let new =
                 clusters.iter().filter(|name| !placement.is_chosen(name)).map(|it| (*it, Presence::Active));
-            leaving.chain(new).map(|(name, presence)| (name.into(), presence.into())).collect()
+            // A recorded list may have dropped it a moment ago.
+            let won = |name| clusters.contains(name) && placement.clusters.get(name).is_some_and(|it| it.won);
+            let state = |(name, presence): (_, Presence)| {
+                (String::from(name), ClusterState { won: won(name), ..presence.into() })
+            };
+            leaving.chain(new).map(state).collect()
         }
         Change::Join(new) => vec![(new.into(), Presence::Filling([].into()).into())],
         Change::Replace { old, new } => {

@@ -19,7 +19,8 @@ pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
     let is_due = |it: &&Instance| !cluster.refuses(it) && !awaits_incumbent(cluster, it);
     let (finished, instances): (Vec<_>, Vec<_>) =
         cluster.instances.iter().filter(is_due).partition(|it| is_finished(it));
-    let may_move = cluster.may_move || (is_vacated(cluster) && rollout.permits(Action::Vacate));
+    let may_move = (cluster.may_move && !cluster.awaits_counts)
+        || (is_vacated(cluster) && rollout.permits(Action::Vacate));
     let writer = |instance| Writer { rollout, cluster, instance };
     let mut writes = Vec::new();
 

@@ -189,3 +189,21 @@ fn an_outage_alone_starts_no_rollout() {
         assert!(texts(bench.application().conditions()).contains("Ready True Complete"));
     }
 }
+
+#[test]
+fn a_cluster_that_was_skipped_by_hand_is_filled_all_the_same_as_a_replacement() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.join("spare").release("v2").annotate(annotation::SKIP, "spare");
+    let moves = bench.drain("eu").run();
+    assert!(
+        moves.starts_with("spare v1 50%, spare v1 weight 50, spare v2 50%, spare v2 weight 50, eu"),
+        "{moves}"
+    );
+}
+
+#[test]
+fn a_suspended_cluster_comes_to_rest_when_a_complete_release_is_deleted() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.cluster("us").spec.suspended = true;
+    assert!(bench.delete("v2").step("v1", 1).run().contains("us v2 uninstall"));
+}

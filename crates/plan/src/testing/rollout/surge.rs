@@ -54,3 +54,15 @@ fn a_full_cluster_is_named_with_the_numbers_and_the_remedy() {
     );
     assert!(cause.next.contains("strategy.maxSurge"));
 }
+
+#[test]
+fn a_lost_target_takes_no_pod_away_before_the_agent_has_counted_them() {
+    let mut bench = Bench::with_strategy(Default::default(), json!({"maxSurge": 2}));
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.step("v2", 2).silent.push("eu");
+    bench.targets("eu", "v2").capacity = None;
+    bench.run();
+    assert!(bench.targets("eu", "v2").capacity.as_ref().is_some_and(|it| it.spec.provisional));
+    assert_eq!(["v1", "v2"].map(|image| bench.targets("eu", image).weight()), [50, 50]);
+}
