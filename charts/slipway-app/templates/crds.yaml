@@ -314,7 +314,7 @@ spec:
                 type: integer
               phase:
                 description: |-
-                  For a Helm-style chart: LastStep updates what keeps its name, Arrived also runs the post hooks,
+                  For a Helm-style chart: LastStep, from when it takes the cluster over, updates what keeps its name; Arrived also runs the post hooks,
                   and Retired removes what no other Release renders.
                 enum:
                 - LastStep

@@ -91,8 +91,8 @@ pub mod annotation {
     pub const TEMPLATE: &str = "shipper.booking.com/member.template";
     /// On a StatefulSet: `name/uid` of the pod that is being replaced.
     pub const MOVING: &str = "shipper.booking.com/member.moving";
-    /// On a DaemonSet while some nodes run the contender: the template and update strategy that it had.
-    pub const DAEMON_FORM: &str = "shipper.booking.com/daemon.form";
+    /// On a DaemonSet while some nodes run the contender, and it is `OnDelete` for that.
+    pub const NODES_MOVING: &str = "shipper.booking.com/nodes.moving";
     /// On a Deployment with an autoscaler: its bounds, as `min,max`.
     pub const AUTOSCALER_RANGE: &str = "shipper.booking.com/autoscaler.range";
     /// On such a Deployment: present while `replicas` is the autoscaler's.

@@ -59,7 +59,7 @@ pub struct InstallationTargetSpec {
     /// The cluster had an incumbent when this target was made, so the chart renders as an upgrade.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upgrade: bool,
-    /// For a Helm-style chart: LastStep updates what keeps its name, Arrived also runs the post hooks,
+    /// For a Helm-style chart: LastStep, from when it takes the cluster over, updates what keeps its name; Arrived also runs the post hooks,
     /// and Retired removes what no other Release renders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<InstallationPhase>,

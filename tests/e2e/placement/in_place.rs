@@ -66,6 +66,10 @@ pub async fn breaks_only_the_first_wave(s: &Stack) -> Result<()> {
     ] {
         let release = tools.release(&version(json!({workload: "crash"}))).await?;
         tools.set_step(&release, step).await?;
+        if workload == "cron" {
+            tools.achieved(&release).await?;
+            s.kubectl("eu-1", "create job run --from=cronjob/cron").await?;
+        }
         s.prints("status tools", &["Why:   eu-1: ", cause]).await?;
         s.run(workload, [broken, whole, whole]).await?;
         assert_eq!(wait().await?, Some(4));
@@ -74,13 +78,12 @@ pub async fn breaks_only_the_first_wave(s: &Stack) -> Result<()> {
     }
 
     let release = tools.release(&version(json!({"daemon": "v2"}))).await?;
-    for (step, first, others) in
-        [(0, "v1 v2 v2", "v1 v1 v1"), (1, "v2 v2 v2", "v1 v1 v1"), (2, "v2 v2 v2", "v2 v2 v2")]
-    {
+    let canary = (0, "v1 v2 v2", "v1 v1 v1");
+    for (step, first, others) in [canary, (1, "v2 v2 v2", "v1 v1 v1"), canary, (2, "v2 v2 v2", "v2 v2 v2")] {
         tools.go_to(&release, step).await?;
         s.run("daemon", [first, others, others]).await?;
     }
     let left = s.kubectl("eu-1", "get daemonset daemon -o json").await?;
-    ensure!(!left.contains("OnDelete") && !left.contains(annotation::DAEMON_FORM), "{left}");
+    ensure!(!left.contains("OnDelete") && !left.contains(annotation::NODES_MOVING), "{left}");
     s.remove("tools").await
 }

@@ -1,6 +1,7 @@
 //! Watches over the workloads that keep their names, while the contender changes them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use kube::Api;
@@ -9,10 +10,14 @@ use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, Record, annotation, label, role};
 use slipway_chart::chart_name;
-use slipway_plan::agent::install::{ObjectId, health, nodes};
+use slipway_plan::agent::install::{ObjectId, apply, health, nodes};
 use slipway_plan::agent::serving::Deployment;
 
+use super::kept::FINISHED;
 use super::{Halt, Pass, Work};
+
+/// A run that a person has started by hand changes nothing that is watched.
+const LOOK_AT_RUNS: Duration = Duration::from_secs(10);
 
 fn is_complete(target: &InstallationTarget) -> bool {
     Record::of(target).is_some_and(|it| it.complete)
@@ -35,23 +40,30 @@ impl Pass<'_> {
                 .cached
                 .iter()
                 .flat_map(|it| &it.annotations)
-                .any(|it| it.contains_key(annotation::DAEMON_FORM));
+                .any(|it| it.contains_key(annotation::NODES_MOVING));
             let is_due = mover.map_or(is_moved || place.is_unknown, |it| it.name() == work.target.name());
             let Some(live) = (if is_due { place.fetch_json().await? } else { None }) else { continue };
-            let writer = |it: &InstallationTarget| live.label(label::OWNED_BY) == Some(it.name());
-            let percent = match mover.and_then(|it| it.spec.node_percent) {
-                Some(percent) if self.changes_pods(work, rendered, writer).await? => percent,
-                _ => {
-                    if let Some(restored) = nodes::restored(&live) {
-                        place.replace(restored).await?;
-                    }
-                    continue;
+            let writer = work.all.iter().find(|it| live.label(label::OWNED_BY) == Some(it.name()));
+            // Without the render that it has its form from, no node could return.
+            let Some(writer) = writer else { continue };
+            let Some(theirs) = self.recall(writer).await? else { continue };
+            let Some(old) = theirs.objects.iter().find(|it| it.title() == rendered.title()) else { continue };
+            let has_canary = nodes::has_canary(rendered, &work.manifest.objects, &theirs.objects);
+            let Some(percent) = mover.and_then(|it| it.spec.node_percent).filter(|_| has_canary) else {
+                if nodes::is_moving(&live) {
+                    place.apply(&live, |live| apply::configuration(old, live)).await?;
                 }
+                continue;
             };
+            // A template whose pods have never been ready may never reach all nodes.
+            if nodes::is_rolling(&live) && self.has_done(writer, FINISHED) {
+                wait = wait.or(Some(format!("{} first returns to the incumbent", live.title())));
+                continue;
+            }
             let pods = self.pods_of(&live).await?;
-            let plan = nodes::plan(rendered, &live, &pods, percent);
+            let plan = nodes::plan([old, rendered], &live, &pods, percent);
             if let Some(next) = plan.write {
-                place.replace(next).await?;
+                place.apply(&live, |live| apply::configuration(&next, live)).await?;
             }
             for pod in plan.replaced {
                 self.replace_pod(pod).await?;
@@ -61,14 +73,9 @@ impl Pass<'_> {
         wait.map_or(Ok(()), |wait| Err(Halt::waiting(wait)))
     }
 
-    /// Whether its pods differ from those of each of these Releases.
-    async fn changes_pods(
-        &mut self,
-        work: &Work<'_>,
-        rendered: &Value,
-        is_compared: impl Fn(&InstallationTarget) -> bool,
-    ) -> Result<bool, Halt> {
-        for other in Vec::from_iter(work.all.iter().filter(|it| is_compared(it))) {
+    /// Whether its pods differ from those of each complete Release.
+    async fn changes_pods(&mut self, work: &Work<'_>, rendered: &Value) -> Result<bool, Halt> {
+        for other in Vec::from_iter(work.all.iter().filter(|it| is_complete(it))) {
             let is_alike = |it: &Value| it.title() == rendered.title() && it.pod() == rendered.pod();
             if self.recall(other).await?.is_some_and(|theirs| theirs.objects.iter().any(is_alike)) {
                 return Ok(false);
@@ -83,13 +90,14 @@ impl Pass<'_> {
             work.target.spec.can_override && !is_complete(work.target) && work.rollback().is_none();
         let own = work.with_role(role::IN_PLACE).filter(|it| is_on_trial && it.is("batch", "CronJob"));
         for rendered in Vec::from_iter(own) {
-            if !self.changes_pods(work, rendered, is_complete).await? {
+            if !self.changes_pods(work, rendered).await? {
                 continue;
             }
             let live = self.locate(rendered).await?.fetch_json().await?;
             let Some(live) = live.filter(|it| it.label(label::OWNED_BY) == Some(work.target.name())) else {
                 continue;
             };
+            self.shared.context.installation_queue.add_after(self.key, LOOK_AT_RUNS);
             let home = ObjectId::of(rendered, work.target.ns()).namespace;
             let jobs =
                 Api::<Job>::namespaced(self.tenant.client.clone(), &home).list(&ListParams::default()).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_plan::agent::install::{ObjectId, health, hooks, is_wanted};
+use slipway_plan::agent::install::{ObjectId, gives_lasting_form, health, hooks, is_wanted};
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -87,7 +87,9 @@ impl Pass<'_> {
         }
         nodes?;
         self.await_cron_jobs(&work).await?;
-        if phase == Some(InstallationPhase::Arrived) && !self.has_done(target, FINISHED) {
+        // The workloads of a later Release say nothing of this one, whose hooks would then run late.
+        let is_due = phase == Some(InstallationPhase::Arrived) && gives_lasting_form(target, all);
+        if is_due && !self.has_done(target, FINISHED) {
             self.finish(&work).await?;
         }
         if phase == Some(InstallationPhase::Arrived) && may_follow {

@@ -91,7 +91,7 @@ fn metadata(json: &str) -> serde_json::Result<ObjectMeta> {
         annotations.retain(|key, _| {
             [
                 annotation::CHART_REPLICAS,
-                annotation::DAEMON_FORM,
+                annotation::NODES_MOVING,
                 annotation::ROLE,
                 annotation::KEEPS_PORTS_OF,
                 annotation::ADAPTED_FOR,

@@ -48,7 +48,7 @@ impl Work<'_> {
     }
 
     fn repairs(&self, live: &ObjectMeta) -> bool {
-        let has_moved_nodes = live.annotations.iter().any(|it| it.contains_key(annotation::DAEMON_FORM));
+        let has_moved_nodes = live.annotations.iter().any(|it| it.contains_key(annotation::NODES_MOVING));
         self.target.spec.drift == Some(Drift::Repair) && self.wrote(Some(live)) && !has_moved_nodes
     }
 }

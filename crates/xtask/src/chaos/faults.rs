@@ -70,7 +70,7 @@ async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice
                     plane.until_ready().await?;
                 }
                 Victim::Cluster => {
-                    harm(&plane.api_server, *is_killed, SKIP_AFTER * 6 + outage).await?;
+                    harm(&plane.api_server, *is_killed, outage.max(SKIP_AFTER * 10)).await?;
                     plane.until_ready().await?;
                 }
                 Victim::Repository => {

@@ -18,9 +18,9 @@ use self::user::User;
 
 const DRAIN: Duration = Duration::from_secs(3);
 
-const SKIP_AFTER: Duration = Duration::from_secs(5);
+const SKIP_AFTER: Duration = Duration::from_secs(2);
 
-const OVERTIME: Duration = Duration::from_secs(300);
+const OVERTIME: Duration = Duration::from_secs(600);
 
 #[derive(Args)]
 pub struct Flags {

@@ -21,8 +21,8 @@ apiVersion: batch/v1
 kind: CronJob
 metadata: {name: cron}
 spec:
-  schedule: "@every 2s"
-  concurrencyPolicy: Forbid
+  schedule: "@yearly"
+  suspend: true
   jobTemplate:
     spec:
       backoffLimit: 0

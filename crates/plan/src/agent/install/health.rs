@@ -56,7 +56,7 @@ pub fn failed_run<'a>(cron_job: &Value, jobs: &'a [Value]) -> Option<(&'a Value,
     };
     let (job, end) =
         jobs.iter().filter_map(end).max_by_key(|(it, _)| it["metadata"]["creationTimestamp"].as_str())?;
-    (end["type"] == "Failed" && covers(&job.pod()["spec"], &cron_job.pod()["spec"])).then(|| {
+    (end["type"] == "Failed" && covers(job.pod(), cron_job.pod())).then(|| {
         (job, format!("{} has failed in its {}: {}", cron_job.title(), job.title(), explanation(end)))
     })
 }

@@ -10,40 +10,50 @@ use slipway_api::{Amount, annotation};
 use xxhash_rust::xxh64::xxh64;
 
 use super::health;
-use super::spelling::remove;
 use crate::agent::members::{is_ready, template_of};
-
-const VERSION: u32 = 1;
 
 #[derive(Debug, Default)]
 pub struct Plan<'a> {
-    /// The DaemonSet as it is to be.
+    /// What to apply in place of the incumbent's render, so that what others have set stays.
     pub write: Option<Value>,
     pub replaced: Vec<&'a Value>,
     /// `None` once the nodes stand at the step.
     pub wait: Option<String>,
 }
 
-/// What the DaemonSet had before any node moved.
-fn kept_form(live: &Value) -> Option<Value> {
-    let form: Value = serde_json::from_str(live.annotation(annotation::DAEMON_FORM)?).ok()?;
-    (form["version"] == VERSION).then_some(form)
+pub fn is_moving(live: &Value) -> bool {
+    live.annotation(annotation::NODES_MOVING).is_some()
 }
 
-/// The DaemonSet as it was, unless it is. Kubernetes then takes the moved nodes back.
-pub fn restored(live: &Value) -> Option<Value> {
-    let (form, mut next) = (kept_form(live)?, live.clone());
-    ["template", "updateStrategy"].iter().for_each(|field| next["spec"][field] = form[field].clone());
-    remove(&mut next, "/metadata/annotations", annotation::DAEMON_FORM);
-    Some(next)
+/// Whether some nodes can run the new pods while the rest of the chart has the form of `theirs`. They cannot if
+/// they need configuration that changes in place.
+pub fn has_canary(rendered: &Value, own: &[Value], theirs: &[Value]) -> bool {
+    let earlier = |object: &Value| theirs.iter().find(|it| it.title() == object.title());
+    let pod = rendered.pod().to_string();
+    let is_used = |it: &&Value| {
+        it.changes_last() && it.group().is_empty() && pod.contains(&json!(it.name()).to_string())
+    };
+    let has_changed = |new: &Value| {
+        earlier(new)
+            .is_some_and(|old| ["data", "stringData", "binaryData"].iter().any(|it| old[it] != new[it]))
+    };
+    earlier(rendered).is_none_or(|it| it.pod() != rendered.pod())
+        && !own.iter().filter(is_used).any(has_changed)
 }
 
-/// `percent` of the nodes, rounded up, are to run the template of `rendered`.
-pub fn plan<'a>(rendered: &Value, live: &Value, pods: &'a [Value], percent: i32) -> Plan<'a> {
+/// Whether Kubernetes is still taking the nodes to the DaemonSet's template. `OnDelete` would stop that.
+pub fn is_rolling(live: &Value) -> bool {
+    let status = &live["status"];
+    !is_moving(live)
+        && live["spec"]["updateStrategy"]["type"] != "OnDelete"
+        && (status["observedGeneration"] != live["metadata"]["generation"]
+            || status["updatedNumberScheduled"].as_u64().unwrap_or(0)
+                < status["desiredNumberScheduled"].as_u64().unwrap_or(0))
+}
+
+/// `percent` of the nodes, rounded up, are to run the template of `rendered`, and the others that of `old`.
+pub fn plan<'a>([old, rendered]: [&Value; 2], live: &Value, pods: &'a [Value], percent: i32) -> Plan<'a> {
     let (spec, status) = (&live["spec"], &live["status"]);
-    let form = kept_form(live).unwrap_or_else(
-        || json!({"version": VERSION, "template": live.pod(), "updateStrategy": spec["updateStrategy"]}),
-    );
     let (mut new, hash) =
         (rendered.pod().clone(), format!("{:x}", xxh64(rendered.pod().to_string().as_bytes(), 0)));
     new["metadata"]["annotations"][annotation::TEMPLATE] = hash.as_str().into();
@@ -71,16 +81,15 @@ pub fn plan<'a>(rendered: &Value, live: &Value, pods: &'a [Value], percent: i32)
         |pod: &&Value| !is_ready(pod) || room.checked_sub(1).inspect(|left| room = *left).is_some();
     let mut replaced = Vec::from_iter(candidates.iter().copied().filter(&mut fits));
 
-    let template =
-        if goes_forward && (absent > 0 || !replaced.is_empty()) { &new } else { &form["template"] };
+    let template = if goes_forward && (absent > 0 || !replaced.is_empty()) { &new } else { old.pod() };
     let is_set = spec["updateStrategy"]["type"] == "OnDelete"
-        && live.annotation(annotation::DAEMON_FORM).is_some()
+        && is_moving(live)
         && template_of(live.pod()) == template_of(template);
     let write = (!is_set).then(|| {
-        let mut next = live.clone();
+        let mut next = old.clone();
         (next["spec"]["template"], next["spec"]["updateStrategy"]) =
             (template.clone(), json!({"type": "OnDelete"}));
-        next["metadata"]["annotations"][annotation::DAEMON_FORM] = form.to_string().into();
+        next["metadata"]["annotations"][annotation::NODES_MOVING] = "true".into();
         next
     });
     let is_observed = is_set && status["observedGeneration"] == live["metadata"]["generation"];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use slipway_api::{Meta, Release, Step, Verdict, Write, annotation};
+use slipway_api::{Meta, OnFailure, Release, Step, Verdict, Write, annotation};
 
 use crate::Timestamp;
 use crate::management::gates::progress::is_met_in;
@@ -18,7 +18,7 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
     let release = lead.release?;
     let is_stopped = !rollout.permits(Action::Step) || has_failed_a_check(lead, release);
     let (mut turns, mut arrivals) = (BTreeMap::new(), Vec::new());
-    for cluster in &rollout.clusters {
+    for cluster in rollout.clusters.iter().filter(|_| !has_given_up(lead, release)) {
         let Some(step) = needs_turn(snapshot, lead, cluster.name) else { continue };
         match lead.turns.clusters.get(cluster.name).filter(|it| it.step == step) {
             Some(turn) if turn.stage >= Stage::Moving => {
@@ -65,6 +65,12 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
         edit.release.annotate(annotation::TURNS, Turns::encode(turns));
     }
     edit.finish()
+}
+
+/// With nothing to return to it only stands still, and must not keep the others waiting.
+fn has_given_up(lead: &Version, release: &Release) -> bool {
+    let aborts = release.spec.environment.strategy.on_failure == Some(OnFailure::Abort);
+    lead.is_aborted() || (aborts && !lead.complete && lead.has_failed())
 }
 
 fn has_failed_a_check(lead: &Version, release: &Release) -> bool {

@@ -30,7 +30,7 @@ pub fn due_nodes(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance)
     Some(instance.goal.percent).filter(|_| is_due && cluster.lead == rollout.lead)
 }
 
-/// False where it stands at its step already. An upgrade of Slipway then changes nothing there.
+/// False where it stands at its step already, or has failed there. An upgrade of Slipway then changes nothing there.
 pub fn is_on_its_way(cluster: &ClusterGoals, instance: &Instance) -> bool {
     let has_met_it = |release: &Arc<Release>| {
         let here = release.placements().iter().find(|it| it.cluster == cluster.name);
@@ -38,7 +38,7 @@ pub fn is_on_its_way(cluster: &ClusterGoals, instance: &Instance) -> bool {
     };
     cluster.lag.is_some()
         || instance.targets.installation.is_none()
-        || !instance.version.release.is_some_and(has_met_it)
+        || !(instance.version.release.is_some_and(has_met_it) || instance.version.has_failed())
 }
 
 /// What the lead's StatefulSets wait for.

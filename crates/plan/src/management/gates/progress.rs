@@ -8,6 +8,7 @@ use super::phases::due_phase;
 use super::queues::behind_whom;
 use super::waits::{self, Outcome, Wait};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::observe::known::Known;
 
 const NO_AGENT: &str = "the agent is not running there";
 
@@ -108,7 +109,7 @@ fn was_finished(rollout: &Rollout, cluster: &ClusterGoals) -> bool {
     release.conditions().holds(kind::COMPLETE)
         && (release.spec.target_step, release.achieved_step()) == (last, Some(last))
         && rollout.lineage.newest() == rollout.lead
-        && cluster.view.is_some()
+        && matches!(rollout.snapshot.cluster(cluster.name), Known::Present(_))
         && here.is_some_and(|it| it.step == Some(last) && it.ready)
 }
 

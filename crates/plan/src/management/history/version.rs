@@ -108,6 +108,12 @@ impl<'a> Version<'a> {
         self.rolled_back.is_some() || (!self.complete && self.release.is_some_and(|it| it.spec.aborted))
     }
 
+    /// At its present step, by a check or by the deadline.
+    pub fn has_failed(&self) -> bool {
+        let step = self.release.map(|it| it.spec.target_step);
+        self.state.clock.as_ref().is_some_and(|it| Some(it.step) == step && it.failure.is_some())
+    }
+
     pub fn is_stateful(&self) -> bool {
         self.state.stateful || self.targets.values().any(|targets| targets.is_stateful())
     }

@@ -7,7 +7,7 @@ pub mod pacing;
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use slipway_api::{Chart, Meta, MetaMut, Release, Write};
+use slipway_api::{Chart, Meta, MetaMut, Release, Write, annotation};
 
 use super::advance::checks::Query;
 use super::advance::{skipping, steps, turns, wins};
@@ -112,11 +112,15 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
 
 /// These deletions are no order to remove anything.
 fn let_go(snapshot: &Snapshot, is_free: impl Fn(&Release) -> bool) -> Plan {
-    let free = snapshot.releases.iter().filter(|release| release.is_terminating() && is_free(release));
-    let mut plan = Plan {
-        releases: free.filter_map(|it| Write::update(it, MetaMut::remove_finalizer)).collect(),
-        ..Plan::default()
+    let set_free = |release: &mut Release| {
+        release.metadata.annotations.as_mut().map(|all| all.remove(annotation::TURNS));
+        if release.is_terminating() {
+            release.remove_finalizer();
+        }
     };
+    let free = snapshot.releases.iter().filter(|release| is_free(release));
+    let mut plan =
+        Plan { releases: free.filter_map(|it| Write::update(it, set_free)).collect(), ..Plan::default() };
     // A cluster may have been cut off between the janitor's last word and the Application's end.
     for (cluster, view) in snapshot.views.iter().filter(|_| snapshot.application.is_none()) {
         for spent in view.targets().into_iter().flat_map(BTreeMap::values).filter(|it| it.is_uninstalled()) {

@@ -26,7 +26,7 @@ const REMEDIES: [(&str, &str); 14] = [
     ("it is queued", ""),
     (
         NO_ROOM,
-        "make room there, or set or lower strategy.maxSurge, so that pods are replaced a few at a time",
+        "raise the namespace's ResourceQuota or add nodes there, or replace a few pods at a time with strategy.maxSurge",
     ),
     ("has failed in its Job", "read that Job's log, and mend the template or `abort`"),
     ("exceeded quota", "raise the namespace's ResourceQuota there, or ask for less"),

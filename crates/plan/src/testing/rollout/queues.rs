@@ -76,3 +76,19 @@ fn a_change_of_a_queue_wakes_its_head_and_those_with_a_new_neighbour() {
         assert_eq!(Place::stirred(&line(before), &line(after), most).concat(), woken, "{before} {after}");
     }
 }
+
+#[test]
+fn a_release_that_can_no_longer_move_gives_its_place_up() {
+    let ends: [Act; 3] = [|b| _ = b.abort("v2", true), |b| _ = b.wait(60), |b| b.snapshot.application = None];
+    for end in ends {
+        let mut bench =
+            Bench::with_strategy(Default::default(), json!({"progressDeadline": "1m", "onFailure": "Abort"}));
+        bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+        bench.crowd(&[]).unwell.push(("eu", "v2"));
+        bench.run();
+        assert!(Place::of(bench.release("v2"), "eu").is_some());
+        end(&mut bench);
+        bench.run();
+        assert_eq!(Place::of(bench.release("v2"), "eu"), None);
+    }
+}

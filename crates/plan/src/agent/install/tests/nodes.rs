@@ -47,7 +47,7 @@ impl Nodes {
     fn go_to(&mut self, rendered: &Value, percent: i32) -> (String, Option<String>) {
         loop {
             let (pods, count) = (self.pods.clone(), self.pods.len());
-            let plan = nodes::plan(rendered, &self.live, &pods, percent);
+            let plan = nodes::plan([&daemon_set("old", json!(1)), rendered], &self.live, &pods, percent);
             if plan.write.is_none() && plan.replaced.is_empty() {
                 let mut images = Vec::from_iter(pods.iter().map(image));
                 images.sort_unstable();
@@ -69,9 +69,6 @@ fn nodes_follow_the_percentage_both_ways_and_one_that_joins_gets_the_incumbent()
     }
     nodes.fill(5);
     assert_eq!((image(&nodes.pods[4]), nodes.most_at_once, nodes.made), ("old", 1, 9));
-    let restored = nodes::restored(&nodes.live).unwrap();
-    assert_eq!(restored["spec"], daemon_set("old", json!(1))["spec"]);
-    assert_eq!(nodes::restored(&restored), None);
 }
 
 #[test]
@@ -87,7 +84,7 @@ fn a_broken_template_reaches_no_more_nodes_than_may_be_unavailable_and_the_next_
 
 #[test]
 fn only_the_latest_run_of_a_cron_jobs_present_template_counts_against_it() {
-    let template = |image| json!({"template": {"spec": {"containers": [{"image": image}]}}});
+    let template = |image| json!({"template": {"metadata": {"labels": {"version": image}}, "spec": {}}});
     let cron_job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"uid": "own"}, "spec": {"jobTemplate": {"spec": template("new")}}});
     for (runs, has_failed) in [
         (vec![("own", "new", "Complete"), ("own", "new", "Failed"), ("own", "new", "Suspended")], true),
@@ -100,5 +97,23 @@ fn only_the_latest_run_of_a_cron_jobs_present_template_counts_against_it() {
             json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": template(*image), "status": {"conditions": [{"type": end, "status": "True"}]}})
         }));
         assert_eq!(health::failed_run(&cron_job, &jobs).is_some(), has_failed, "{runs:?}");
+    }
+}
+
+#[test]
+fn nodes_move_early_only_to_new_pods_whose_configuration_stays() {
+    let chart = |image, used: &str, unused: &str| {
+        let mut set = daemon_set(image, json!(1));
+        set["spec"]["template"]["spec"]["volumes"] = json!([{"configMap": {"name": "used"}}]);
+        let map = |name, text| {
+            let metadata = json!({"name": name, "annotations": {slipway_api::annotation::ROLE: "in-place"}});
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": text}})
+        };
+        [set, map("used", used), map("unused", unused)]
+    };
+    for (own, expected) in
+        [(chart("new", "1", "2"), true), (chart("new", "2", "1"), false), (chart("old", "1", "1"), false)]
+    {
+        assert_eq!(nodes::has_canary(&own[0], &own, &chart("old", "1", "1")), expected, "{own:?}");
     }
 }
