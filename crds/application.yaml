@@ -99,7 +99,18 @@ spec:
                   properties:
                     from:
                       properties:
+                        application:
+                          description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
                         key:
+                          description: Of that Secret.
+                          minLength: 1
+                          type: string
+                        output:
+                          description: One of that Application's `outputs`.
+                          maxLength: 63
                           minLength: 1
                           type: string
                         path:
@@ -115,10 +126,13 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                       required:
-                      - key
                       - path
-                      - secret
                       type: object
+                      x-kubernetes-validations:
+                      - message: give secret and key, or else application and output
+                        rule: >-
+                          has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                          && has(self.secret) != has(self.application)
                     values:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -307,6 +321,82 @@ spec:
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
+              once:
+                description: The hooks that run in one cluster only, and where.
+                properties:
+                  hooks:
+                    description: As `hooks.once` of the Release.
+                    items:
+                      type: string
+                    type: array
+                  runs:
+                    description: Those that a cluster has reached.
+                    items:
+                      properties:
+                        cluster:
+                          description: The cluster that runs it.
+                          type: string
+                        run:
+                          description: "`pre`, `post` or a rollback's event, a slash, and the hook's name."
+                          type: string
+                        state:
+                          enum:
+                          - Here
+                          - Elsewhere
+                          - Done
+                          type: string
+                      required:
+                      - cluster
+                      - run
+                      - state
+                      type: object
+                    type: array
+                required:
+                - hooks
+                type: object
+              outputs:
+                description: As in the Release.
+                items:
+                  properties:
+                    from:
+                      description: One of the chart's own objects, as it is in each cluster.
+                      properties:
+                        jsonPath:
+                          description: As kubectl takes it, such as `{.spec.clusterIP}:{.spec.ports[0].port}`.
+                          maxLength: 253
+                          pattern: ^[^{}]*(\{[^{}]+\}[^{}]*)+$
+                          type: string
+                        kind:
+                          description: Such as Service.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: As the chart names it.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - jsonPath
+                      - kind
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .kind
+                        message: >-
+                          an output is shown in statuses, so it cannot come from a Secret; name that
+                          Secret in the other Application's valuesFrom
+                        rule: self.kind != 'Secret'
+                    name:
+                      description: What `valuesFrom.output` asks for.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - from
+                  - name
+                  type: object
+                type: array
               phase:
                 description: |-
                   For a Helm-style chart: LastStep, from when it takes the cluster over, updates what keeps its name; Arrived also runs the post hooks,
@@ -371,6 +461,11 @@ spec:
                   - type
                   type: object
                 type: array
+              images:
+                description: Those of its workloads.
+                items:
+                  type: string
+                type: array
               inventory:
                 description: Present if the chart is of Helm style.
                 properties:
@@ -432,6 +527,22 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              once:
+                properties:
+                  done:
+                    description: The runs that have succeeded here.
+                    items:
+                      type: string
+                    type: array
+                  reached:
+                    description: The run that this cluster has reached, and may not start.
+                    type: string
+                type: object
+              outputs:
+                additionalProperties:
+                  type: string
+                description: The outputs that have a value, by name.
+                type: object
               rightsNeeded:
                 description: >-
                   The roles and bindings that would give the deployer all that the chart needs,

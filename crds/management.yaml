@@ -33,6 +33,30 @@ spec:
         properties:
           spec:
             properties:
+              after:
+                description: The Applications that roll out first. Editing this starts no rollout.
+                items:
+                  description: >-
+                    Another Application of the namespace, which has to be complete before a new
+                    Release starts.
+                  properties:
+                    application:
+                      description: Its name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    sameLabel:
+                      description: >-
+                        A label that both Applications must have with the same value, such as a build's
+                        number.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                  required:
+                  - application
+                  type: object
+                maxItems: 32
+                type: array
               chartSecretRef:
                 description: "The Secret with the chart repository's credentials: in this namespace, here and in each cluster."
                 properties:
@@ -170,6 +194,19 @@ spec:
                     required:
                     - regions
                     type: object
+                  hooks:
+                    properties:
+                      once:
+                        description: >-
+                          The names of Jobs or Pods that run in the first cluster that reaches them. The
+                          others wait for their success.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                    type: object
                   nodeSets:
                     description: Splits the primary workload into one for each set.
                     items:
@@ -231,6 +268,53 @@ spec:
                     x-kubernetes-validations:
                     - message: two node sets have the same name; give each its own
                       rule: self.all(one, self.exists_one(other, other.name == one.name))
+                  outputs:
+                    description: What other Applications may take with `valuesFrom`.
+                    items:
+                      properties:
+                        from:
+                          description: One of the chart's own objects, as it is in each cluster.
+                          properties:
+                            jsonPath:
+                              description: As kubectl takes it, such as `{.spec.clusterIP}:{.spec.ports[0].port}`.
+                              maxLength: 253
+                              pattern: ^[^{}]*(\{[^{}]+\}[^{}]*)+$
+                              type: string
+                            kind:
+                              description: Such as Service.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            name:
+                              description: As the chart names it.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - jsonPath
+                          - kind
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .kind
+                            message: >-
+                              an output is shown in statuses, so it cannot come from a Secret; name that
+                              Secret in the other Application's valuesFrom
+                            rule: self.kind != 'Secret'
+                        name:
+                          description: What `valuesFrom.output` asks for.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   overrides:
                     description: More values for some clusters. Every match is merged, in order.
                     items:
@@ -385,7 +469,18 @@ spec:
                         valuesFrom:
                           items:
                             properties:
+                              application:
+                                description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
                               key:
+                                description: Of that Secret.
+                                minLength: 1
+                                type: string
+                              output:
+                                description: One of that Application's `outputs`.
+                                maxLength: 63
                                 minLength: 1
                                 type: string
                               path:
@@ -401,10 +496,13 @@ spec:
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                             required:
-                            - key
                             - path
-                            - secret
                             type: object
+                            x-kubernetes-validations:
+                            - message: give secret and key, or else application and output
+                              rule: >-
+                                has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                                && has(self.secret) != has(self.application)
                           type: array
                       required:
                       - clusters
@@ -468,7 +566,7 @@ spec:
                         type: array
                     type: object
                   strategy:
-                    description: How it is rolled out.
+                    description: How it is rolled out. In a Release with `strategyRef`, a copy of that Strategy.
                     properties:
                       maxSurge:
                         description: |-
@@ -502,6 +600,21 @@ spec:
                               description: "How long after it is achieved the step is left. Absent: a person has to go on."
                               pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
                               type: string
+                            approval:
+                              description: Needed to enter this step.
+                              properties:
+                                count:
+                                  description: How many people must approve, besides whoever changed the template. Default 1.
+                                  format: int32
+                                  maximum: 16.0
+                                  minimum: 1.0
+                                  type: integer
+                                groups:
+                                  description: "Each must be in one of these groups, as the API server knows them. Absent: anyone who may edit the Release."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             capacity:
                               description: Percentages of the replica count that each Release's chart renders.
                               properties:
@@ -649,11 +762,20 @@ spec:
                               - contender
                               - incumbent
                               type: object
+                            weight:
+                              description: "In place of capacity and traffic: the contender's percentage of both. The incumbent keeps all its pods until 100."
+                              format: int32
+                              maximum: 100.0
+                              minimum: 0.0
+                              type: integer
                           required:
-                          - capacity
                           - name
-                          - traffic
                           type: object
+                          x-kubernetes-validations:
+                          - message: give a step a weight from 0 to 100, or else both capacity and traffic
+                            rule: >-
+                              has(self.capacity) == has(self.traffic) && has(self.weight) !=
+                              has(self.capacity)
                         minItems: 1
                         type: array
                       unreachable:
@@ -684,6 +806,16 @@ spec:
                     - fieldPath: .maxSurge
                       message: with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable
                       rule: "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))"
+                  strategyRef:
+                    description: "In place of `strategy`: a Strategy of this namespace, or else of the system namespace."
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
                   traffic:
                     description: How traffic is moved, if not by pod count with the usual drain time.
                     properties:
@@ -745,11 +877,22 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFrom:
                     description: >-
-                      Values that each agent reads from Secrets in its own cluster. They win over
-                      `values`.
+                      Values from each cluster's Secrets, or from other Applications' outputs there.
+                      They win over `values`.
                     items:
                       properties:
+                        application:
+                          description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
                         key:
+                          description: Of that Secret.
+                          minLength: 1
+                          type: string
+                        output:
+                          description: One of that Application's `outputs`.
+                          maxLength: 63
                           minLength: 1
                           type: string
                         path:
@@ -765,10 +908,13 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                       required:
-                      - key
                       - path
-                      - secret
                       type: object
+                      x-kubernetes-validations:
+                      - message: give secret and key, or else application and output
+                        rule: >-
+                          has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                          && has(self.secret) != has(self.application)
                     type: array
                   workloads:
                     description: >-
@@ -806,7 +952,6 @@ spec:
                 required:
                 - chart
                 - clusterRequirements
-                - strategy
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .replicas
@@ -815,6 +960,12 @@ spec:
             required:
             - template
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .template.strategy
+              message: >-
+                give strategy or strategyRef, and not both; `kubectl get strategies -A` lists
+                those that can be named
+              rule: has(self.template.strategy) != has(self.template.strategyRef)
           status:
             default:
               observedGeneration: -1
@@ -1021,6 +1172,19 @@ spec:
                     required:
                     - regions
                     type: object
+                  hooks:
+                    properties:
+                      once:
+                        description: >-
+                          The names of Jobs or Pods that run in the first cluster that reaches them. The
+                          others wait for their success.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        maxItems: 16
+                        type: array
+                    type: object
                   nodeSets:
                     description: Splits the primary workload into one for each set.
                     items:
@@ -1082,6 +1246,53 @@ spec:
                     x-kubernetes-validations:
                     - message: two node sets have the same name; give each its own
                       rule: self.all(one, self.exists_one(other, other.name == one.name))
+                  outputs:
+                    description: What other Applications may take with `valuesFrom`.
+                    items:
+                      properties:
+                        from:
+                          description: One of the chart's own objects, as it is in each cluster.
+                          properties:
+                            jsonPath:
+                              description: As kubectl takes it, such as `{.spec.clusterIP}:{.spec.ports[0].port}`.
+                              maxLength: 253
+                              pattern: ^[^{}]*(\{[^{}]+\}[^{}]*)+$
+                              type: string
+                            kind:
+                              description: Such as Service.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            name:
+                              description: As the chart names it.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - jsonPath
+                          - kind
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .kind
+                            message: >-
+                              an output is shown in statuses, so it cannot come from a Secret; name that
+                              Secret in the other Application's valuesFrom
+                            rule: self.kind != 'Secret'
+                        name:
+                          description: What `valuesFrom.output` asks for.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   overrides:
                     description: More values for some clusters. Every match is merged, in order.
                     items:
@@ -1236,7 +1447,18 @@ spec:
                         valuesFrom:
                           items:
                             properties:
+                              application:
+                                description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
                               key:
+                                description: Of that Secret.
+                                minLength: 1
+                                type: string
+                              output:
+                                description: One of that Application's `outputs`.
+                                maxLength: 63
                                 minLength: 1
                                 type: string
                               path:
@@ -1252,10 +1474,13 @@ spec:
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                             required:
-                            - key
                             - path
-                            - secret
                             type: object
+                            x-kubernetes-validations:
+                            - message: give secret and key, or else application and output
+                              rule: >-
+                                has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                                && has(self.secret) != has(self.application)
                           type: array
                       required:
                       - clusters
@@ -1319,7 +1544,7 @@ spec:
                         type: array
                     type: object
                   strategy:
-                    description: How it is rolled out.
+                    description: How it is rolled out. In a Release with `strategyRef`, a copy of that Strategy.
                     properties:
                       maxSurge:
                         description: |-
@@ -1353,6 +1578,21 @@ spec:
                               description: "How long after it is achieved the step is left. Absent: a person has to go on."
                               pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
                               type: string
+                            approval:
+                              description: Needed to enter this step.
+                              properties:
+                                count:
+                                  description: How many people must approve, besides whoever changed the template. Default 1.
+                                  format: int32
+                                  maximum: 16.0
+                                  minimum: 1.0
+                                  type: integer
+                                groups:
+                                  description: "Each must be in one of these groups, as the API server knows them. Absent: anyone who may edit the Release."
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
                             capacity:
                               description: Percentages of the replica count that each Release's chart renders.
                               properties:
@@ -1500,11 +1740,20 @@ spec:
                               - contender
                               - incumbent
                               type: object
+                            weight:
+                              description: "In place of capacity and traffic: the contender's percentage of both. The incumbent keeps all its pods until 100."
+                              format: int32
+                              maximum: 100.0
+                              minimum: 0.0
+                              type: integer
                           required:
-                          - capacity
                           - name
-                          - traffic
                           type: object
+                          x-kubernetes-validations:
+                          - message: give a step a weight from 0 to 100, or else both capacity and traffic
+                            rule: >-
+                              has(self.capacity) == has(self.traffic) && has(self.weight) !=
+                              has(self.capacity)
                         minItems: 1
                         type: array
                       unreachable:
@@ -1535,6 +1784,16 @@ spec:
                     - fieldPath: .maxSurge
                       message: with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable
                       rule: "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))"
+                  strategyRef:
+                    description: "In place of `strategy`: a Strategy of this namespace, or else of the system namespace."
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
                   traffic:
                     description: How traffic is moved, if not by pod count with the usual drain time.
                     properties:
@@ -1596,11 +1855,22 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFrom:
                     description: >-
-                      Values that each agent reads from Secrets in its own cluster. They win over
-                      `values`.
+                      Values from each cluster's Secrets, or from other Applications' outputs there.
+                      They win over `values`.
                     items:
                       properties:
+                        application:
+                          description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
                         key:
+                          description: Of that Secret.
+                          minLength: 1
+                          type: string
+                        output:
+                          description: One of that Application's `outputs`.
+                          maxLength: 63
                           minLength: 1
                           type: string
                         path:
@@ -1616,10 +1886,13 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                       required:
-                      - key
                       - path
-                      - secret
                       type: object
+                      x-kubernetes-validations:
+                      - message: give secret and key, or else application and output
+                        rule: >-
+                          has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                          && has(self.secret) != has(self.application)
                     type: array
                   workloads:
                     description: >-
@@ -1657,7 +1930,6 @@ spec:
                 required:
                 - chart
                 - clusterRequirements
-                - strategy
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .replicas
@@ -1673,6 +1945,12 @@ spec:
             - environment
             - targetStep
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .environment.strategy
+              message: >-
+                a Release needs its steps; edit the Application's template, and mgmt makes the
+                Release
+              rule: has(self.environment.strategy)
           status:
             properties:
               achievedStep:
@@ -1774,6 +2052,45 @@ spec:
                   - type
                   type: object
                 type: array
+              gates:
+                description: The approvals that its steps and its Clusters ask for.
+                items:
+                  description: How far one approval has come.
+                  properties:
+                    approvers:
+                      description: Who has approved.
+                      items:
+                        type: string
+                      type: array
+                    clusters:
+                      description: The Clusters that ask for it. Absent if the step does.
+                      items:
+                        type: string
+                      type: array
+                    groups:
+                      description: Those whose members may approve.
+                      items:
+                        type: string
+                      type: array
+                    missing:
+                      description: How many more must. At 0 the gate is open.
+                      format: int32
+                      maximum: 2147483647.0
+                      minimum: -2147483648.0
+                      type: integer
+                    step:
+                      description: The step that it stands before.
+                      format: int32
+                      maximum: 2147483647.0
+                      minimum: -2147483648.0
+                      type: integer
+                  type: object
+                type: array
+              images:
+                description: Those of its workloads, in any cluster.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 format: int64
                 type: integer
@@ -1815,6 +2132,11 @@ spec:
                         The Release that this one replaces there, and that an abort returns to. Absent
                         once it is complete.
                       type: string
+                    outputs:
+                      additionalProperties:
+                        type: string
+                      description: What the template's `outputs` are there.
+                      type: object
                     pace:
                       description: Skipped, CatchingUp, WentBack or Queued. Absent while it moves with the fleet.
                       enum:
@@ -1992,6 +2314,12 @@ spec:
     - jsonPath: .spec.message
       name: Message
       type: string
+    - jsonPath: .status.active
+      name: Active
+      type: boolean
+    - jsonPath: .status.nextChange
+      name: Next Change
+      type: string
     - jsonPath: .spec.author.type
       name: Author Type
       priority: 1
@@ -2028,15 +2356,127 @@ spec:
                 - name
                 - type
                 type: object
+              clusters:
+                description: "It holds only the moves in these clusters, and denies no edit. Absent: all."
+                properties:
+                  names:
+                    items:
+                      type: string
+                    type: array
+                  regions:
+                    items:
+                      type: string
+                    type: array
+                  selector:
+                    description: Kubernetes' label selector.
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                type: object
+              during:
+                description: "It holds only in these spans. Absent: always."
+                items:
+                  description: Every week, every day, or once.
+                  properties:
+                    from:
+                      description: "Such as `Fri 16:00`, `22:00` or `2027-12-23 08:00`. Absent, with a date in `to`: it has begun."
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          write a day or a date, a time of the 24-hour clock, or both, such as Fri 16:00
+                          or 2027-12-23 08:00
+                        rule: >-
+                          self.matches('^
+                          *((?i:(mon(day)?|tue(s(day)?)?|wed(nesday)?|thu(r(s(day)?)?)?|fri(day)?|sat(urday)?|sun(day)?)[.,]?)(
+                          +(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00))?|[0-9]{4}-[0-9]{2}-[0-9]{2}((
+                          +|T)(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00))?|(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00)) *$')
+                      - message: write a date that exists, as year-month-day, such as 2027-12-23
+                        rule: "!self.matches('^ *[0-9]{4}-[0-9]{2}-[0-9]{2}') || timestamp(self.trim().substring(0, 10) + 'T00:00:00Z').getDate() > 0"
+                    to:
+                      description: Written like `from`. A day without a time counts to its end.
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          write a day or a date, a time of the 24-hour clock, or both, such as Fri 16:00
+                          or 2027-12-23 08:00
+                        rule: >-
+                          self.matches('^
+                          *((?i:(mon(day)?|tue(s(day)?)?|wed(nesday)?|thu(r(s(day)?)?)?|fri(day)?|sat(urday)?|sun(day)?)[.,]?)(
+                          +(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00))?|[0-9]{4}-[0-9]{2}-[0-9]{2}((
+                          +|T)(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00))?|(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00)) *$')
+                      - message: write a date that exists, as year-month-day, such as 2027-12-23
+                        rule: "!self.matches('^ *[0-9]{4}-[0-9]{2}-[0-9]{2}') || timestamp(self.trim().substring(0, 10) + 'T00:00:00Z').getDate() > 0"
+                  required:
+                  - to
+                  type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      write both ends alike, such as from Fri 16:00 to Mon 08:00, from 22:00 to
+                      06:00, or from 2027-12-23 to 2028-01-02
+                    rule: "has(self.from) ? self.from.contains('-') == self.to.contains('-') && self.from.matches('^ *[A-Za-z]') == self.to.matches('^ *[A-Za-z]') : self.to.contains('-')"
+                  - message: >-
+                      it ends before it begins; write it like from 2027-12-23 08:00 to 2028-01-02
+                      17:00
+                    rule: "!has(self.from) || !self.to.contains('-') || self.from.trim().replace('T', ' ') < self.to.trim().replace('T', ' ') + (self.to.contains(':') ? '' : '~')"
+                maxItems: 64
+                minItems: 1
+                type: array
               message:
                 description: Why rollouts are stopped.
+                type: string
+              timeZone:
+                description: The zone whose clocks the spans go by, such as Europe/Amsterdam.
+                maxLength: 64
                 type: string
             required:
             - author
             - message
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .timeZone
+              message: during needs a timeZone, such as Europe/Amsterdam or UTC
+              rule: has(self.timeZone) || !has(self.during)
+            - fieldPath: .timeZone
+              message: write the name of a time zone, such as Europe/Amsterdam or UTC
+              rule: "!has(self.timeZone) || (self.timeZone.matches('^[A-Z]') && self.timeZone != 'Local' && timestamp('2027-01-01T00:00:00Z').getHours(self.timeZone) >= 0)"
           status:
             properties:
+              active:
+                description: Whether it holds now.
+                type: boolean
+              message:
+                description: Says so if `during` cannot be read. It then holds always.
+                type: string
+              nextChange:
+                description: When it next begins or ends.
+                format: date-time
+                type: string
               observedGeneration:
                 format: int64
                 type: integer
@@ -2095,6 +2535,21 @@ spec:
               apiMaster:
                 description: The URL of the cluster's API server.
                 type: string
+              approval:
+                description: Every Release needs it for the first step that covers this Cluster.
+                properties:
+                  count:
+                    description: How many people must approve, besides whoever changed the template. Default 1.
+                    format: int32
+                    maximum: 16.0
+                    minimum: 1.0
+                    type: integer
+                  groups:
+                    description: "Each must be in one of these groups, as the API server knows them. Absent: anyone who may edit the Release."
+                    items:
+                      type: string
+                    type: array
+                type: object
               capabilities:
                 description: What `clusterRequirements.capabilities` asks for.
                 items:
@@ -2170,12 +2625,62 @@ spec:
                 description: Values for every chart that is placed here. An Application's own win.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              valuesFrom:
+                description: >-
+                  Values from Secrets in each Application's namespace there. They win over the
+                  Cluster's `values` only.
+                items:
+                  properties:
+                    application:
+                      description: "In place of `secret`: another Application of the namespace, which then rolls out first."
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    key:
+                      description: Of that Secret.
+                      minLength: 1
+                      type: string
+                    output:
+                      description: One of that Application's `outputs`.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    path:
+                      description: >-
+                        Where the text goes in the values, such as `db.password`. Write a dot within a
+                        key as `\.`.
+                      maxLength: 253
+                      pattern: ^[^.\[\]]+(\.[^.\[\]]+)*$
+                      type: string
+                    secret:
+                      description: In the Application's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give secret and key, or else application and output
+                    rule: >-
+                      has(self.secret) == has(self.key) && has(self.application) == has(self.output)
+                      && has(self.secret) != has(self.application)
+                maxItems: 64
+                type: array
+                x-kubernetes-validations:
+                - message: a Cluster's values can come only from Secrets; give secret and key
+                  rule: self.all(it, has(it.secret))
             required:
             - apiMaster
             - region
             type: object
           status:
             properties:
+              agentFeatures:
+                description: What the agent can do that older ones cannot.
+                items:
+                  type: string
+                type: array
               agentVersion:
                 type: string
               conditions:
@@ -2222,3 +2727,354 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: strategies.shipper.booking.com
+spec:
+  group: shipper.booking.com
+  names:
+    categories:
+    - shipper
+    kind: Strategy
+    plural: strategies
+    singular: strategy
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Steps that Applications name in strategyRef. Each Release gets a copy, so an
+          edit changes no rollout.
+        properties:
+          spec:
+            properties:
+              maxSurge:
+                description: |-
+                  How many pods a cluster may run beyond the full count on the way to a step: a number or a percentage.
+                  Absent: the contender grows to its step before the incumbent shrinks.
+                maximum: 1000000.0
+                minimum: 0.0
+                pattern: ^(100|[1-9]?[0-9])%$
+                x-kubernetes-int-or-string: true
+              maxUnavailable:
+                description: "With maxSurge: how many pods a cluster may lack of the full count. Default 0."
+                maximum: 1000000.0
+                minimum: 0.0
+                pattern: ^(100|[1-9]?[0-9])%$
+                x-kubernetes-int-or-string: true
+              onFailure:
+                description: "What a failed check or a missed deadline leads to: Pause, the default, or Abort."
+                enum:
+                - Pause
+                - Abort
+                type: string
+              progressDeadline:
+                description: The Release fails if its step is not met, or a check has no data, for this long.
+                pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                type: string
+              steps:
+                description: In order, numbered from 0. Meeting the last completes the Release.
+                items:
+                  properties:
+                    advanceAfter:
+                      description: "How long after it is achieved the step is left. Absent: a person has to go on."
+                      pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                      type: string
+                    approval:
+                      description: Needed to enter this step.
+                      properties:
+                        count:
+                          description: How many people must approve, besides whoever changed the template. Default 1.
+                          format: int32
+                          maximum: 16.0
+                          minimum: 1.0
+                          type: integer
+                        groups:
+                          description: "Each must be in one of these groups, as the API server knows them. Absent: anyone who may edit the Release."
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    capacity:
+                      description: Percentages of the replica count that each Release's chart renders.
+                      properties:
+                        contender:
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          type: integer
+                        incumbent:
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - contender
+                      - incumbent
+                      type: object
+                    checks:
+                      description: Prometheus queries that are run in each cluster of the step.
+                      items:
+                        anyOf:
+                        - required:
+                          - max
+                        - required:
+                          - min
+                        description: >-
+                          A query to each cluster's Prometheus, and the bounds within which every series
+                          must be.
+                        properties:
+                          failureLimit:
+                            description: How many failed measurements a cluster may have in the step. Default 0.
+                            format: int32
+                            maximum: 2147483647.0
+                            minimum: 0.0
+                            type: integer
+                          interval:
+                            description: Default 30s, and at least 1s.
+                            pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                            type: string
+                          max:
+                            description: A value above this fails.
+                            format: double
+                            type: number
+                          min:
+                            description: A value below this fails.
+                            format: double
+                            type: number
+                          name:
+                            description: Names it in statuses.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          onNoData:
+                            description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                            enum:
+                            - Wait
+                            - Fail
+                            - Pass
+                            type: string
+                          query:
+                            description: >-
+                              PromQL, with $release, $incumbent, $pods, $app, $namespace and $cluster filled
+                              in.
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        - query
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    clusters:
+                      description: "The clusters that this step moves. Absent, and in the last step: all."
+                      properties:
+                        atOnce:
+                          description: "How many of them move at a time: a number or a percentage. It also holds in the last step."
+                          maximum: 1000000.0
+                          minimum: 1.0
+                          pattern: ^(100|[1-9][0-9]?)%$
+                          x-kubernetes-int-or-string: true
+                        count:
+                          description: "Only the first so many of those: by name, and then those that join."
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 1.0
+                          type: integer
+                        names:
+                          items:
+                            type: string
+                          type: array
+                        regions:
+                          items:
+                            type: string
+                          type: array
+                        selector:
+                          description: Kubernetes' label selector.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    name:
+                      description: Shown to people, and taken by `promote --to`.
+                      type: string
+                    traffic:
+                      description: Relative weights.
+                      properties:
+                        contender:
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                        incumbent:
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - contender
+                      - incumbent
+                      type: object
+                    weight:
+                      description: "In place of capacity and traffic: the contender's percentage of both. The incumbent keeps all its pods until 100."
+                      format: int32
+                      maximum: 100.0
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give a step a weight from 0 to 100, or else both capacity and traffic
+                    rule: >-
+                      has(self.capacity) == has(self.traffic) && has(self.weight) !=
+                      has(self.capacity)
+                minItems: 1
+                type: array
+              unreachable:
+                description: >-
+                  Lets a step go on without clusters that are out of service. They catch up when
+                  they return.
+                properties:
+                  atMost:
+                    description: "How many of the Release's clusters may be behind: a number or a percentage. Default 1."
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                  skipAfter:
+                    description: How long a cluster has to be out of service before it is skipped.
+                    pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                    type: string
+                required:
+                - skipAfter
+                type: object
+            required:
+            - steps
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .maxUnavailable
+              message: maxUnavailable counts only with maxSurge; give that too
+              rule: has(self.maxSurge) || !has(self.maxUnavailable)
+            - fieldPath: .maxSurge
+              message: with no surge, no pod could ever be replaced; raise maxSurge or maxUnavailable
+              rule: "!has(self.maxSurge) || !(string(self.maxSurge) in ['0', '0%']) || (has(self.maxUnavailable) && !(string(self.maxUnavailable) in ['0', '0%']))"
+        required:
+        - spec
+        title: SharedStrategy
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: journals.shipper.booking.com
+spec:
+  group: shipper.booking.com
+  names:
+    categories:
+    - shipper
+    kind: Journal
+    plural: journals
+    singular: journal
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Who or what did what to the Application of the same name. Written by mgmt, and
+          shown by `mgmt log`.
+        properties:
+          spec:
+            properties:
+              entries:
+                description: The latest 200, oldest first.
+                items:
+                  properties:
+                    cluster:
+                      description: Comma-joined, if there are several.
+                      type: string
+                    event:
+                      description: One word for what has happened.
+                      type: string
+                    id:
+                      description: Grows from entry to entry.
+                      format: int64
+                      type: integer
+                    images:
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      type: string
+                    reason:
+                      description: A condition's reason, or what a person gave with -m.
+                      type: string
+                    release:
+                      type: string
+                    step:
+                      description: The step's name.
+                      type: string
+                    time:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    unsent:
+                      description: The namespaces whose receivers have yet to be told of it.
+                      items:
+                        type: string
+                      type: array
+                    user:
+                      description: >-
+                        Who did it, as the API server names them. Absent for what `mgmt` has done or
+                        found.
+                      type: string
+                  type: object
+                type: array
+              seen:
+                additionalProperties:
+                  type: string
+                description: "By object: hashes of what is true of it and has been entered."
+                type: object
+            type: object
+        required:
+        - spec
+        title: Journal
+        type: object
+    served: true
+    storage: true

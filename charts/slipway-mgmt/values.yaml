@@ -13,6 +13,34 @@ webhook:
   # With Fail, Applications and Releases cannot be edited while every replica is down.
   failurePolicy: Fail
 
+# Refuses a template that does not name a Strategy of this namespace, so that no team can drop a gate.
+requireStrategy: false
+# The Strategies of this namespace, by name. Add your own, or set one to null.
+strategies:
+  blue-green:
+    steps:
+      - {name: preview, capacity: {incumbent: 100, contender: 100}, traffic: {incumbent: 100, contender: 0}}
+      - {name: switch, capacity: {incumbent: 100, contender: 100}, traffic: {incumbent: 0, contender: 100}, advanceAfter: 30m}
+      - {name: done, weight: 100}
+  canary:
+    progressDeadline: 10m
+    onFailure: Abort
+    steps:
+      - {name: canary, weight: 25, advanceAfter: 10m}
+      - {name: done, weight: 100}
+  waves:
+    progressDeadline: 10m
+    onFailure: Abort
+    steps:
+      - {name: one cluster, clusters: {count: 1}, weight: 100, advanceAfter: 10m}
+      - {name: everywhere, clusters: {atOnce: 25%}, weight: 100}
+  one-percent:
+    steps:
+      - {name: 1%, weight: 1}
+      - {name: 10%, weight: 10}
+      - {name: 50%, weight: 50}
+      - {name: done, weight: 100}
+
 # A ConfigMap that Grafana's sidecar loads.
 dashboard:
   enabled: false

@@ -9,6 +9,7 @@ async fn block(s: &Scenario<'_>, name: &str) -> Result<()> {
     let spec = RolloutBlockSpec {
         message: "an outage".into(),
         author: BlockAuthor { kind: "user".into(), name: "on-call".into() },
+        ..RolloutBlockSpec::default()
     };
     s.management().create(&PostParams::default(), &RolloutBlock::new(name, spec)).await?;
     Ok(())

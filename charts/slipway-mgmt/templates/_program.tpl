@@ -1,6 +1,9 @@
 {{- define "slipway.args" -}}
 # The API server calls the webhook until it hears that the pod is going.
 - --shutdown-delay=5s
+{{- if .Values.requireStrategy }}
+- --require-strategy
+{{- end }}
 {{- end }}
 
 {{- define "slipway.ports" -}}

@@ -35,4 +35,37 @@ webhooks:
         expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:{{ .Chart.Name }}"
       - name: not-terminating
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+      - name: not-an-abort
+        expression: >-
+          !(request.operation == 'UPDATE' && request.resource.resource == 'releases'
+          && object.spec.?aborted.orValue(false) && !oldObject.spec.?aborted.orValue(false)
+          && object.spec.targetStep == oldObject.spec.targetStep && object.spec.environment == oldObject.spec.environment
+          && !('shipper.booking.com/release.complete' in oldObject.metadata.?annotations.orValue({}))
+          && !('shipper.booking.com/release.hold' in object.metadata.?annotations.orValue({})))
+    {{- end }}
+---
+# It writes down who has made a change. While it is down nobody can approve, so it need deny nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: shipper.booking.com
+  labels: {{- include "slipway.labels" . | nindent 4 }}
+webhooks:
+  - name: shipper.booking.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: {{ .Release.Namespace | quote }}, name: shipper-validating-webhook, path: /mutate}
+    rules:
+      - apiGroups: [shipper.booking.com]
+        apiVersions: [v1alpha1]
+        resources: [applications, releases]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    {{- if semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}
+    matchConditions:
+      - name: not-by-mgmt
+        expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:{{ .Chart.Name }}"
     {{- end }}

@@ -1,8 +1,10 @@
+use std::collections::BTreeSet;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chart, Condition, Environment, Meta, annotation};
+use crate::{After, Chart, Condition, Environment, Meta, annotation};
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -22,8 +24,17 @@ use crate::{Chart, Condition, Environment, Meta, annotation};
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.template.strategy) != has(self.template.strategyRef)",
+    "message": "give strategy or strategyRef, and not both; `kubectl get strategies -A` lists those that can be named",
+    "fieldPath": ".template.strategy",
+}]))]
 pub struct ApplicationSpec {
     pub template: Environment,
+    /// The Applications that roll out first. Editing this starts no rollout.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub after: Vec<After>,
     /// How many complete Releases stay besides the newest. Default 20; clamped to 1..1000.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision_history_limit: Option<i64>,
@@ -104,6 +115,12 @@ impl Application {
         let [ours, theirs] =
             [&self.spec.template.chart, chart].map(|chart| chart.repo_url.split('/').take(3));
         self.spec.chart_secret_ref.as_ref().filter(|_| ours.eq(theirs))
+    }
+
+    /// Those in `after`, and those whose outputs the template takes.
+    pub fn leaders(&self) -> BTreeSet<&str> {
+        let named = self.spec.after.iter().map(|it| it.application.as_str());
+        named.chain(self.spec.template.output_sources().map(|it| it.application.as_str())).collect()
     }
 
     pub fn may_leave_data(&self) -> bool {

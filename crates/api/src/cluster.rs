@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, SecretRef, Values};
+use crate::{Approval, Condition, SecretRef, ValueSource, Values};
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -34,6 +34,16 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::free_form")]
     pub values: Option<Values>,
+    /// Values from Secrets in each Application's namespace there. They win over the Cluster's `values` only.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(it, has(it.secret))",
+        "message": "a Cluster's values can come only from Secrets; give secret and key",
+    }]))]
+    pub values_from: Vec<ValueSource>,
+    /// Every Release needs it for the first step that covers this Cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
     /// The namespaces whose Applications may be placed here, with `*` and `?`. Absent or empty: all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(max = 63), regex(pattern = r"^[-a-z0-9*?]+$")))]
@@ -92,6 +102,9 @@ pub struct ClusterStatus {
     pub kubernetes_version: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<String>,
+    /// What the agent can do that older ones cannot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agent_features: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -13,6 +13,7 @@ pub mod kind {
     pub const ABORTING: &str = "Aborting";
     pub const ADVANCING: &str = "Advancing";
     pub const AGENT_READY: &str = "AgentReady";
+    pub const AWAITING_APPROVAL: &str = "AwaitingApproval";
     pub const BEHIND: &str = "Behind";
     pub const BLOCKED: &str = "Blocked";
     pub const CHART_WARNINGS: &str = "ChartWarnings";

@@ -6,14 +6,21 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 use crate::{
-    Application, CapacityTarget, Cluster, InstallationTarget, Release, ReplicaDemand, RolloutBlock,
-    TrafficTarget,
+    Application, CapacityTarget, Cluster, InstallationTarget, Journal, Release, ReplicaDemand, RolloutBlock,
+    SharedStrategy, TrafficTarget,
 };
 
 /// The kinds of the management cluster.
 pub fn management() -> Vec<CustomResourceDefinition> {
-    let [application, others @ ..] =
-        [Application::crd(), Release::crd(), RolloutBlock::crd(), Cluster::crd()].map(finish);
+    let [application, others @ ..] = [
+        Application::crd(),
+        Release::crd(),
+        RolloutBlock::crd(),
+        Cluster::crd(),
+        SharedStrategy::crd(),
+        Journal::crd(),
+    ]
+    .map(finish);
     [unobserved_at_first(application)].into_iter().chain(others).collect()
 }
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterMatch, Selector, Sizing, Strategy, Traffic, Workload};
+use crate::{ClusterMatch, Hooks, Output, Selector, Sizing, Strategy, Traffic, Workload};
 
 pub type Values = serde_json::Map<String, serde_json::Value>;
 
@@ -20,7 +20,7 @@ pub struct Environment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::free_form")]
     pub values: Option<Values>,
-    /// Values that each agent reads from Secrets in its own cluster. They win over `values`.
+    /// Values from each cluster's Secrets, or from other Applications' outputs there. They win over `values`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_from: Vec<ValueSource>,
     /// More values for some clusters. Every match is merged, in order.
@@ -47,17 +47,48 @@ pub struct Environment {
     /// How traffic is moved, if not by pod count with the usual drain time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traffic: Option<Traffic>,
-    /// How it is rolled out.
+    /// What other Applications may take with `valuesFrom`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub outputs: Vec<Output>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Hooks>,
+    /// How it is rolled out. In a Release with `strategyRef`, a copy of that Strategy.
+    #[serde(default, skip_serializing_if = "Strategy::is_absent")]
     pub strategy: Strategy,
+    /// In place of `strategy`: a Strategy of this namespace, or else of the system namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy_ref: Option<StrategyRef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StrategyRef {
+    #[schemars(length(max = 253), regex(pattern = crate::schema::OBJECT_NAME))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.secret) == has(self.key) && has(self.application) == has(self.output) && has(self.secret) != has(self.application)",
+    "message": "give secret and key, or else application and output",
+}]))]
 pub struct ValueSource {
     /// In the Application's namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), regex(pattern = crate::schema::OBJECT_NAME))]
     pub secret: String,
+    /// Of that Secret.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1))]
     pub key: String,
+    /// In place of `secret`: another Application of the namespace, which then rolls out first.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253), regex(pattern = crate::schema::OBJECT_NAME))]
+    pub application: String,
+    /// One of that Application's `outputs`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(min = 1, max = 63))]
+    pub output: String,
     /// Where the text goes in the values, such as `db.password`. Write a dot within a key as `\.`.
     #[schemars(length(max = 253), regex(pattern = r"^[^.\[\]]+(\.[^.\[\]]+)*$"))]
     pub path: String,
@@ -148,7 +179,27 @@ impl RegionRequirement {
 }
 
 impl Environment {
-    /// Whether both mean the same. Clients differ in how they write an empty or a default field.
+    /// The entries of `valuesFrom`, in the overrides too, that name an Application.
+    pub fn output_sources(&self) -> impl Iterator<Item = &ValueSource> {
+        let all = self.values_from.iter().chain(self.overrides.iter().flat_map(|it| &it.values_from));
+        all.filter(|it| !it.application.is_empty())
+    }
+
+    pub fn once_hooks(&self) -> &[String] {
+        self.hooks.as_ref().map_or(&[], |hooks| &hooks.once)
+    }
+
+    /// Unless it names one. A Release's copy of that is no part of the template.
+    pub(crate) fn own_strategy(&self) -> Option<&Strategy> {
+        self.strategy_ref.is_none().then_some(&self.strategy)
+    }
+
+    /// A Release's environment, as an Application would have it.
+    pub fn as_template(&self) -> Self {
+        Self { strategy: self.own_strategy().cloned().unwrap_or_default(), ..self.clone() }
+    }
+
+    /// Whether both come from the same template. Clients differ in how they write an empty or a default field.
     pub fn same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.cluster_requirements, &other.cluster_requirements);
         let same_region = |(a, b): (&RegionRequirement, &RegionRequirement)| {
@@ -157,7 +208,7 @@ impl Environment {
         // The canonical forms take far longer than a comparison.
         self == other
             || (self.chart == other.chart
-                && self.strategy == other.strategy
+                && self.own_strategy() == other.own_strategy()
                 && ours.capabilities() == theirs.capabilities()
                 && ours.regions.len() == theirs.regions.len()
                 && ours.regions.iter().zip(&theirs.regions).all(same_region)

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{Environment, RegionRequirement, Selector, Sizing, Step, Traffic};
 
@@ -13,6 +14,12 @@ impl Environment {
     pub fn hash(&self) -> String {
         let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
         format!("{:x}", self.canonical_json().bytes().fold(0x811c_9dc5, step))
+    }
+
+    /// Hashes that nobody can meet on purpose: of the template, a dot, and of the strategy.
+    pub fn fingerprint(&self) -> String {
+        let parts = [self.canonical_json(), value(&json!(self.strategy))];
+        parts.map(|text| hex::encode(&Sha256::digest(text)[..16])).join(".")
     }
 
     pub(crate) fn canonical_values(&self) -> String {
@@ -29,7 +36,7 @@ impl Environment {
             || strategy.on_failure.is_some()
             || strategy.unreachable.is_some()
             || strategy.max_surge.is_some()
-            || strategy.steps.iter().any(|it| it.clusters.is_some());
+            || strategy.steps.iter().any(|it| it.clusters.is_some() || it.approval.is_some());
         entry("valuesFrom", Some(&self.values_from).filter(|list| !list.is_empty()))
             + &entry("overrides", Some(&self.overrides).filter(|list| !list.is_empty()))
             + &entry("restartedAt", self.restarted_at.as_ref().filter(|text| !text.is_empty()))
@@ -39,8 +46,11 @@ impl Environment {
             + &entry("sizing", Some(&self.sizing).filter(|it| **it != Sizing::default()))
             + &entry("updateLast", self.update_last.as_ref())
             + &entry("traffic", self.traffic.as_ref().filter(|it| **it != Traffic::default()))
-            + &entry("strategy", Some(strategy).filter(|_| has_more_than_steps))
+            + &entry("strategy", self.own_strategy().filter(|_| has_more_than_steps))
             + &entry("workloads", Some(&self.workloads).filter(|list| !list.is_empty()))
+            + &entry("outputs", Some(&self.outputs).filter(|list| !list.is_empty()))
+            + &entry("hooks", self.hooks.as_ref().filter(|it| !it.once.is_empty()))
+            + &entry("strategyRef", self.strategy_ref.as_ref())
     }
 
     fn canonical_json(&self) -> String {
@@ -57,7 +67,7 @@ impl Environment {
             string(&self.chart.repo_url),
             self.canonical_values(),
             list(&requirements.regions, region),
-            list(&self.strategy.steps, step),
+            list(self.own_strategy().map_or(&[], |it| &it.steps), step),
             self.canonical_additions(),
         )
     }
@@ -139,7 +149,11 @@ mod tests {
 
     #[test]
     fn each_added_field_makes_another_environment() {
-        let edits: [fn(&mut Environment); 16] = [
+        let edits: [fn(&mut Environment); 20] = [
+            |it| it.outputs.push(Default::default()),
+            |it| it.hooks = Some(crate::Hooks { once: vec!["migrate".into()] }),
+            |it| it.strategy_ref = Some(Default::default()),
+            |it| it.strategy.steps[0].approval = Some(Default::default()),
             |it| {
                 let (kind, rollout) = (crate::WorkloadKind::Secret, crate::WorkloadRollout::InPlace);
                 it.workloads.push(crate::Workload { kind, name: "web".into(), rollout })
@@ -175,6 +189,15 @@ mod tests {
             edit(&mut edited);
             assert!(!edited.same_as(&bare) && edited.hash() != bare.hash(), "{edited:?}");
         }
+    }
+
+    #[test]
+    fn a_copy_of_a_strategy_is_part_of_the_fingerprint_and_not_of_the_template() {
+        let template = Environment { strategy_ref: Some(Default::default()), ..Environment::default() };
+        let mut copy = template.clone();
+        copy.strategy.steps.push(Step { advance_after: Some("1m".into()), ..Step::default() });
+        assert!(copy.same_as(&template) && copy.hash() == template.hash() && copy.as_template() == template);
+        assert_ne!(copy.fingerprint(), template.fingerprint());
     }
 
     #[test]

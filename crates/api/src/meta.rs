@@ -71,6 +71,19 @@ pub mod annotation {
     /// On an InstallationTarget: the rollback whose hooks are due.
     pub const TARGET_ROLLBACK: &str = "shipper.booking.com/target.rollback";
 
+    /// Set by a person on a Release, to the number of the step that they approve. The webhook takes it off.
+    pub const APPROVE: &str = "shipper.booking.com/approve";
+    /// Set by a person with a change, to say why. The webhook takes it off.
+    pub const REASON: &str = "shipper.booking.com/reason";
+    /// Sealed: who last changed the template.
+    pub const AUTHOR: &str = "shipper.booking.com/app.author";
+    /// Sealed: `mgmt` answers for this Release's environment.
+    pub const ORIGIN: &str = "shipper.booking.com/release.origin";
+    /// Sealed: who has approved which step.
+    pub const APPROVALS: &str = "shipper.booking.com/release.approvals";
+    /// Sealed: people's latest changes, for the journal.
+    pub const ACTS: &str = "shipper.booking.com/acts";
+
     pub const BLOCK_OVERRIDE: &str = "shipper.booking.com/rollout-block.override";
     pub const TARGET_RECORD: &str = "shipper.booking.com/target.record";
     pub const INSECURE_TLS: &str = "shipper.booking.com/cluster-secret.insecure-tls-skip-verify";
@@ -119,7 +132,7 @@ pub mod annotation {
     pub const BRANCH_OF: &str = "shipper.booking.com/traffic.branchOf";
     /// On a hook: the event that it was made for.
     pub const HOOK_EVENT: &str = "shipper.booking.com/hook.event";
-    /// Set by a person on a hook that has failed or hangs: it counts as done.
+    /// Set by a person on a hook that has failed or hangs: it counts as done. On a Release: such `once` hooks.
     pub const HOOK_SKIP: &str = "shipper.booking.com/hook.skip";
     /// On a render Secret: what must not be done twice, comma-joined.
     pub const DONE: &str = "shipper.booking.com/render.done";
@@ -132,6 +145,7 @@ pub mod annotation {
     /// On the agent's Lease: `"true"` if it creates namespaces.
     pub const CREATES_NAMESPACES: &str = "shipper.booking.com/agent.createsNamespaces";
     pub const AGENT_VERSION: &str = "shipper.booking.com/agent.version";
+    pub const AGENT_FEATURES: &str = "shipper.booking.com/agent.features";
     pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 }
 

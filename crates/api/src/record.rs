@@ -38,11 +38,27 @@ pub struct Record {
     /// The Release has won this cluster, and is the incumbent here for those after it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub won: bool,
+    /// Under approvals: the [`crate::Environment::fingerprint`] that was let in here, as far as `step`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// The newest Release, if that is aborted. Its own targets go, so the others remember it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aborted: Option<Aborted>,
     /// What the Release was to hold in this cluster.
     pub percent: u8,
     pub weight: i32,
     /// Names the plan that last wrote the target. Rewriting it makes a late write of an older plan fail.
     pub plan: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Aborted {
+    pub uid: String,
+    /// Of its environment.
+    pub hash: String,
+    pub generation: u32,
+    pub revision: u32,
 }
 
 impl Record {

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::condition::kind;
-use crate::{Condition, Conditions, Environment, Meta, SetStatus, Total, Truth, Verdict, annotation};
+use crate::{Condition, Conditions, Environment, Gate, Meta, SetStatus, Total, Truth, Verdict, annotation};
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -28,6 +28,11 @@ use crate::{Condition, Conditions, Environment, Meta, SetStatus, Total, Truth, V
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.strategy.conditions[?(@.status==\"False\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.environment.strategy)",
+    "message": "a Release needs its steps; edit the Application's template, and mgmt makes the Release",
+    "fieldPath": ".environment.strategy",
+}]))]
 pub struct ReleaseSpec {
     /// The step to reach, counted from 0.
     #[schemars(range(min = 0))]
@@ -56,6 +61,12 @@ pub struct ReleaseStatus {
     /// The latest measurement of each check in each cluster, for the last step that had any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
+    /// The approvals that its steps and its Clusters ask for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
+    /// Those of its workloads, in any cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,6 +126,9 @@ pub struct Placement {
     /// Node sets and StatefulSets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sets: Vec<SetStatus>,
+    /// What the template's `outputs` are there.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -205,6 +219,10 @@ impl Release {
 
     pub fn checks(&self) -> &[CheckStatus] {
         self.status.as_ref().map_or(&[], |status| &status.checks)
+    }
+
+    pub fn gates(&self) -> &[Gate] {
+        self.status.as_ref().map_or(&[], |status| &status.gates)
     }
 
     pub fn achieved_step(&self) -> Option<i32> {

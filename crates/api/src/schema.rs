@@ -35,3 +35,16 @@ pub fn positive_amount(_: &mut SchemaGenerator) -> Schema {
 fn amount_from(least: i32, pattern: &str) -> Schema {
     json_schema!({"x-kubernetes-int-or-string": true, "minimum": least, "maximum": 1_000_000, "pattern": pattern})
 }
+
+/// One end of a span. The second rule fails on a date that does not exist.
+pub fn moment(_: &mut SchemaGenerator) -> Schema {
+    let day = "(mon(day)?|tue(s(day)?)?|wed(nesday)?|thu(r(s(day)?)?)?|fri(day)?|sat(urday)?|sun(day)?)[.,]?";
+    let (date, time) = ("[0-9]{4}-[0-9]{2}-[0-9]{2}", "(([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?|24:00)");
+    json_schema!({"type": "string", "maxLength": 40, "x-kubernetes-validations": [{
+        "rule": format!("self.matches('^ *((?i:{day})( +{time})?|{date}(( +|T){time})?|{time}) *$')"),
+        "message": "write a day or a date, a time of the 24-hour clock, or both, such as Fri 16:00 or 2027-12-23 08:00",
+    }, {
+        "rule": format!("!self.matches('^ *{date}') || timestamp(self.trim().substring(0, 10) + 'T00:00:00Z').getDate() > 0"),
+        "message": "write a date that exists, as year-month-day, such as 2027-12-23",
+    }]})
+}

@@ -1,11 +1,24 @@
 //! The steps of a rollout, and how its traffic is shifted.
 
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, ClusterMatch};
+use crate::{Amount, Approval, ClusterMatch};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shipper.booking.com",
+    version = "v1alpha1",
+    kind = "Strategy",
+    root = "SharedStrategy",
+    plural = "strategies",
+    doc = "Steps that Applications name in strategyRef. Each Release gets a copy, so an edit changes no rollout.",
+    namespaced,
+    category = "shipper",
+    derive = "PartialEq",
+    derive = "Default"
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.maxSurge) || !has(self.maxUnavailable)",
@@ -61,23 +74,66 @@ pub enum OnFailure {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", try_from = "WrittenStep")]
 pub struct Step {
-    /// Shown to people, and taken by `promote --to`.
     pub name: String,
     pub capacity: CapacitySplit,
     pub traffic: TrafficSplit,
-    /// The clusters that this step moves. Absent, and in the last step: all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub clusters: Option<Wave>,
-    /// How long after it is achieved the step is left. Absent: a person has to go on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(regex(pattern = crate::schema::DURATION))]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub advance_after: Option<String>,
-    /// Prometheus queries that are run in each cluster of the step.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
+}
+
+const WEIGHT_OR_SPLITS: &str = "give a step a weight from 0 to 100, or else both capacity and traffic";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.capacity) == has(self.traffic) && has(self.weight) != has(self.capacity)",
+    "message": WEIGHT_OR_SPLITS,
+}]))]
+struct WrittenStep {
+    /// Shown to people, and taken by `promote --to`.
+    name: String,
+    /// In place of capacity and traffic: the contender's percentage of both. The incumbent keeps all its pods until 100.
+    #[schemars(range(min = 0, max = 100))]
+    weight: Option<i32>,
+    capacity: Option<CapacitySplit>,
+    traffic: Option<TrafficSplit>,
+    /// Needed to enter this step.
+    approval: Option<Approval>,
+    /// The clusters that this step moves. Absent, and in the last step: all.
+    clusters: Option<Wave>,
+    /// How long after it is achieved the step is left. Absent: a person has to go on.
+    #[schemars(regex(pattern = crate::schema::DURATION))]
+    advance_after: Option<String>,
+    /// Prometheus queries that are run in each cluster of the step.
+    #[serde(default)]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    checks: Vec<Check>,
+}
+
+impl TryFrom<WrittenStep> for Step {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenStep) -> Result<Self, Self::Error> {
+        let WrittenStep { name, weight, capacity, traffic, approval, clusters, advance_after, checks } =
+            written;
+        let (capacity, traffic) = match (weight, capacity, traffic) {
+            (None, Some(capacity), Some(traffic)) => (capacity, traffic),
+            (Some(contender @ 0..=100), None, None) => (
+                CapacitySplit { incumbent: if contender < 100 { 100 } else { 0 }, contender },
+                TrafficSplit { incumbent: 100 - contender, contender },
+            ),
+            _ => return Err(WEIGHT_OR_SPLITS),
+        };
+        Ok(Self { name, capacity, traffic, approval, clusters, advance_after, checks })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -196,6 +252,14 @@ impl Step {
 }
 
 impl Strategy {
+    pub(crate) fn is_absent(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_gates(&self) -> bool {
+        self.steps.iter().any(|it| it.approval.is_some())
+    }
+
     pub fn step(&self, index: i32) -> Option<&Step> {
         self.steps.get(usize::try_from(index).ok()?)
     }
@@ -208,5 +272,30 @@ impl Strategy {
 
     pub fn last_index(&self) -> i32 {
         i32::try_from(self.steps.len()).unwrap_or(i32::MAX) - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_weight_stands_for_capacity_and_traffic() {
+        let split = json!({"incumbent": 1, "contender": 1});
+        for (mut written, expected) in [
+            (json!({"weight": 0}), Some(((100, 0), (100, 0)))),
+            (json!({"weight": 10}), Some(((100, 10), (90, 10)))),
+            (json!({"weight": 100}), Some(((0, 100), (0, 100)))),
+            (json!({"weight": 101}), None),
+            (json!({"weight": 10, "capacity": split, "traffic": split}), None),
+            (json!({"capacity": split}), None),
+        ] {
+            written["name"] = "it".into();
+            let expected = expected.map(|(capacity, traffic)| Step::new("it", capacity, traffic));
+            let read = serde_json::from_value::<Step>(written).map_err(|error| error.to_string());
+            assert_eq!(read, expected.ok_or(WEIGHT_OR_SPLITS.into()));
+        }
     }
 }

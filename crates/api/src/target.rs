@@ -1,5 +1,7 @@
 //! What `mgmt` asks of one application cluster for one Release, and what the agent answers.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition};
 use kube::{CustomResource, Resource};
 use schemars::JsonSchema;
@@ -7,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::condition::{kind, reason};
 use crate::{
-    Chart, Condition, Conditions, Drift, Layout, SecretRef, SetStatus, Traffic, ValueSource, Values,
+    Chart, Condition, Conditions, Drift, Layout, OnceSpec, OnceStatus, Output, SecretRef, SetStatus, Traffic,
+    ValueSource, Values,
 };
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +66,12 @@ pub struct InstallationTargetSpec {
     /// and Retired removes what no other Release renders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<InstallationPhase>,
+    /// As in the Release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Output>,
+    /// The hooks that run in one cluster only, and where.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub once: Option<OnceSpec>,
     /// As in the Application.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart_secret_ref: Option<SecretRef>,
@@ -131,6 +140,14 @@ pub struct InstallationTargetStatus {
     pub awaits_takeover: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<SetStatus>,
+    /// Those of its workloads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// The outputs that have a value, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub once: Option<OnceStatus>,
     /// The roles and bindings that would give the deployer all that the chart needs, as a List.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::free_form")]

@@ -1,5 +1,6 @@
 //! `backup prepare` and `backup restore`, in Shipper's format.
 
+use std::collections::HashMap;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use kube::Resource;
 use kube::api::{ObjectMeta, Patch};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use slipway_api::{Application, Meta, Release};
+use slipway_api::{Application, Journal, Meta, Release};
 use slipway_runtime::client::status_code;
 use slipway_runtime::flags::Connection;
 
@@ -35,7 +36,7 @@ pub struct Common {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write every Application and its Releases to a file that only you can read
+    /// Write every Application, its Releases and its journal to a file that only you can read
     Prepare {
         #[command(flatten)]
         common: Common,
@@ -57,6 +58,8 @@ struct Entry {
     application: Application,
     #[serde(default)]
     backup_releases: Option<Vec<Saved>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    journal: Option<Journal>,
 }
 
 /// Shipper also saved targets. Ours live in the application clusters.
@@ -85,6 +88,10 @@ fn saved<K: Resource + Clone>(object: &K) -> K {
 
 async fn prepare(hub: &Hub, Common { file, format, verbose, .. }: &Common) -> Result<()> {
     let (mut entries, (subjects, complaints)) = (Vec::new(), hub.readable_subjects().await?);
+    // A job that has only the rights that earlier releases asked for goes on saving what it can.
+    let journals =
+        hub.list::<Journal>("").await.inspect_err(|error| eprintln!("no journal is saved: {error:#}"));
+    let journals = HashMap::<_, _>::from_iter(journals.iter().flatten().map(|it| (it.qualified_name(), it)));
     for subject in subjects.iter().filter(|it| !it.application.is_terminating()) {
         let releases = subject
             .releases
@@ -94,6 +101,7 @@ async fn prepare(hub: &Hub, Common { file, format, verbose, .. }: &Common) -> Re
         entries.push(Entry {
             application: saved(&*subject.application),
             backup_releases: Some(releases.collect()),
+            journal: journals.get(&subject.application.qualified_name()).map(|it| saved(&***it)),
         });
         verbose.then(|| say(&subject.application.qualified_name())).transpose()?;
     }
@@ -137,7 +145,7 @@ async fn restore(
     say(&format!("{restored} Applications are restored"))
 }
 
-/// The Releases come first, so that a running `mgmt` makes no new one.
+/// The Releases and the journal come first, so that a running `mgmt` makes no new ones.
 async fn restore_one(hub: &Hub, entry: &Entry) -> Result<bool> {
     if let Some(found) = hub.find(entry.application.name()).await? {
         ensure!(!found.application.is_terminating(), "it is being deleted; wait until it has gone");
@@ -146,6 +154,9 @@ async fn restore_one(hub: &Hub, entry: &Entry) -> Result<bool> {
     let releases = || entry.backup_releases.iter().flatten().map(|saved| &saved.release);
     for release in releases() {
         create(hub, release).await?;
+    }
+    if let Some(journal) = &entry.journal {
+        create(hub, journal).await?;
     }
     create(hub, &entry.application).await?;
     let owner = hub.api::<Application>().get(entry.application.name()).await?.owner_ref(&());

@@ -1,13 +1,19 @@
 //! `block` and `unblock`
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::DeleteParams;
-use slipway_api::{BlockAuthor, GLOBAL_BLOCKS_NAMESPACE, Meta, RolloutBlock, RolloutBlockSpec};
+use slipway_api::{
+    BlockAuthor, GLOBAL_BLOCKS_NAMESPACE, Meta, RolloutBlock, RolloutBlockSpec, Span, duration,
+};
+use slipway_plan::Timestamp;
+use slipway_plan::management::permit::calendar::{self, Calendar};
 use slipway_runtime::flags::Connection;
+use slipway_runtime::now;
+use slipway_runtime::write::delete_params;
 
 use crate::hub::{Hub, Scope, explain, posting};
 use crate::terminal::{Consent, say};
@@ -30,6 +36,12 @@ pub struct BlockFlags {
     /// Why
     #[arg(short, long)]
     message: String,
+    /// When it ends: after a time such as 2h, or at one such as "Mon 08:00" or 2028-01-02 [default: at `unblock`]
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
+    /// The zone whose clocks --until goes by, such as Europe/Amsterdam [default: UTC]
+    #[arg(long, requires = "until", value_name = "ZONE")]
+    time_zone: Option<String>,
 }
 
 #[derive(Args)]
@@ -47,7 +59,22 @@ impl Which {
     }
 }
 
-pub async fn block(connection: &Connection, BlockFlags { which, message }: &BlockFlags) -> Result<()> {
+/// The end of its span, and the zone that this is written in.
+fn end<'a>(until: &str, zone: &'a str) -> Result<(String, &'a str), String> {
+    let now = now();
+    let exact = duration::parse(until).ok().and_then(|it| now.checked_add(it).ok()).or(until.parse().ok());
+    match exact.map(|it: Timestamp| it.strftime("%F %T").to_string()) {
+        Some(exact) => Ok((calendar::next_date(&exact, "UTC", now)?, "UTC")),
+        None => Ok((calendar::next_date(until, zone, now)?, zone)),
+    }
+}
+
+pub async fn block(
+    connection: &Connection,
+    BlockFlags { which, message, until, time_zone }: &BlockFlags,
+) -> Result<()> {
+    let end = until.as_ref().map(|it| end(it, time_zone.as_deref().unwrap_or("UTC"))).transpose();
+    let end = end.map_err(|cause| anyhow!("--until: {cause}, or give a length of time such as 2h"))?;
     let hub = which.hub(connection).await?;
     if which.global {
         let mut namespace = Namespace::default();
@@ -60,9 +87,20 @@ pub async fn block(connection: &Connection, BlockFlags { which, message }: &Bloc
     let spec = RolloutBlockSpec {
         message: message.clone(),
         author: BlockAuthor { kind: "user".into(), name: user },
+        during: Vec::from_iter(end.iter().map(|(to, _)| Span { from: None, to: to.clone() })),
+        time_zone: end.as_ref().map(|(_, zone)| (*zone).into()),
+        clusters: None,
     };
-    let block = hub.api().create(&posting(), &RolloutBlock::new(&which.name, spec)).await.map_err(explain)?;
-    say(&format!("rollouts are blocked by {}", block.qualified_name()))
+    let blocks = hub.api::<RolloutBlock>();
+    // One that has ended for good only keeps the name.
+    if let Ok(old) = blocks.get(&which.name).await
+        && Calendar::of(&old.spec).is_ok_and(|it| !it.is_active(now()) && it.next_change(now()).is_none())
+    {
+        blocks.delete(&which.name, &delete_params(&old)).await.map_err(explain)?;
+    }
+    let block = blocks.create(&posting(), &RolloutBlock::new(&which.name, spec)).await.map_err(explain)?;
+    let until = end.map(|(to, zone)| format!(" until {to} {zone}")).unwrap_or_default();
+    say(&format!("rollouts are blocked by {}{until}", block.qualified_name()))
 }
 
 pub async fn unblock(connection: &Connection, UnblockFlags { which, consent }: &UnblockFlags) -> Result<()> {

@@ -1,7 +1,8 @@
 //! Reads the YAML and JSON files that people give us.
 
+use std::ffi::OsStr;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
@@ -16,6 +17,25 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         _ => std::fs::read(path),
     }
     .with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The path itself, or the YAML and JSON files in a folder and below it, by name. Hidden ones are left out.
+pub fn within(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut found = Vec::new();
+    for entry in path.read_dir().with_context(|| format!("cannot read {}", path.display()))? {
+        let entry = entry?;
+        let is_data =
+            entry.path().extension().is_some_and(|it| ["yaml", "yml", "json"].map(OsStr::new).contains(&it));
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") && (is_data || entry.file_type()?.is_dir())
+        {
+            found.extend(within(&entry.path())?);
+        }
+    }
+    found.sort();
+    Ok(found)
 }
 
 /// A file of a chart's values.

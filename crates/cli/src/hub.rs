@@ -13,6 +13,7 @@ use kube::{Api, Client, Resource};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock, Write, label};
+use slipway_plan::management::permit::calendar;
 use slipway_plan::present::summary::Subject;
 use slipway_runtime::client::{connect, describe, status_code};
 use slipway_runtime::flags::Connection;
@@ -154,13 +155,13 @@ impl Hub {
         Ok(all.map_err(explain)?.into_iter().map(Arc::new).collect())
     }
 
-    /// Those that this person may see.
+    /// Those that are active, and that this person may see.
     async fn blocks(&self) -> Vec<Arc<RolloutBlock>> {
         let mut blocks = self.list("").await.unwrap_or_default();
         if self.namespace.as_ref().is_some_and(|it| it != GLOBAL_BLOCKS_NAMESPACE) {
             blocks.extend(self.within(GLOBAL_BLOCKS_NAMESPACE).list("").await.unwrap_or_default());
         }
-        blocks
+        calendar::active(blocks, slipway_runtime::now())
     }
 
     pub async fn find(&self, name: &str) -> Result<Option<Subject>> {

@@ -12,7 +12,7 @@ use slipway_api::{Meta, Release, annotation};
 use slipway_runtime::flags::Connection;
 
 use crate::hub::{Hub, Scope, explain, patching};
-use crate::preview::{self, HelmFlag};
+use crate::preview::{self, Tools};
 use crate::terminal::{Consent, Output, heading, print, say, table};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -81,7 +81,7 @@ pub struct Setting {
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    helm: HelmFlag,
+    tools: Tools,
 }
 
 #[derive(Subcommand)]
@@ -127,7 +127,7 @@ impl Command {
             Self::Chart(Chart::Render(Rendered::App {
                 name,
                 filename,
-                setting: Setting { scope, helm },
+                setting: Setting { scope, tools },
             })) => {
                 preview::render(
                     connection,
@@ -137,12 +137,12 @@ impl Command {
                         release: None,
                         cluster: None,
                         scope,
-                        helm,
+                        tools,
                     },
                 )
                 .await
             }
-            Self::Chart(Chart::Render(Rendered::Release { name, setting: Setting { scope, helm } })) => {
+            Self::Chart(Chart::Render(Rendered::Release { name, setting: Setting { scope, tools } })) => {
                 let release = Hub::open(connection, &scope)
                     .await?
                     .api::<Release>()
@@ -159,7 +159,7 @@ impl Command {
                         release: Some(name),
                         cluster: None,
                         scope,
-                        helm,
+                        tools,
                     },
                 )
                 .await

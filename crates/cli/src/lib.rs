@@ -8,6 +8,7 @@ mod files;
 pub mod habits;
 mod hub;
 mod legacy;
+mod log;
 pub mod manual;
 mod preview;
 mod status;
@@ -29,6 +30,10 @@ pub enum Command {
     Status(status::Flags),
     /// List an Application's Releases
     History(status::HistoryFlags),
+    /// Show who or what did what to an Application, and when
+    Log(status::HistoryFlags),
+    /// Approve a Release's next gated step, as the person that the API server knows you to be
+    Approve(steer::ApproveFlags),
     /// Go to the next step, or to another
     Promote(steer::PromoteFlags),
     /// Return each cluster to its incumbent, and leave the Application as it is
@@ -47,7 +52,7 @@ pub enum Command {
     Block(blocks::BlockFlags),
     /// Lift a block
     Unblock(blocks::UnblockFlags),
-    /// Check a file's Applications, and show where they would run and what each step would do
+    /// Check the Applications of a file or a folder, and show where they would run and what each step would do
     Plan(preview::PlanFlags),
     /// Print the objects of each cluster, with secrets masked
     Render(preview::RenderFlags),
@@ -73,6 +78,8 @@ impl Command {
         match self {
             Self::Status(flags) => status::show(connection, &flags).await,
             Self::History(flags) => status::history(connection, &flags).await,
+            Self::Log(flags) => log::show(connection, &flags).await,
+            Self::Approve(flags) => steer::approve(connection, &flags).await,
             Self::Promote(flags) => steer::promote(connection, &flags).await,
             Self::Abort(flags) => steer::abort(connection, &flags).await,
             Self::Retry(target) => steer::retry(connection, &target).await,

@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use clap::Args;
 use slipway_api::meta::join;
+use slipway_plan::present::stack;
 use slipway_plan::present::summary::{Cause, ReleaseSummary, Subject, Summary, pods};
 use slipway_runtime::flags::Connection;
 
@@ -30,9 +31,9 @@ pub struct Flags {
 #[derive(Args)]
 pub struct HistoryFlags {
     #[command(flatten)]
-    target: Target,
+    pub target: Target,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
 }
 
 pub async fn show(connection: &Connection, flags: &Flags) -> Result<()> {
@@ -48,7 +49,8 @@ pub async fn show(connection: &Connection, flags: &Flags) -> Result<()> {
         None => {
             let (subjects, complaints) = hub.readable_subjects().await?;
             complaints.iter().for_each(|it| eprintln!("{}", plain(it)));
-            let all = Vec::from_iter(subjects.iter().map(Subject::summary));
+            let all =
+                Vec::from_iter(stack::in_order(subjects, |it| &it.application).iter().map(Subject::summary));
             flags.output.text(&all, || many(&all))
         }
     };
@@ -97,22 +99,22 @@ fn many(all: &[Summary]) -> String {
     if all.is_empty() {
         return "There is no Application here. Try -n NAMESPACE, or -A.\n".into();
     }
+    let has_order = all.iter().any(|it| !it.after.is_empty());
     let row = |it: &Summary| {
         let release = it.releases.first().map(|release| release.name.clone()).unwrap_or_default();
         let why = it.causes.first().map(|cause| format!("{:.80}", placed(cause)));
         let paces = it.clusters().into_iter().filter_map(|name| Some(format!("{name}: {}", it.pace(name)?)));
         let why = why.unwrap_or_else(|| Vec::from_iter(paces).join(", "));
-        vec![
-            it.namespace.clone(),
-            it.name.clone(),
-            format!("{:?}", it.state),
-            progress(it),
-            release,
-            join(it.clusters()),
-            why,
-        ]
+        let after = has_order.then(|| if it.after.is_empty() { "-".into() } else { join(&it.after) });
+        let rest = [format!("{:?}", it.state), progress(it), release, join(it.clusters()), why];
+        Vec::from_iter([it.namespace.clone(), it.name.clone()].into_iter().chain(after).chain(rest))
     };
-    table([heading("NAMESPACE,NAME,STATE,STEP,RELEASE,CLUSTERS,WHY")].into_iter().chain(all.iter().map(row)))
+    let after = if has_order { "AFTER," } else { "" };
+    table(
+        [heading(&format!("NAMESPACE,NAME,{after}STATE,STEP,RELEASE,CLUSTERS,WHY"))]
+            .into_iter()
+            .chain(all.iter().map(row)),
+    )
 }
 
 pub fn one(summary: &Summary) -> String {
@@ -123,6 +125,7 @@ pub fn one(summary: &Summary) -> String {
         painted(summary.state),
         plain(&progress(summary))
     );
+    text.extend((!summary.after.is_empty()).then(|| format!("After: {}\n", plain(&join(&summary.after)))));
     let titles = summary.active().map(|it| format!("{} ({})", it.name, it.role));
     let has_own_incumbents = summary.clusters().into_iter().any(|it| summary.own_incumbent(it).is_some());
     let row = |cluster: &str| {
@@ -158,6 +161,18 @@ pub fn one(summary: &Summary) -> String {
         text += &format!(
             "\n{}",
             table([heading("CHECK,CLUSTER,RESULT,VALUE,FAILURES")].into_iter().chain(checks))
+        );
+    }
+    if !summary.gates.is_empty() {
+        let gates = summary.gates.iter().map(|it| {
+            let step = summary.step_name(Some(it.step)).unwrap_or_default().into();
+            let lists = [&it.clusters, &it.groups, &it.approvers]
+                .map(|it| if it.is_empty() { "-".into() } else { join(it) });
+            Vec::from_iter([step].into_iter().chain(lists).chain([it.missing.to_string()]))
+        });
+        text += &format!(
+            "\n{}",
+            table([heading("GATE,CLUSTERS,GROUPS,APPROVED BY,MISSING")].into_iter().chain(gates))
         );
     }
     for cause in &summary.causes {

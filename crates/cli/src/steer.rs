@@ -1,4 +1,4 @@
-//! `promote`, `abort`, `retry`, `skip`, `rollback` and `restart`
+//! `approve`, `promote`, `abort`, `retry`, `skip`, `rollback` and `restart`
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Args;
 use slipway_api::condition::kind;
-use slipway_api::{Application, Conditions, Meta, Release};
+use slipway_api::{Application, Conditions, Meta, Release, Write, annotation};
 use slipway_plan::common::rollback::Rollback;
 use slipway_plan::present::steering::{self, To};
 use slipway_plan::present::summary::Subject;
@@ -17,9 +17,29 @@ use crate::hub::{DEADLINE, Hub, PACE, Target};
 use crate::terminal::{Consent, say};
 
 #[derive(Args)]
+pub struct Reason {
+    /// Why, for the journal
+    #[arg(short, long)]
+    message: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ApproveFlags {
+    #[command(flatten)]
+    target: Target,
+    /// The Release that you have looked at [default: the template's]
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
+    #[command(flatten)]
+    reason: Reason,
+}
+
+#[derive(Args)]
 pub struct PromoteFlags {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    reason: Reason,
     /// A step's name, or its number as `status` shows it. It may be an earlier one
     #[arg(long, value_name = "STEP")]
     to: Option<String>,
@@ -32,6 +52,8 @@ pub struct PromoteFlags {
 pub struct AbortFlags {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    reason: Reason,
     #[command(flatten)]
     consent: Consent,
 }
@@ -61,6 +83,11 @@ pub struct RollbackFlags {
     /// Leave the template alone, so that a Git tool finds nothing to undo. It lasts until that changes, or `retry`
     #[arg(long, conflicts_with = "stepwise")]
     hold: bool,
+    /// Pass the rollout blocks that are active, for this rollback alone
+    #[arg(long)]
+    override_block: bool,
+    #[command(flatten)]
+    reason: Reason,
     #[command(flatten)]
     consent: Consent,
 }
@@ -70,22 +97,60 @@ pub fn headed(release: &Release) -> String {
     format!("Release {} goes to the step {step:?}", release.name())
 }
 
+impl Reason {
+    fn given<K: kube::Resource>(&self, write: Write<K>) -> Write<K> {
+        steering::because(self.message.as_deref(), write)
+    }
+}
+
+pub async fn approve(
+    connection: &Connection,
+    ApproveFlags { target, release, reason }: &ApproveFlags,
+) -> Result<()> {
+    let hub = Hub::open(connection, &target.scope).await?;
+    let subject = hub.subject(&target.application).await?;
+    let (release, step) = steering::next_gate(&subject, release.as_deref()).map_err(anyhow::Error::msg)?;
+    approve_step(&hub, &target.application, release.name(), step, reason.message.as_deref()).await?;
+    let name = release.spec.environment.strategy.step(step).map_or("", |it| &it.name);
+    say(&format!("you have approved the step {name:?} of Release {}", release.name()))
+}
+
+pub async fn approve_step(
+    hub: &Hub,
+    application: &str,
+    release: &str,
+    step: i32,
+    reason: Option<&str>,
+) -> Result<()> {
+    let ask =
+        |subject: &Subject| Ok(steering::because(reason, steering::approve(subject, release, step, now())?));
+    ensure!(
+        hub.steer(application, ask).await?.annotation(annotation::APPROVE).is_none(),
+        "nothing is approved, since the webhook of mgmt has not answered; try again when it runs"
+    );
+    Ok(())
+}
+
 pub async fn promote(
     connection: &Connection,
-    PromoteFlags { target, to, full }: &PromoteFlags,
+    PromoteFlags { target, reason, to, full }: &PromoteFlags,
 ) -> Result<()> {
     let to = if *full { To::Last } else { to.as_deref().map_or(To::Next, To::Step) };
-    let decide = |subject: &Subject| steering::promote(subject, to);
+    let decide = |subject: &Subject| Ok(reason.given(steering::promote(subject, to)?));
     say(&headed(&Hub::open(connection, &target.scope).await?.steer(&target.application, decide).await?))
 }
 
-pub async fn abort(connection: &Connection, AbortFlags { target, consent }: &AbortFlags) -> Result<()> {
+pub async fn abort(
+    connection: &Connection,
+    AbortFlags { target, reason, consent }: &AbortFlags,
+) -> Result<()> {
     let hub = Hub::open(connection, &target.scope).await?;
     let subject = hub.subject(&target.application).await?;
     let release = steering::abort(&subject).map_err(anyhow::Error::msg)?.object().name().to_owned();
     let effect = subject.way_back().unwrap_or("with no incumbent, it only stands still".into());
     consent.ask(&format!("Abort Release {release}?"))?;
-    hub.steer(&target.application, |subject| steering::abort(as_seen(subject, &release)?)).await?;
+    hub.steer(&target.application, |subject| Ok(reason.given(steering::abort(as_seen(subject, &release)?)?)))
+        .await?;
     say(&format!("Release {release} is aborted; {effect}"))
 }
 
@@ -124,10 +189,14 @@ pub async fn restart(connection: &Connection, target: &Target) -> Result<()> {
     say(&format!("{} rolls out again, from step 0", target.application))
 }
 
-pub async fn rollback(
-    connection: &Connection,
-    RollbackFlags { target, to, stepwise, hold, consent }: &RollbackFlags,
-) -> Result<()> {
+impl RollbackFlags {
+    fn finish<K: kube::Resource>(&self, subject: &Subject, write: Write<K>) -> Write<K> {
+        self.reason.given(if self.override_block { steering::past_blocks(subject, write) } else { write })
+    }
+}
+
+pub async fn rollback(connection: &Connection, flags: &RollbackFlags) -> Result<()> {
+    let RollbackFlags { target, to, stepwise, hold, consent, .. } = flags;
     let (hub, name) = (Hub::open(connection, &target.scope).await?, &target.application);
     let (subject, to) = (hub.subject(name).await?, to.as_deref());
     let order = match hold {
@@ -139,14 +208,16 @@ pub async fn rollback(
     let to = order.map_err(anyhow::Error::msg)?.unwrap_or_default().to;
     if *hold {
         consent.ask(&format!("Return every cluster to Release {to}, and hold {name} there?"))?;
-        hub.steer(name, |subject| steering::hold(subject, Some(&to), now())).await?;
+        hub.steer(name, |it| Ok(flags.finish(it, steering::hold(it, Some(&to), now())?))).await?;
         return say(&format!(
             "{name} returns to {to}, and stays there until its template changes or `retry`"
         ));
     }
     let pace = if *stepwise { "from step 0" } else { "in one step" };
     consent.ask(&format!("Give {name} the template of Release {to}, {pace}?"))?;
-    let written = hub.steer(name, |subject| steering::rollback(subject, Some(&to), *stepwise, now())).await?;
+    let written = hub
+        .steer(name, |it| Ok(flags.finish(it, steering::rollback(it, Some(&to), *stepwise, now())?)))
+        .await?;
     let release = release_of(&hub, &written).await?;
     if *stepwise || release.name() == to {
         return say(&format!(

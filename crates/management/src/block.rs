@@ -1,16 +1,21 @@
-//! The rollout-block controller: lists who overrides a block, and strips the overrides of a deleted one.
+//! The rollout-block controller: says when a block holds and who overrides it, and strips the overrides of a deleted one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use kube::Api;
 use slipway_api::RolloutBlock;
 use slipway_api::meta::is_dns_subdomain;
 use slipway_plan::management::permit::blocks::{status, tidy_overrides};
+use slipway_plan::management::permit::calendar::Calendar;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::apply;
 
 use crate::context::Context;
+
+/// The wall clock may be set meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()> {
     let (applications, releases) = context.overriding(&key);
@@ -18,7 +23,15 @@ pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()>
     let mut outcome = Ok(());
     let gone = match &block {
         Some(block) => {
-            if let Some(write) = status(block, &applications, &releases) {
+            // The write of that change brings a pass for every Application that the block covers.
+            let now = slipway_runtime::now();
+            if let Some(change) = Calendar::of(&block.spec).ok().and_then(|it| it.next_change(now)) {
+                context
+                    .queues
+                    .blocks
+                    .add_after(&key, now.duration_until(change).unsigned_abs().min(LONGEST_SLEEP));
+            }
+            if let Some(write) = status(block, &applications, &releases, now) {
                 outcome = apply(&context.client, &context.blocks, &write).await;
             }
             None

@@ -9,26 +9,27 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client, CustomResourceExt};
 use parking_lot::Mutex;
 use slipway_api::{
-    Application, Chart, Cluster, DeletionPolicy, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock,
-    annotation,
+    Application, Chart, Cluster, DeletionPolicy, GLOBAL_BLOCKS_NAMESPACE, Journal, Meta, Release,
+    RolloutBlock, SharedStrategy, annotation,
 };
 use slipway_chart::{FetchError, Repositories};
+use slipway_plan::Timestamp;
 use slipway_plan::management::observe::snapshot::Snapshot;
+use slipway_plan::management::permit::calendar;
 use slipway_plan::management::rollout::pacing;
-use slipway_plan::present::notices::Notice;
 use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::RunFlags;
 use slipway_runtime::pacer::Pacer;
 use slipway_runtime::process::Tasks;
 use slipway_runtime::queue::Queue;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::OnceCell;
 
 use crate::checks::Answers;
 use crate::fleet::Fleet;
 use crate::outbound::Outbound;
 use crate::questions::Questions;
-use crate::turns;
+use crate::{journal, leaders, notifier, policy, turns};
 
 /// Starts the index keys under which an object is found by the blocks that it overrides.
 const OVERRIDES: &str = "overrides ";
@@ -45,12 +46,22 @@ pub struct Context {
     pub clusters: Arc<Cache<Cluster>>,
     /// Those of the system namespace.
     pub secrets: Arc<Cache<Secret>>,
+    /// By `namespace/name`.
+    pub strategies: Arc<Cache<SharedStrategy>>,
+    /// By Application, and with only the entries that have yet to be sent.
+    pub journals: Arc<Cache<Journal>>,
+    /// The Secrets that name a namespace's own receiver, by namespace.
+    pub receivers: Arc<Cache<Secret>>,
+    pub requires_strategy: bool,
+    pub started: Timestamp,
     pub fleet: Fleet,
     pub outbound: Outbound,
     pub answers: Answers,
     pub versions: Questions,
     pub digests: Questions,
-    pub notices: mpsc::Sender<Notice>,
+    pub sightings: journal::Sightings,
+    pub pauses: notifier::Pauses,
+    pub followers: leaders::Followers,
     pub queues: Queues,
     pub pacer: Pacer,
     pub announced_queues: turns::Announced,
@@ -67,14 +78,18 @@ pub struct Queues {
     pub blocks: Arc<Queue>,
     pub clusters: Arc<Queue>,
     pub certificate: Arc<Queue>,
+    /// By Application.
+    pub journals: Arc<Queue>,
+    /// By the namespace of a receiver.
+    pub notices: Arc<Queue>,
 }
 
 impl Context {
     pub fn new(
         client: Client,
         recorder: Recorder,
-        notices: mpsc::Sender<Notice>,
         flags: &RunFlags,
+        requires_strategy: bool,
         controllers: BTreeSet<&'static str>,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
@@ -94,18 +109,29 @@ impl Context {
             ),
             clusters: Cache::whole(Source::of::<Cluster>().by_name()),
             secrets: Cache::whole(Source::of::<Secret>().within(&flags.namespace).by_name()),
+            strategies: Cache::whole(
+                Source::of::<SharedStrategy>().indexed_by(|head| vec![head.qualified_name()]),
+            ),
+            journals: journal::cache(),
+            receivers: notifier::cache(),
+            requires_strategy,
+            started: slipway_runtime::now(),
             fleet: Fleet::default(),
             outbound: Outbound::default(),
             answers: Answers::default(),
             versions: Questions::default(),
             digests: Questions::default(),
-            notices,
+            sightings: Mutex::default(),
+            pauses: Mutex::default(),
+            followers: Mutex::default(),
             queues: Queues {
                 applications: Queue::new(&["application_controller_applications"]),
                 releases: Queue::new(&["release_controller_releases"]),
                 blocks: Queue::new(&["rolloutblock_controller_rolloutblocks"]),
                 clusters: Queue::new(&["cluster_controller_clusters"]),
                 certificate: Queue::new(&[]),
+                journals: Queue::new(&[]),
+                notices: Queue::new(&[]),
             },
             controllers,
             pacer: Pacer::default(),
@@ -142,16 +168,29 @@ impl Context {
         self.follow(tasks, &self.clusters, |context, name| context.queues.clusters.add(name));
         self.follow(tasks, &self.secrets, |context, name| {
             context.queues.clusters.add(name);
-            if name == crate::webhook::SERVICE {
-                context.queues.certificate.add(name);
+            match name {
+                crate::webhook::SERVICE => context.queues.certificate.add(name),
+                notifier::SETTINGS => notifier::start_afresh(context, &context.flags.namespace),
+                policy::KEY_SECRET => {
+                    context.queues.certificate.add(crate::webhook::SERVICE);
+                    context.enqueue_all();
+                }
+                _ => {}
             }
         });
+        self.follow(tasks, &self.strategies, policy::note_change);
+        self.follow(tasks, &self.journals, journal::note_change);
+        self.follow(tasks, &self.receivers, notifier::start_afresh);
     }
 
     fn note_change(&self, key: &str) {
         match key.strip_prefix(OVERRIDES) {
             Some(block) => self.queues.blocks.add(block),
-            None => self.enqueue(key),
+            None => {
+                self.enqueue(key);
+                leaders::note_change(self, key);
+                journal::enqueue(self, key);
+            }
         }
     }
 
@@ -172,6 +211,12 @@ impl Context {
             self.blocks.synced(),
             self.clusters.synced(),
             self.secrets.synced()
+        );
+        // These may lack their CRD or their rights after an upgrade, and rollouts go on without them.
+        let _ = tokio::join!(
+            self.strategies.first_list(),
+            self.journals.first_list(),
+            self.receivers.first_list()
         );
     }
 
@@ -248,9 +293,11 @@ impl Context {
         let releases = self.releases.get(key)?;
         let application = self.applications.get(key)?.pop();
         let mut snapshot = Snapshot {
+            policy: policy::of(self, application.as_deref()),
+            leaders: leaders::of(self, application.as_deref()),
             application,
             releases,
-            blocks: self.blocks_covering(namespace_of(key)),
+            blocks: calendar::active(self.blocks_covering(namespace_of(key)), slipway_runtime::now()),
             measurements: self.answers.of(key),
             ..Snapshot::default()
         };

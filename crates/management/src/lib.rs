@@ -6,9 +6,12 @@ mod block;
 mod checks;
 mod context;
 mod fleet;
+mod journal;
+mod leaders;
 mod metrics;
 mod notifier;
 mod outbound;
+mod policy;
 mod questions;
 mod release;
 mod turns;
@@ -36,6 +39,9 @@ pub struct Flags {
     pub common: RunFlags,
     #[command(flatten)]
     webhook: webhook::Flags,
+    /// Refuse a template with a strategy of its own, or of its namespace's, so that no team can drop a gate
+    #[arg(long)]
+    require_strategy: bool,
     /// The buckets of shipper_objects_release_durations, in seconds
     #[arg(long, value_delimiter = ',', default_value = "15,30,45,60,120", value_name = "SECONDS,…")]
     release_duration_buckets: Vec<f64>,
@@ -49,9 +55,7 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     tasks.serve_probes(flags.common.metrics_addr).await?;
     let (recorder, events) = Recorder::new(client.clone(), NAME);
     tasks.spawn(events);
-    let (notices, backlog) = tokio::sync::mpsc::channel(notifier::BACKLOG);
-    let context = Context::new(client, recorder, notices, &flags.common, controllers)?;
-    tasks.spawn(notifier::run(context.clone(), backlog));
+    let context = Context::new(client, recorder, &flags.common, flags.require_strategy, controllers)?;
     context.watch(&mut tasks);
 
     let queues = &context.queues;
@@ -62,6 +66,8 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     if context.runs("release") {
         tasks.spawn(work(context.clone(), queues.releases.clone(), release::pass));
         tasks.spawn(resync(context.clone(), queues.releases.clone()));
+        tasks.spawn(work(context.clone(), queues.journals.clone(), journal::pass));
+        tasks.spawn(work(context.clone(), queues.notices.clone(), notifier::pass));
     }
     if context.runs("application") || context.runs("release") {
         tasks.spawn(work(context.clone(), queues.clusters.clone(), fleet::pass));

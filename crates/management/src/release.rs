@@ -13,13 +13,13 @@ use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::rollout;
 use slipway_plan::management::rollout::pacing;
 use slipway_plan::present::events;
-use slipway_plan::present::notices;
+use slipway_runtime::cache::application_key;
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
 
 use crate::context::Context;
-use crate::{application, checks, fleet, metrics, notifier};
+use crate::{application, checks, fleet, journal, metrics};
 
 /// A pass waits this long for its target writes. Those to a slower cluster go on without it.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -92,7 +92,7 @@ async fn carry_out(context: &Context, snapshot: &Snapshot, write: &Write<Release
     }
     apply(&context.client, &context.releases, write).await?;
     context.recorder.record(write.object(), events::of_release(write));
-    notices::of(write).into_iter().for_each(|notice| notifier::tell(context, notice));
+    application_key(write.object()).inspect(|key| journal::note_write(context, key, write));
     metrics::note_installation(write);
     Ok(())
 }

@@ -242,7 +242,7 @@ async fn prepare_management(sandbox: &Sandbox, programs: &Programs) -> Result<()
     sandbox.management.create_namespace(SYSTEM_NAMESPACE).await?;
     apply_chart(sandbox, &sandbox.management, programs, MGMT_CHART, RIGHTS).await?;
     // Outside a cluster, `mgmt` also registers its webhook.
-    let resource = "--resource=validatingwebhookconfigurations.admissionregistration.k8s.io";
+    let resource = "--resource=validatingwebhookconfigurations,mutatingwebhookconfigurations";
     sandbox.kubectl(&["create", "clusterrole", "registrar", "--verb=create", resource], "").await?;
     sandbox
         .kubectl(

@@ -114,7 +114,7 @@ impl World {
             }
             Write::Delete(object) => Request::Delete(&**object),
         };
-        review(&request, &self.management.blocks.all()).ok()?;
+        review(&request, &self.management.blocks.all(), self.now).ok()?;
         store.apply(write);
         Some(())
     }

@@ -99,8 +99,12 @@ pub async fn stay_secret(s: &Stack) -> Result<()> {
         files.insert("templates/extra.yaml".into(), extra.into());
         let mut template = slipway_sandbox::example::template(&s.fleet.charts.url, &["eu"], "");
         (template.chart.name, template.chart.version) = ("leaky".into(), format!("1.0.{index}"));
-        template.values_from =
-            vec![ValueSource { secret: "payments".into(), key: "token".into(), path: "token".into() }];
+        template.values_from = vec![ValueSource {
+            secret: "payments".into(),
+            key: "token".into(),
+            path: "token".into(),
+            ..Default::default()
+        }];
         s.fleet.charts.publish("leaky", &template.chart.version, &files)?;
         let release = leaky.release(&template).await?;
         until("the Release says why", || async {

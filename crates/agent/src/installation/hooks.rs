@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
 use slipway_api::{Meta, annotation, label};
 use slipway_plan::agent::install::hooks::{self, Step};
+use slipway_plan::agent::install::once::{self, Turn};
 use slipway_plan::agent::install::{apply, compare, health};
 
-use super::kept::INSTALLED;
+use super::kept::{INSTALLED, ONCE};
 use super::objects::can_be_tried;
 use super::{Halt, Pass, Work};
 
@@ -28,7 +29,9 @@ impl Pass<'_> {
         }
         for hook in &hooks {
             let entry = format!("{run}/{}/{}", hook.kind(), hook.name());
-            if !self.has_done(work.target, &entry) && !self.is_given(work, hook, false).await? {
+            if let Some(name) = once::run_of(work.target, hook, run) {
+                self.run_for_the_fleet(work, hook, (event, run), name).await?;
+            } else if !self.has_done(work.target, &entry) && !self.is_given(work, hook, false).await? {
                 self.run_hook(work, hook, event, run).await?;
                 self.note(work.target, &entry).await?;
             }
@@ -43,6 +46,31 @@ impl Pass<'_> {
             }
         }
         self.note(work.target, run).await
+    }
+
+    async fn run_for_the_fleet(
+        &mut self,
+        work: &Work<'_>,
+        hook: &Value,
+        (event, run): (&str, &str),
+        name: String,
+    ) -> Result<(), Halt> {
+        let note = format!("{ONCE}{name}");
+        match once::turn(work.target, &name) {
+            _ if self.has_done(work.target, &note) => Ok(()),
+            Turn::Pass => Ok(()),
+            Turn::Wait(message) => {
+                self.reached = Some(name);
+                Err(Halt::waiting(message))
+            }
+            Turn::Run => {
+                // A Job that went by itself while the agent was away would be run again.
+                let mut lasting = hook.clone();
+                lasting["spec"].as_object_mut().map(|spec| spec.remove("ttlSecondsAfterFinished"));
+                self.run_hook(work, &lasting, event, run).await?;
+                self.note(work.target, &note).await
+            }
+        }
     }
 
     pub(super) async fn try_out_hook(&mut self, work: &Work<'_>, hook: &Value) -> Result<(), Halt> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationPhase, InstallationTarget, Meta, role};
-use slipway_plan::agent::install::{ObjectId, gives_lasting_form, health, hooks, is_wanted};
+use slipway_plan::agent::install::{ObjectId, gives_lasting_form, health, hooks, is_wanted, once};
 
 use super::kept::{FINISHED, INSTALLED};
 use super::{Halt, Pass, Work};
@@ -102,6 +102,9 @@ impl Pass<'_> {
     async fn prepare(&mut self, work: &Work<'_>) -> Result<(), Halt> {
         if !self.memory.vetted.contains(work.target.uid()) {
             self.keep_data(work).await?;
+            if let Some(mistake) = once::misspelling(work.target, &work.manifest.objects) {
+                return Err(Halt::refused(mistake));
+            }
             for rendered in &work.manifest.objects {
                 match rendered.role() {
                     Some(role::HOOK)

@@ -28,6 +28,8 @@ const ROOM_FOR_ARCHIVE: usize = 512 << 10;
 pub const INSTALLED: &str = "installed";
 pub const FINISHED: &str = "finished";
 pub const LEAVING: &str = "leaving";
+/// Starts the note that a `once` hook's run has succeeded here.
+pub const ONCE: &str = "once/";
 
 pub fn secret_name(release: &str) -> String {
     format!("slipway.render.{release}")
@@ -154,6 +156,11 @@ impl Pass<'_> {
 
     pub(super) fn has_done(&self, target: &InstallationTarget, what: &str) -> bool {
         self.memory.kept.get(target.uid()).is_some_and(|kept| kept.done.contains(what))
+    }
+
+    pub(super) fn runs_done(&self, target: &InstallationTarget) -> Vec<String> {
+        let notes = self.memory.kept.get(target.uid()).into_iter().flat_map(|kept| &kept.done);
+        notes.filter_map(|note| note.strip_prefix(ONCE)).map(Into::into).collect()
     }
 
     pub(super) async fn note(&mut self, target: &InstallationTarget, what: &str) -> Result<(), Halt> {

@@ -13,6 +13,7 @@ mod janitor;
 mod kept;
 mod members;
 mod objects;
+mod outputs;
 mod place;
 mod render;
 mod renderer;
@@ -31,8 +32,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use slipway_api::{InstallationTarget, Meta, SetStatus};
+use slipway_api::{InstallationTarget, Meta, OnceStatus, SetStatus};
 use slipway_chart::{Helm, Limits, Manifest, Repositories};
+use slipway_plan::agent::install::outputs::images;
 use slipway_plan::agent::install::{Findings, ObjectId, Outcome, inventory, status_with};
 use slipway_plan::common::redaction::redact;
 use slipway_runtime::cache::{Unusable, namespace_of};
@@ -97,6 +99,8 @@ struct Pass<'a> {
     members: Option<(Option<String>, Vec<SetStatus>)>,
     /// What is wrong with its rollback hooks.
     hook_trouble: Option<String>,
+    /// The run of a `once` hook that it waits at.
+    reached: Option<String>,
     /// Its data may be elsewhere. An inventory would tell `mgmt` that it is here.
     awaits_recovery: bool,
 }
@@ -206,6 +210,7 @@ impl Controllers {
             slot,
             members: None,
             hook_trouble: None,
+            reached: None,
             awaits_recovery: false,
         };
         let mut outcome = Ok(());
@@ -237,7 +242,7 @@ impl Pass<'_> {
         }
         // Only a pass that gets far enough can tell that it need not wait.
         let may_wait = !target.spec.data_may_be_in.is_empty() && target.inventory().is_none();
-        (self.members, self.hook_trouble, self.awaits_recovery) = (None, None, may_wait);
+        (self.members, self.hook_trouble, self.reached, self.awaits_recovery) = (None, None, None, may_wait);
         let work = match namespaces::check(&context.flags, target.ns()) {
             Ok(()) if target.spec.uninstall => {
                 self.uninstall(target, all).await.map(|()| Outcome::Uninstalled)
@@ -257,7 +262,7 @@ impl Pass<'_> {
             }
         };
         let (outcome, grant) = self.with_grant(target, outcome).await;
-        let mut findings = self.findings(target).await;
+        let mut findings = self.findings(target).await?;
         let secrets = Vec::from_iter(self.memory.kept.values().flat_map(|kept| kept.secrets.clone()));
         let secrets =
             [secrets, self.memory.denials.values().flat_map(|it| it.secrets.clone()).collect()].concat();
@@ -274,25 +279,31 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn findings(&mut self, target: &InstallationTarget) -> Findings {
+    async fn findings(&mut self, target: &InstallationTarget) -> Result<Findings> {
         let known = Findings::of(target);
         let Some(manifest) = self.memory.kept.get(target.uid()).and_then(Kept::manifest) else {
-            return known;
+            return Ok(known);
         };
         self.shared.context.note_secrets(self.key, target.name(), &manifest.secrets);
-        let changed = match target.spec.can_override {
-            true => self.changed_secret(target, &manifest.secrets).await.unwrap_or(known.changed_inputs),
-            false => None,
-        };
-        Findings {
+        let (mut changed_inputs, mut outputs, mut warnings) = (None, known.outputs, Vec::new());
+        if target.spec.can_override {
+            changed_inputs =
+                self.changed_secret(target, &manifest.secrets).await.unwrap_or(known.changed_inputs);
+            warnings.clone_from(&manifest.warnings);
+            warnings.extend(self.read_outputs(target, &manifest, &mut outputs).await?);
+        }
+        let once = OnceStatus { reached: self.reached.take(), done: self.runs_done(target) };
+        Ok(Findings {
             inventory: (manifest.is_helm_style && !self.awaits_recovery)
                 .then(|| inventory(&manifest.objects)),
-            changed_inputs: changed,
+            changed_inputs,
             members: self.members.take(),
-            warnings: Some(manifest.warnings.join(". "))
-                .filter(|it| !it.is_empty() && target.spec.can_override),
+            warnings: Some(warnings.join(". ")).filter(|it| !it.is_empty()),
+            images: images(&manifest.objects, &manifest.secrets),
+            outputs,
+            once: Some(once).filter(|it| *it != OnceStatus::default()),
             ..Findings::default()
-        }
+        })
     }
 
     async fn bind(&mut self) -> Result<(), Halt> {

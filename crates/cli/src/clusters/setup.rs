@@ -7,7 +7,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
-use slipway_api::{GLOBAL_BLOCKS_NAMESPACE, GROUP, Meta, SYSTEM_NAMESPACE, crds};
+use slipway_api::{GLOBAL_BLOCKS_NAMESPACE, GROUP, Meta, SYSTEM_NAMESPACE, crds, webhooks};
 use slipway_runtime::client::{connect, describe};
 use slipway_runtime::flags::Connection;
 use slipway_runtime::write::patch_params;
@@ -144,17 +144,18 @@ fn management_rights(namespace: &str, account: &str) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-fn webhook(namespace: &str, is_optional: bool) -> [Value; 2] {
+fn webhook(namespace: &str, is_optional: bool) -> [Value; 3] {
     let spec = json!({"selector": {"app.kubernetes.io/name": "slipway-mgmt"}, "ports": [{"name": "webhook", "port": 443, "targetPort": 9443}]});
-    let rule = json!({"apiGroups": [GROUP], "apiVersions": ["v1alpha1"], "resources": ["applications", "releases"], "operations": ["CREATE", "UPDATE", "DELETE"]});
-    let hook = json!({
-        "name": GROUP, "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
-        "failurePolicy": if is_optional { "Ignore" } else { "Fail" },
-        "clientConfig": {"service": {"namespace": namespace, "name": WEBHOOK, "path": "/validate"}},
-    });
+    let client = |path| json!({"service": {"namespace": namespace, "name": WEBHOOK, "path": path}});
+    let configuration = |kind, webhook| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": GROUP}, "webhooks": [webhook]});
+    let failure_policy = if is_optional { "Ignore" } else { "Fail" };
     [
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": WEBHOOK, "namespace": namespace}, "spec": spec}),
-        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": GROUP}, "webhooks": [hook]}),
+        configuration(
+            "ValidatingWebhookConfiguration",
+            webhooks::validating(&client("/validate"), failure_policy),
+        ),
+        configuration("MutatingWebhookConfiguration", webhooks::mutating(&client("/mutate"))),
     ]
 }
 

@@ -11,7 +11,7 @@ use slipway_plan::present::summary::Subject;
 use slipway_runtime::now;
 
 use super::{Dashboard, Page, fields, layout};
-use crate::steer::as_seen;
+use crate::steer::{approve_step, as_seen};
 
 pub async fn carry_out(
     State(dashboard): State<Arc<Dashboard>>,
@@ -32,6 +32,7 @@ pub async fn carry_out(
                 };
                 hub.steer(&name, next).await.map(drop)
             }
+            "approve" => approve_step(&hub, &name, seen, to.parse()?, None).await,
             "abort" => hub.steer(&name, |it| steering::abort(as_seen(it, seen)?)).await.map(drop),
             "retry" => hub.steer(&name, |it| steering::retry(as_seen(it, seen)?, now())).await.map(drop),
             "rollback" => {

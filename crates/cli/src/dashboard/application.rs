@@ -1,16 +1,22 @@
 //! One Application's page.
 
+use std::sync::Arc;
+
 use maud::{Markup, html};
-use slipway_api::{Meta, Step};
+use slipway_api::{Journal, Meta, Step};
 use slipway_plan::present::steering;
 use slipway_plan::present::summary::{ReleaseSummary, State, Subject, Summary, pods};
 use slipway_runtime::now;
 
 use super::{fleet, layout, plot};
+use crate::log;
 use crate::status::standing;
 use crate::terminal::age;
 
-pub fn page(subject: &Subject) -> Markup {
+/// The error says why it cannot be read.
+type Log = Result<Option<Arc<Journal>>, String>;
+
+pub fn page(subject: &Subject, log: &Log) -> Markup {
     let summary = &subject.summary();
     html! {
         header #title .title data-live {
@@ -27,6 +33,9 @@ pub fn page(subject: &Subject) -> Markup {
                     }
                 }
             }
+            @if !summary.after.is_empty() {
+                p.cause { b { "After: " } @for name in &summary.after { a href=(layout::address(&summary.namespace, name)) { (name) } " " } }
+            }
             @for note in &summary.notes { p.cause { b { "Note: " } span { (note) } } }
         }
         ol #steps .steps data-live aria-label="Steps" { @for (index, step) in (0..).zip(&summary.steps) { (self::step(summary, index, step)) } }
@@ -40,6 +49,20 @@ pub fn page(subject: &Subject) -> Markup {
             }
         }
         section #history .card data-live { h2 { "History" } (history(subject, summary)) (fleet::blocks(&subject.blocks)) }
+        section #journal .card data-live { h2 { "Journal" } (journal(log)) }
+    }
+}
+
+/// Newest first.
+fn journal(log: &Log) -> Markup {
+    let entries = log.iter().flatten().flat_map(|it| &it.spec.entries).rev();
+    html! {
+        @if let Err(cause) = log { p.quiet { (cause) } } @else {
+            div.scroll { table {
+                thead { tr { @for title in log::COLUMNS { th { (title) } } } }
+                tbody { @for entry in entries { tr { @for cell in log::cells(entry) { td { (cell) } } } } }
+            } }
+        }
     }
 }
 
@@ -58,9 +81,14 @@ fn button(summary: &Summary, action: &str, to: &str, label: &str, question: Opti
 fn actions(subject: &Subject, summary: &Summary) -> Markup {
     let next =
         steering::promote(subject, steering::To::Next).ok().map(|write| write.object().spec.target_step);
+    let gate = steering::next_gate(subject, None).ok().map(|(_, step)| step);
+    let next = next.filter(|next| gate.is_none_or(|gate| gate > *next));
     let way_back = subject.way_back();
     html! {
         @if steering::retry(subject, now()).is_ok() { (button(summary, "retry", "", "Retry", None)) }
+        @if let Some((step, name)) = gate.zip(summary.step_name(gate)) {
+            (button(summary, "approve", &step.to_string(), &format!("Approve {name}"), None))
+        }
         @if let Some((step, name)) = next.zip(summary.step_name(next)) {
             (button(summary, "promote", &step.to_string(), &format!("Promote to {name}"), None))
         }
@@ -85,6 +113,7 @@ fn step(summary: &Summary, index: i32, step: &Step) -> Markup {
             .filter(|it| !it.is_empty())
             .into_iter()
             .chain(step.at_once().map(|it| format!("{it} at once")))
+            .chain(step.approval.as_ref().map(ToString::to_string))
             .chain(step.advance_after.clone())
             .chain(checks),
     );

@@ -19,7 +19,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Html;
 use axum::routing::{get, post};
 use clap::Args;
-use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
+use slipway_api::{Application, Cluster, GLOBAL_BLOCKS_NAMESPACE, Journal, Meta, Release, RolloutBlock};
+use slipway_plan::management::permit::calendar;
 use slipway_plan::present::summary::Subject;
 use slipway_runtime::cache::{Cache, Source};
 use slipway_runtime::flags::Connection;
@@ -44,6 +45,7 @@ struct Dashboard {
     releases: Arc<Cache<Release>>,
     blocks: Vec<Arc<Cache<RolloutBlock>>>,
     clusters: Arc<Cache<Cluster>>,
+    journals: Arc<Cache<Journal>>,
 }
 
 type Page = (StatusCode, Html<String>);
@@ -69,6 +71,7 @@ pub async fn serve(connection: &Connection, Flags { namespace, port }: &Flags) -
         releases: watch(&hub, scoped(Source::of::<Release>())),
         blocks: [scoped(blocks())].into_iter().chain(global).map(|source| watch(&hub, source)).collect(),
         clusters: watch(&hub, Source::of::<Cluster>().by_name()),
+        journals: watch(&hub, scoped(Source::of::<Journal>().indexed_by(|it| vec![it.qualified_name()]))),
         hub,
     });
     let listed = dashboard.applications.first_list().await.and(dashboard.releases.first_list().await);
@@ -76,7 +79,7 @@ pub async fn serve(connection: &Connection, Flags { namespace, port }: &Flags) -
         .map_err(anyhow::Error::msg)
         .context("cannot list Applications and Releases; check --context, or try -n NAMESPACE")?;
     // Not everyone may list these.
-    let _ = dashboard.clusters.first_list().await;
+    let _ = tokio::join!(dashboard.clusters.first_list(), dashboard.journals.first_list());
 
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await;
     let listener =
@@ -111,6 +114,7 @@ impl Dashboard {
             .iter()
             .flat_map(|namespace| self.blocks.iter().flat_map(|cache| cache.peek(namespace)))
             .collect();
+        let blocks = calendar::active(blocks, slipway_runtime::now());
         Subject::new(application.clone(), self.releases.peek(&application.qualified_name()), blocks)
     }
 
@@ -122,7 +126,10 @@ impl Dashboard {
 
 async fn overview(State(dashboard): State<Arc<Dashboard>>, RawQuery(query): RawQuery) -> Page {
     let all = dashboard.applications.all().into_iter().map(|it| dashboard.subject(it)).collect();
-    let blocks = Vec::from_iter(dashboard.blocks.iter().flat_map(|cache| cache.all()));
+    let blocks = calendar::active(
+        dashboard.blocks.iter().flat_map(|cache| cache.all()).collect(),
+        slipway_runtime::now(),
+    );
     let mut clusters = dashboard.clusters.all();
     clusters.sort_by(|a, b| a.name().cmp(b.name()));
     dashboard.page(
@@ -138,7 +145,11 @@ async fn detail(
 ) -> Page {
     let key = format!("{namespace}/{name}");
     match dashboard.applications.peek(&key).pop() {
-        Some(found) => dashboard.page(StatusCode::OK, &key, application::page(&dashboard.subject(found))),
+        Some(found) => {
+            let journal =
+                dashboard.journals.list_failure().map_or(Ok(dashboard.journals.peek(&key).pop()), Err);
+            dashboard.page(StatusCode::OK, &key, application::page(&dashboard.subject(found), &journal))
+        }
         None => dashboard.page(
             StatusCode::NOT_FOUND,
             &key,

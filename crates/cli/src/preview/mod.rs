@@ -2,29 +2,31 @@
 
 mod objects;
 mod outlook;
+mod proposals;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::Value;
 use similar::TextDiff;
 use slipway_api::meta::join;
-use slipway_api::rendered::items;
-use slipway_api::{API_VERSION, Application, Meta, Release};
+use slipway_api::{Meta, Release, SYSTEM_NAMESPACE};
 use slipway_plan::present::forecast;
 use slipway_plan::present::summary::Subject;
 use slipway_runtime::flags::Connection;
 
 use self::objects::Renderer;
 pub use self::outlook::{PlanFlags, plan};
-use crate::files;
+use self::proposals::Proposal;
 use crate::hub::{Hub, Scope};
 use crate::terminal::{print, say};
 
 #[derive(Args)]
-pub struct HelmFlag {
+pub struct Tools {
+    /// Where mgmt runs, and the shared Strategies are
+    #[arg(long, default_value = SYSTEM_NAMESPACE, value_name = "NAME")]
+    system_namespace: String,
     /// The helm program
     #[arg(long, default_value = "helm", value_name = "FILE")]
     helm: PathBuf,
@@ -35,7 +37,7 @@ pub struct RenderFlags {
     /// An Application that exists
     #[arg(required_unless_present = "file")]
     pub application: Option<String>,
-    /// A file with Applications, or - for the standard input
+    /// A file or a folder with Applications, or - for the standard input
     #[arg(short, long, conflicts_with = "application")]
     pub file: Option<PathBuf>,
     /// One of its Releases [default: its template]
@@ -47,67 +49,29 @@ pub struct RenderFlags {
     #[command(flatten)]
     pub scope: Scope,
     #[command(flatten)]
-    pub helm: HelmFlag,
+    pub tools: Tools,
 }
 
 #[derive(Args)]
 pub struct DiffFlags {
-    /// A file with Applications, or - for the standard input
+    /// A file or a folder with Applications, or - for the standard input
     #[arg(short, long)]
     file: PathBuf,
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    helm: HelmFlag,
-}
-
-/// Each Application of the file as it was written, and with the Releases that exist. Other kinds are passed over.
-async fn proposals(hub: &Hub, renderer: &Renderer, path: &Path) -> Result<Vec<(Value, Subject)>> {
-    let is_ours = |it: &Value| it["kind"] == "Application" && it["apiVersion"] == API_VERSION;
-    let read = || {
-        let mut found = Vec::new();
-        for document in files::documents(&files::read(path)?)? {
-            found.extend(
-                is_ours(&document.value)
-                    .then(|| anyhow::Ok((document.value.clone(), document.typed()?)))
-                    .transpose()?,
-            );
-            for item in items(&document.value["items"]).iter().filter(|it| is_ours(it)) {
-                document.refuse_lossy_numbers()?;
-                found.push((item.clone(), serde_json::from_value::<Application>(item.clone())?));
-            }
-        }
-        ensure!(!found.is_empty(), "it has no object with kind: Application and apiVersion: {API_VERSION}");
-        Ok(found)
-    };
-    let mut proposals = Vec::new();
-    for (written, mut application) in read().with_context(|| format!("cannot use {}", path.display()))? {
-        ensure!(!application.name().is_empty(), "an Application in {} has no metadata.name", path.display());
-        application.metadata.namespace = application.metadata.namespace.or(hub.namespace.clone());
-        let live = hub.within(application.ns()).find(application.name()).await?;
-        // As it would be stored: applying keeps what `restart` wrote, and a range is resolved.
-        let version = renderer.resolve(&application).await;
-        let template = &mut application.spec.template;
-        template.restarted_at = template
-            .restarted_at
-            .take()
-            .or_else(|| live.as_ref()?.application.spec.template.restarted_at.clone());
-        if let Ok(version) = version {
-            template.chart.version = version;
-        }
-        let (releases, blocks) = live.map(|it| (it.releases, it.blocks)).unwrap_or_default();
-        proposals.push((written, Subject::new(Arc::new(application), releases, blocks)));
-    }
-    Ok(proposals)
+    tools: Tools,
 }
 
 pub async fn render(connection: &Connection, flags: &RenderFlags) -> Result<()> {
     let hub = Hub::open(connection, &flags.scope).await?;
-    let renderer = Renderer::new(&hub, &flags.helm.helm).await?;
+    let renderer = Renderer::new(&hub, &flags.tools.helm).await?;
     let subjects = match (&flags.file, &flags.application) {
-        (Some(path), _) => {
-            proposals(&hub, &renderer, path).await?.into_iter().map(|(_, subject)| subject).collect()
-        }
+        (Some(path), _) => Proposal::all(&hub, &renderer, path, &flags.tools.system_namespace)
+            .await?
+            .into_iter()
+            .map(|it| it.subject)
+            .collect(),
         (None, name) => vec![hub.subject(name.as_deref().unwrap_or_default()).await?],
     };
     for subject in subjects {
@@ -151,8 +115,10 @@ fn chosen(subject: &Subject, renderer: &Renderer) -> Result<Vec<String>> {
 
 pub async fn diff(connection: &Connection, flags: &DiffFlags) -> Result<()> {
     let hub = Hub::open(connection, &flags.scope).await?;
-    let renderer = Renderer::new(&hub, &flags.helm.helm).await?;
-    for (_, subject) in proposals(&hub, &renderer, &flags.file).await? {
+    let renderer = Renderer::new(&hub, &flags.tools.helm).await?;
+    for Proposal { subject, .. } in
+        Proposal::all(&hub, &renderer, &flags.file, &flags.tools.system_namespace).await?
+    {
         let (incumbents, after) =
             (forecast::of(&subject, &renderer.clusters).incumbents, chosen(&subject, &renderer)?);
         let first = subject.newest().filter(|_| incumbents.is_empty());

@@ -10,7 +10,6 @@ use slipway_api::{Application, Chart, Cluster, Meta, Release, Style, Values, lab
 use slipway_chart::{
     Archive, Documents, Helm, Manifest, Occasion, Recipe, RenderError, RenderRequest, Repositories, Setting,
 };
-use slipway_plan::common::values::Inputs;
 use slipway_plan::management::state::inputs::Contributions;
 use slipway_plan::present::summary::Subject;
 
@@ -82,12 +81,7 @@ impl Renderer {
             .find(|it| it.name() == cluster)
             .with_context(|| format!("{cluster} is not joined"))?;
         let environment = release.map_or(&application.spec.template, |it| &it.spec.environment);
-        let inputs = release
-            .map_or_else(
-                || Ok(Inputs::at_present(environment, cluster)),
-                |it| Contributions::preview(it, cluster),
-            )
-            .map_err(anyhow::Error::msg)?;
+        let inputs = Contributions::preview(environment, release, cluster).map_err(anyhow::Error::msg)?;
         let (archive, values) = (
             self.fetch(application, &environment.chart).await?,
             inputs.resolve(&vec![MASK.into(); inputs.layers.len()]),

@@ -13,25 +13,25 @@ use slipway_api::rendered::Rendered;
 use slipway_api::{Application, Candidate, Meta, Step, annotation};
 use slipway_chart::Manifest;
 use slipway_plan::agent::install::rights::Needs;
-use slipway_plan::present::summary::Subject;
 use slipway_plan::present::{forecast, ranges};
 use slipway_runtime::client::{describe, status_code};
 use slipway_runtime::flags::Connection;
 
+use super::Tools;
 use super::objects::{Renderer, next_name};
-use super::{HelmFlag, proposals};
+use super::proposals::Proposal;
 use crate::hub::{Hub, Scope, explain, patching};
 use crate::terminal::{Format, Output, heading, plain, print, table};
 
 #[derive(Args)]
 pub struct PlanFlags {
-    /// A file with Applications, or - for the standard input
+    /// A file or a folder with Applications, or - for the standard input
     #[arg(short, long)]
     file: PathBuf,
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    helm: HelmFlag,
+    tools: Tools,
     #[command(flatten)]
     output: Output,
 }
@@ -64,10 +64,10 @@ struct Course {
 
 pub async fn plan(connection: &Connection, flags: &PlanFlags) -> Result<()> {
     let hub = Hub::open(connection, &flags.scope).await?;
-    let renderer = Renderer::new(&hub, &flags.helm.helm).await?;
-    let (proposals, mut all) = (proposals(&hub, &renderer, &flags.file).await?, Vec::new());
-    for (written, subject) in &proposals {
-        all.push(Outlook::of(&hub.within(subject.application.ns()), &renderer, written, subject).await?);
+    let renderer = Renderer::new(&hub, &flags.tools.helm).await?;
+    let mut all = Vec::new();
+    for proposal in Proposal::all(&hub, &renderer, &flags.file, &flags.tools.system_namespace).await? {
+        all.push(Outlook::of(&hub.within(proposal.subject.application.ns()), &renderer, &proposal).await?);
     }
     print(&flags.output.text(&all, || Vec::from_iter(all.iter().map(Outlook::text)).join("\n"))?)?;
     ensure!(
@@ -79,14 +79,20 @@ pub async fn plan(connection: &Connection, flags: &PlanFlags) -> Result<()> {
 }
 
 impl Outlook {
-    async fn of(hub: &Hub, renderer: &Renderer, written: &Value, subject: &Subject) -> Result<Self> {
+    async fn of(hub: &Hub, renderer: &Renderer, proposal: &Proposal) -> Result<Self> {
+        let Proposal { written, subject, problems, notes } = proposal;
         let (application, forecast) = (&subject.application, forecast::of(subject, &renderer.clusters));
         let mut outlook = Self {
             version: 1,
             application: application.qualified_name(),
             starts_a_rollout: subject.current().is_none(),
-            problems: forecast.shortfall.into_iter().chain(forecast.strategy.flaws).collect(),
-            notes: forecast.strategy.warnings,
+            problems: problems
+                .iter()
+                .cloned()
+                .chain(forecast.shortfall)
+                .chain(forecast.strategy.flaws)
+                .collect(),
+            notes: [notes.clone(), forecast.strategy.warnings].concat(),
             candidates: forecast.candidates,
             steps: application.spec.template.strategy.steps.clone(),
             ..Self::default()
@@ -105,6 +111,7 @@ impl Outlook {
             let said = describe(&error);
             match status_code(&error) {
                 _ if said.contains("rollouts are blocked") => outlook.notes.push(said),
+                _ if said.contains("--require-strategy") => outlook.problems.push(said),
                 Some(403) => outlook.notes.push(format!("the API server has not checked it: {said}")),
                 Some(400 | 404 | 422 | 500) => outlook.problems.push(said),
                 _ => return Err(explain(error)),
@@ -205,7 +212,8 @@ impl Outlook {
             let cells =
                 self.clusters.iter().map(|course| self.cell(course.steps.get(index).copied().flatten()));
             let pace = step.at_once().map(|it| format!(" ({it} at once)")).unwrap_or_default();
-            [format!("{}{pace}", step.name), then(step, index + 1 == self.steps.len())]
+            let gate = step.approval.as_ref().map(|it| format!(" (after {it})")).unwrap_or_default();
+            [format!("{}{pace}{gate}", step.name), then(step, index + 1 == self.steps.len())]
                 .into_iter()
                 .chain(cells)
                 .collect()

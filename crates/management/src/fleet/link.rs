@@ -136,6 +136,9 @@ impl Prober<'_> {
                     link: Link::Up(agent),
                     kubernetes_version: Some(kubernetes_version.clone()),
                     agent_version: says(annotation::AGENT_VERSION).map(Into::into),
+                    agent_features: lease.as_ref().map(|it| {
+                        it.annotation_list(annotation::AGENT_FEATURES).into_iter().map(Into::into).collect()
+                    }),
                 },
                 creates_namespaces: says(annotation::CREATES_NAMESPACES) == Some("true"),
                 session: Some(session.clone()),

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use axum_server::tls_rustls::RustlsConfig;
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Api;
 use kube::api::ObjectMeta;
@@ -23,6 +25,7 @@ use tokio::sync::watch;
 use super::certificate::Certificate;
 use super::{Flags, SERVICE, registration};
 use crate::context::Context;
+use crate::policy;
 
 /// How long API servers get to learn a new bundle before the new certificate is served.
 const TRUST_DELAY: Duration = Duration::from_secs(5);
@@ -33,6 +36,7 @@ pub struct Keeper {
     context: Arc<Context>,
     flags: Flags,
     configuration: Arc<Cache<ValidatingWebhookConfiguration>>,
+    mutating: Arc<Cache<MutatingWebhookConfiguration>>,
     served: watch::Sender<Option<(Certificate, RustlsConfig)>>,
     /// The next certificate, and since when the API server has had its bundle.
     next: Mutex<Option<(Certificate, Instant)>>,
@@ -52,6 +56,7 @@ impl Keeper {
             context: context.clone(),
             flags,
             configuration,
+            mutating: Cache::whole(Source::of::<MutatingWebhookConfiguration>().named(registration::NAME)),
             served: watch::Sender::new(None),
             next: Mutex::default(),
             expiry,
@@ -61,12 +66,14 @@ impl Keeper {
         if registers {
             context
                 .follow(tasks, &keeper.configuration, |context, _| context.queues.certificate.add(SERVICE));
+            context.follow(tasks, &keeper.mutating, |context, _| context.queues.certificate.add(SERVICE));
         }
         let (queue, worker) = (context.queues.certificate.clone(), keeper.clone());
         tasks.spawn(async move {
             worker.context.synced().await;
             if registers {
                 worker.configuration.synced().await;
+                let _unless_it_lacks_the_right = worker.mutating.first_list().await;
             }
             queue.add(SERVICE);
             let on_election = async {
@@ -110,7 +117,20 @@ impl Keeper {
                 .await
                 .context("cannot register the webhook")?;
         }
-        self.serve(certificate).await
+        // An installation whose rights are those of an earlier release works on, though nobody can approve.
+        let stamping = if is_leading() { self.enable_stamps(&certificate).await } else { Ok(()) };
+        self.serve(certificate).await.and(stamping)
+    }
+
+    async fn enable_stamps(&self, certificate: &Certificate) -> Result<()> {
+        policy::make_key(&self.context).await.context("cannot make the key for seals")?;
+        let live = self.mutating.get(registration::NAME)?.pop();
+        if let Some(write) = registration::write(live, self.flags.webhook_url.as_ref(), &certificate.bundle) {
+            apply(&self.context.client, &self.mutating, &write)
+                .await
+                .context("cannot register the mutating webhook")?;
+        }
+        Ok(())
     }
 
     fn given(&self) -> Result<Option<Certificate>> {

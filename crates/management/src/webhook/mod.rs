@@ -4,6 +4,7 @@ mod certificate;
 mod keeper;
 mod registration;
 mod review;
+mod stamp;
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -50,7 +51,7 @@ pub struct Flags {
     /// The webhook's port, unless --webhook-addr has one
     #[arg(long, default_value = "9443", value_name = "PORT")]
     webhook_port: u16,
-    /// Registers the webhook at this URL plus /validate, for running outside a cluster
+    /// Registers the webhook at this URL, for running outside a cluster
     #[arg(long, value_name = "URL")]
     webhook_url: Option<Url>,
     /// The webhook's certificate, as PEM [default: one that is made and rotated for you]
@@ -110,7 +111,8 @@ pub fn start(
         let _has_ended = has_ended;
         let tls = serving.tls().await?;
         let reviewer = Arc::new(Reviewer::new(context, unfenced).await);
-        let routes = Router::new().route("/validate", post(review::handle));
+        let routes =
+            Router::new().route("/validate", post(review::handle)).route("/mutate", post(stamp::handle));
         let routes = routes.layer(map_response(send_away)).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
         let routes = routes.with_state(reviewer);
         let server = axum_server::from_tcp_rustls(listener, tls)?.handle(server);

@@ -1,67 +1,58 @@
-//! The ValidatingWebhookConfiguration.
+//! The ValidatingWebhookConfiguration and the MutatingWebhookConfiguration.
 
 use std::sync::Arc;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
-    RuleWithOperations, ValidatingWebhook, ValidatingWebhookConfiguration, WebhookClientConfig,
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use kube::api::ObjectMeta;
-use slipway_api::{GROUP, Write};
+use serde_json::{Value, json};
+use slipway_api::{GROUP, Write, webhooks};
+use slipway_runtime::write::Writable;
 use url::Url;
 
 pub const NAME: &str = GROUP;
 
-/// With a URL the configuration is ours to make. Without one, only its CA bundle is.
-pub fn write(
-    live: Option<Arc<ValidatingWebhookConfiguration>>,
-    url: Option<&Url>,
-    bundle: &[u8],
-) -> Option<Write<ValidatingWebhookConfiguration>> {
-    let endpoint = url.map(|url| format!("{}/validate", url.as_str().trim_end_matches('/')));
-    let edit = |configuration: &mut ValidatingWebhookConfiguration| {
-        let webhooks = configuration.webhooks.get_or_insert_default();
-        if endpoint.is_some()
-            && !matches!(&webhooks[..], [only] if only.client_config.url == endpoint && only.rules == Some(rules()))
-        {
-            *webhooks = vec![ValidatingWebhook {
-                name: NAME.into(),
-                admission_review_versions: vec!["v1".into()],
-                side_effects: "None".into(),
-                failure_policy: Some("Fail".into()),
-                client_config: WebhookClientConfig {
-                    url: endpoint.clone(),
-                    ..WebhookClientConfig::default()
-                },
-                rules: Some(rules()),
-                ..ValidatingWebhook::default()
-            }];
-        }
-        webhooks
-            .iter_mut()
-            .for_each(|webhook| webhook.client_config.ca_bundle = Some(ByteString(bundle.into())));
-    };
-    match live {
-        Some(live) => Write::update(&live, edit),
-        None => url.map(|_| {
-            let mut fresh = ValidatingWebhookConfiguration {
-                metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() },
-                webhooks: None,
-            };
-            edit(&mut fresh);
-            Write::Create(fresh)
-        }),
+pub trait Configuration: Writable + PartialEq {
+    const PATH: &str;
+
+    fn webhook(client: &Value) -> Value;
+}
+
+impl Configuration for ValidatingWebhookConfiguration {
+    const PATH: &str = "validate";
+
+    fn webhook(client: &Value) -> Value {
+        webhooks::validating(client, "Fail")
     }
 }
 
-/// The schemas check the other kinds, so a block can be made or lifted while `mgmt` is down.
-fn rules() -> Vec<RuleWithOperations> {
-    let list = |entries: &[&str]| Some(entries.iter().map(ToString::to_string).collect());
-    vec![RuleWithOperations {
-        api_groups: list(&[GROUP]),
-        api_versions: list(&["v1alpha1"]),
-        operations: list(&["CREATE", "UPDATE", "DELETE"]),
-        resources: list(&["applications", "releases"]),
-        scope: Some("Namespaced".into()),
-    }]
+impl Configuration for MutatingWebhookConfiguration {
+    const PATH: &str = "mutate";
+
+    fn webhook(client: &Value) -> Value {
+        webhooks::mutating(client)
+    }
+}
+
+/// With a URL the configuration is ours to make. Without one, only its CA bundle is.
+pub fn write<K: Configuration>(live: Option<Arc<K>>, url: Option<&Url>, bundle: &[u8]) -> Option<Write<K>> {
+    let wanted = url.map(|url| {
+        K::webhook(&json!({"url": format!("{}/{}", url.as_str().trim_end_matches('/'), K::PATH)}))
+    });
+    let mut next = live.as_ref().map_or(json!({"metadata": {"name": NAME}}), |it| json!(it));
+    if let Some(wanted) = &wanted {
+        let agrees = |field| next["webhooks"][0].pointer(field) == wanted.pointer(field);
+        if !["/clientConfig/url", "/rules", "/matchConditions"].into_iter().all(agrees) {
+            next["webhooks"] = json!([wanted]);
+        }
+    }
+    for webhook in next["webhooks"].as_array_mut()? {
+        webhook["clientConfig"]["caBundle"] = json!(ByteString(bundle.into()));
+    }
+    let next: K = serde_json::from_value(next).ok()?;
+    match live {
+        Some(live) => Write::update(&live, |it| *it = next),
+        None => Some(Write::Create(next)),
+    }
 }

@@ -13,12 +13,14 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use slipway_api::{Application, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock};
+use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::permit::admission::{self, Guarded};
 use slipway_plan::management::permit::soundness;
 use slipway_runtime::cache::application_key;
 use slipway_runtime::write::FIELD_MANAGER;
 
 use crate::context::Context;
+use crate::policy;
 
 /// Their deletions carry out one that was allowed before.
 const COLLECTORS: [&str; 3] = [
@@ -29,16 +31,16 @@ const COLLECTORS: [&str; 3] = [
 
 #[derive(Deserialize)]
 pub struct Review {
-    request: Request,
+    pub(super) request: Request,
 }
 
 /// The objects stay text here, so that one that cannot be decoded still gets an answer.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request {
+pub(super) struct Request {
     uid: String,
-    kind: Kind,
-    user_info: UserInfo,
+    pub kind: Kind,
+    pub user_info: UserInfo,
     object: Option<Box<RawValue>>,
     old_object: Option<Box<RawValue>>,
     #[serde(default)]
@@ -46,12 +48,27 @@ struct Request {
 }
 
 #[derive(Deserialize)]
-struct Kind {
-    kind: String,
+pub(super) struct Kind {
+    pub kind: String,
+}
+
+impl Request {
+    /// The object as it was, and as it is to be. `None` for a deletion, and if either cannot be read.
+    pub fn change<K: DeserializeOwned>(&self) -> Option<(Option<K>, K)> {
+        let old = self.old_object.as_ref().map(|raw| serde_json::from_str(raw.get())).transpose().ok()?;
+        Some((old, serde_json::from_str(self.object.as_ref()?.get()).ok()?))
+    }
+
+    /// `more` holds further fields of the response.
+    pub fn answer(&self, verdict: Result<(), String>, mut more: Value) -> Json<Value> {
+        (more["uid"], more["allowed"]) = (self.uid.clone().into(), verdict.is_ok().into());
+        more["status"] = json!(verdict.err().map(|message| json!({"code": 403, "message": message})));
+        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": more}))
+    }
 }
 
 pub struct Reviewer {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     /// `None` if the API server cannot say (before Kubernetes 1.28).
     own_username: Option<String>,
 }
@@ -62,15 +79,13 @@ pub async fn handle(
 ) -> Json<Value> {
     let verdict = match request.kind.kind.as_str() {
         _ if reviewer.is_exempt(&request) => Ok(()),
-        "Application" => reviewer.review::<Application>(&request).await,
-        "Release" => reviewer.review::<Release>(&request).await,
+        "Application" => {
+            reviewer.review::<Application>(&request).await.and(reviewer.review_application(&request).await)
+        }
+        "Release" => reviewer.review::<Release>(&request).await.and(reviewer.review_release(&request)),
         _ => Ok(()),
     };
-    let status = verdict.as_ref().err().map(|message| json!({"code": 403, "message": message}));
-    let warnings = reviewer.warnings(&request).unwrap_or_default();
-    let response =
-        json!({"uid": request.uid, "allowed": verdict.is_ok(), "status": status, "warnings": warnings});
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    request.answer(verdict, json!({"warnings": reviewer.warnings(&request).unwrap_or_default()}))
 }
 
 impl Reviewer {
@@ -81,7 +96,7 @@ impl Reviewer {
     }
 
     /// Outside a cluster `mgmt` often shares its user with a person, so the name alone does not settle it.
-    fn is_exempt(&self, request: &Request) -> bool {
+    pub(super) fn is_exempt(&self, request: &Request) -> bool {
         let user = request.user_info.username.as_deref().unwrap_or_default();
         let looks_like_ours = request.options["fieldManager"] == FIELD_MANAGER
             || request.options["preconditions"]["resourceVersion"].is_string();
@@ -107,7 +122,41 @@ impl Reviewer {
         // A block may have been made or deleted a moment ago, so the cache is only the fallback.
         let blocks =
             self.live_blocks(object.ns()).await.unwrap_or_else(|_| self.context.blocks_covering(object.ns()));
-        admission::review(&request, &blocks)
+        admission::review(&request, &blocks, slipway_runtime::now())
+    }
+
+    async fn review_application(&self, request: &Request) -> Result<(), String> {
+        let Some((old, new)) = request.change::<Application>() else { return Ok(()) };
+        let context = &self.context;
+        let mut neighbours = Vec::new();
+        // The other half of a cycle may have been applied a moment ago.
+        if !new.leaders().is_empty() && old.as_ref().is_none_or(|old| old.leaders() != new.leaders()) {
+            let live = Api::namespaced(context.client.clone(), new.ns()).list(&ListParams::default()).await;
+            neighbours =
+                live.map_or_else(|_| context.applications.all(), |it| it.into_iter().map(Arc::new).collect());
+            neighbours.retain(|it| it.ns() == new.ns());
+        }
+        let (releases, policy) =
+            (context.releases.peek(&new.qualified_name()), policy::of(context, Some(&new)));
+        admission::review_application((old.as_ref(), &new), &neighbours, &releases, &policy)
+    }
+
+    fn review_release(&self, request: &Request) -> Result<(), String> {
+        let Some((old, new)) = request.change::<Release>() else { return Ok(()) };
+        admission::review_release(&self.snapshot_with(new), old.as_ref())
+    }
+
+    /// What the caches of a standby have too.
+    pub(super) fn snapshot_with(&self, release: Release) -> Snapshot {
+        let context = &self.context;
+        let application = application_key(&release).and_then(|key| context.applications.peek(&key).pop());
+        Snapshot {
+            policy: policy::of(context, application.as_deref()),
+            application,
+            releases: vec![Arc::new(release)],
+            clusters: context.clusters.all().into(),
+            ..Snapshot::default()
+        }
     }
 
     /// An unsound strategy is let in, since what is stored must stay open to edits. Its rollout holds.
@@ -117,7 +166,11 @@ impl Reviewer {
             .as_ref()
             .filter(|_| request.kind.kind == "Application" && !self.is_exempt(request))?;
         let application: Application = serde_json::from_str(object.get()).ok()?;
-        let review = soundness::review(&application.spec.template.strategy, &self.context.clusters.all());
+        let policy = policy::of(&self.context, Some(&application));
+        let review = match policy.strategy(&application.spec.template) {
+            Ok(strategy) => soundness::review(strategy, &self.context.clusters.all()),
+            Err(lack) => return Some(vec![format!("no new Release can be made: {lack}")]),
+        };
         let flaws = review.flaws.iter().map(|flaw| format!("the rollout will hold: {flaw}"));
         Some(flaws.chain(review.warnings).collect())
     }

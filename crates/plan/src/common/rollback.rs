@@ -21,6 +21,9 @@ pub struct Rollback {
     /// Of a hold: `retry` has asked for a new Release of the template.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub retried: bool,
+    /// The blocks that the Application overrides for this rollback alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<String>,
 }
 
 impl Rollback {

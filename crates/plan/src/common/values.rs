@@ -1,4 +1,4 @@
-//! One cluster's values. Later wins: the Cluster's, the template's, its Secrets, and each override.
+//! One cluster's values. Later wins: the Cluster's, the template's, and each override's. Each has its `valuesFrom` on top.
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -32,13 +32,22 @@ pub(crate) fn matching_overrides(environment: &Environment, cluster: &Cluster) -
 }
 
 impl Inputs {
-    pub fn at_present(environment: &Environment, cluster: &Cluster) -> Self {
-        let values = cluster.spec.values.clone().unwrap_or_default();
-        Self::new(environment, values, &matching_overrides(environment, cluster))
+    pub fn at_present<'e>(
+        environment: &'e Environment,
+        cluster: &Cluster,
+        output: impl Fn(&ValueSource) -> Option<String>,
+    ) -> Result<Self, &'e ValueSource> {
+        let own = (cluster.spec.values.clone().unwrap_or_default(), &cluster.spec.values_from[..]);
+        Self::new(environment, own, &matching_overrides(environment, cluster), output)
     }
 
-    /// `values` are the Cluster's.
-    pub(crate) fn new(environment: &Environment, values: Values, overrides: &[usize]) -> Self {
+    /// `values` and `secrets` are the Cluster's. Fails with an output that is not to be had.
+    pub(crate) fn new<'e>(
+        environment: &'e Environment,
+        (values, secrets): (Values, &[ValueSource]),
+        overrides: &[usize],
+        output: impl Fn(&ValueSource) -> Option<String>,
+    ) -> Result<Self, &'e ValueSource> {
         let overrides = overrides.iter().filter_map(|place| environment.overrides.get(*place));
         let (primary_workload, update_last) =
             (environment.primary_workload.clone(), environment.update_last.clone());
@@ -52,8 +61,9 @@ impl Inputs {
             .into_iter()
             .chain(overrides.clone().map(|it| &it.sizing))
             .for_each(|it| layout.apply(it));
-        let mut inputs =
-            Self { values: Some(values).filter(|values| !values.is_empty()), layers: Vec::new(), layout };
+        let from_secret = |source: &ValueSource| Layer { values: None, from: Some(source.clone()) };
+        let layers = secrets.iter().map(from_secret).collect();
+        let mut inputs = Self { values: Some(values).filter(|values| !values.is_empty()), layers, layout };
         let own = (&environment.values, &environment.values_from);
         for (values, sources) in [own].into_iter().chain(overrides.map(|it| (&it.values, &it.values_from))) {
             match values {
@@ -63,11 +73,17 @@ impl Inputs {
                 Some(values) => inputs.layers.push(Layer { values: Some(values.clone()), from: None }),
                 None => {}
             }
-            inputs
-                .layers
-                .extend(sources.iter().map(|source| Layer { values: None, from: Some(source.clone()) }));
+            for source in sources {
+                inputs.layers.push(match source.application.is_empty() {
+                    true => from_secret(source),
+                    false => {
+                        let values = nest(source, &output(source).ok_or(source)?).as_object().cloned();
+                        Layer { values, from: None }
+                    }
+                });
+            }
         }
-        inputs
+        Ok(inputs)
     }
 
     pub fn of(spec: &InstallationTargetSpec) -> Self {
@@ -125,21 +141,24 @@ mod tests {
         let source = |path: &str| json!([{"secret": "s", "key": "k", "path": path}]);
         let mut environment = json!(Environment::default());
         environment["values"] = json!({"db": {"b": "template", "c": "template"}, "list": [2], "gone": null});
-        environment["valuesFrom"] = source("db.c");
+        environment["valuesFrom"] =
+            json!([source("db.c")[0], {"application": "db", "output": "host", "path": "db.host"}]);
         environment["overrides"] = json!([
             {"clusters": {"regions": ["eu"], "names": ["eu-1"]}, "values": {"db": {"d": "first", "e": "first"}}},
             {"clusters": {"regions": ["eu"], "names": ["eu-2"]}, "values": {"db": "other"}},
             {"clusters": {"selector": {"matchLabels": {"a": "b"}}}, "values": {"db": {"e": "last"}}, "valuesFrom": source(r"x.a\.b")},
         ]);
-        let spec = json!({"region": "eu", "apiMaster": "", "values": {"db": {"a": "cluster", "b": "cluster"}, "list": [1, 1]}});
+        let spec = json!({"region": "eu", "apiMaster": "", "values": {"db": {"a": "cluster", "b": "cluster", "f": "cluster"}, "list": [1, 1]}, "valuesFrom": [source("db.b")[0], source("db.f")[0]]});
         let cluster =
             serde_json::from_value(json!({"metadata": {"name": "eu-1", "labels": {"a": "b"}}, "spec": spec}))
                 .unwrap();
-        let inputs = Inputs::at_present(&serde_json::from_value(environment).unwrap(), &cluster);
+        let environment = serde_json::from_value(environment).unwrap();
+        assert_eq!(Inputs::at_present(&environment, &cluster, |_| None).unwrap_err().output, "host");
+        let inputs = Inputs::at_present(&environment, &cluster, |_| Some("10.0.0.7".into())).unwrap();
         assert_eq!(
-            json!(inputs.resolve(&["secret".into(), "007".into()])),
+            json!(inputs.resolve(&["outranked", "region", "secret", "007"].map(String::from))),
             json!({
-                "db": {"a": "cluster", "b": "template", "c": "secret", "d": "first", "e": "last"},
+                "db": {"a": "cluster", "b": "template", "c": "secret", "d": "first", "e": "last", "f": "region", "host": "10.0.0.7"},
                 "list": [2], "gone": null, "x": {"a.b": "007"},
             })
         );

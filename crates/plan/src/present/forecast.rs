@@ -11,6 +11,7 @@ use crate::management::history::version::Version;
 use crate::management::observe::health::out_of_service_since;
 use crate::management::observe::sight::{Blindness, ClusterView};
 use crate::management::observe::snapshot::Snapshot;
+use crate::management::permit::blocks;
 use crate::management::permit::data::Homes;
 use crate::management::permit::soundness::{self, Review};
 use crate::management::place::choose::Request;
@@ -28,7 +29,7 @@ pub struct Forecast {
     pub incumbents: BTreeMap<String, String>,
 }
 
-/// The subject's Application is the one to be applied, and its Releases are those that exist.
+/// The subject's Application is the one to be applied, with a copy of its Strategy if it names one, and its Releases are those that exist.
 pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
     let (application, template) = (&subject.application, &subject.application.spec.template);
     // A command sees no targets, and goes by what the Releases remember.
@@ -63,6 +64,15 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
         }
     }
     let chosen = clusters.iter().filter(|it| version.is_chosen(it.name()));
+    strategy.warnings.extend(
+        chosen.clone().filter_map(|it| Some(format!("{} needs {}", it.name(), it.spec.approval.as_ref()?))),
+    );
+    let blocked =
+        Snapshot { blocks: subject.blocks.clone(), clusters: clusters.into(), ..Snapshot::default() };
+    let blocks = chosen
+        .clone()
+        .filter_map(|it| Some((it.name(), blocks::hold_in(&blocked, &**application, it.name())?)));
+    strategy.warnings.extend(blocks.map(|(name, hold)| format!("in {name}, {}", hold.cause().1)));
     strategy.warnings.extend(chosen.filter_map(|it| delay(it, &template.strategy)));
     let course = |cluster: &str| {
         (

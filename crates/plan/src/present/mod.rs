@@ -1,7 +1,9 @@
 pub mod events;
 pub mod forecast;
+pub mod journal;
 pub mod notices;
 pub mod ranges;
+pub mod stack;
 pub mod steering;
 pub mod stuck;
 pub mod summary;

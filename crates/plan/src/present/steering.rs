@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kube::Resource;
 use slipway_api::condition::kind;
 use slipway_api::meta::join;
 use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, Write, annotation};
@@ -10,6 +11,7 @@ use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, 
 use crate::Timestamp;
 use crate::common::draft::Draft;
 use crate::common::rollback::Rollback;
+use crate::management::permit::blocks::Cover;
 use crate::management::state::lag::Lag;
 use crate::management::state::stored;
 use crate::present::summary::{State, Subject};
@@ -158,7 +160,7 @@ pub fn rollback(
     let mut rollback = Rollback::new(release, now);
     rollback.stepwise = stepwise;
     Ok(edit(&subject.application, |application| {
-        application.spec.template = release.spec.environment.clone();
+        application.spec.template = release.spec.environment.as_template();
         application.annotate(annotation::ROLLBACK_REQUEST, rollback.encode());
     }))
 }
@@ -179,6 +181,52 @@ pub fn hold(subject: &Subject, to: Option<&str>, now: Timestamp) -> Result<Write
         return Err(format!("it is held at Release {name} already; name an earlier one with --to"));
     }
     Ok(edit(newest, |newest| newest.annotate(annotation::HOLD, Rollback::new(release, now).encode())))
+}
+
+/// Lets the write of a [`rollback`] or a [`hold`] pass the blocks that are active, and nothing after it.
+pub fn past_blocks<K: Resource>(subject: &Subject, mut write: Write<K>) -> Write<K> {
+    if let Write::Update { to, .. } = &mut write {
+        let Cover { holding, partial, .. } = Cover::of(to, &subject.blocks);
+        let overrides = Vec::from_iter(holding.into_iter().chain(partial));
+        let all = join(
+            to.annotation_list(annotation::BLOCK_OVERRIDE)
+                .into_iter()
+                .chain(overrides.iter().map(String::as_str)),
+        );
+        if !overrides.is_empty() {
+            to.annotate(annotation::BLOCK_OVERRIDE, all);
+        }
+        if let Some(request) = Rollback::requested_on(to) {
+            to.annotate(annotation::ROLLBACK_REQUEST, Rollback { overrides, ..request }.encode());
+        }
+    }
+    write
+}
+
+/// Gives the journal a person's reason for the write.
+pub fn because<K: Resource>(reason: Option<&str>, mut write: Write<K>) -> Write<K> {
+    if let (Some(reason), Write::Update { to, .. }) = (reason, &mut write) {
+        to.annotate(annotation::REASON, reason);
+    }
+    write
+}
+
+/// The first gate that is shut: of the named Release, or else of the template's.
+pub fn next_gate<'a>(subject: &'a Subject, name: Option<&str>) -> Result<(&'a Arc<Release>, i32), String> {
+    let release = if name.is_some() { destination(subject, name, None)? } else { current(subject)? };
+    let gate = release.gates().iter().find(|it| it.missing > 0);
+    let gate = gate.ok_or_else(|| {
+        format!("Release {} waits for no approval; `status` says what it does", release.name())
+    })?;
+    Ok((release, gate.step))
+}
+
+/// Asks the webhook, which knows who is asking. The time tells the request from one that was never answered.
+pub fn approve(subject: &Subject, name: &str, step: i32, now: Timestamp) -> Result<Write<Release>, String> {
+    let request = format!("{step}@{}", now.as_millisecond());
+    Ok(edit(destination(subject, Some(name), None)?, |release| {
+        release.annotate(annotation::APPROVE, request)
+    }))
 }
 
 pub fn restart(subject: &Subject, now: Timestamp) -> Write<Application> {

@@ -7,17 +7,25 @@ use slipway_api::{Application, Conditions, Release};
 
 use crate::Timestamp;
 use crate::management::observe::turns::Turns;
+use crate::management::permit::holds::{AWAITS_LEADER, BLOCKED_REASON};
 
-/// `None` while it stands at its step, or is held on purpose by a block, or by a queue in all that it waits for.
+/// `None` while it stands at its step, or is held on purpose: by a block, a gate or its leader, or by queues and
+/// blocks in all the clusters that it waits for.
 pub fn waiting_since(application: &Application, releases: &[Arc<Release>]) -> Option<Timestamp> {
     let newest = releases.iter().max_by_key(|release| release.generation());
     let only_queues = |release: &Release| {
         let mut waits =
             release.strategy_status().into_iter().flat_map(|it| &it.clusters).flat_map(|it| &it.conditions);
-        release.conditions().holds(kind::QUEUED) && waits.all(|it| it.is_true() || it.reason == kind::QUEUED)
+        waits.clone().any(|it| !it.is_true())
+            && waits.all(|it| it.is_true() || [kind::QUEUED, BLOCKED_REASON].contains(&it.reason.as_str()))
     };
-    let unblocked =
-        newest.filter(|release| !release.conditions().holds(kind::BLOCKED) && !only_queues(release));
+    let is_held = |release: &Release| {
+        let conditions = release.conditions();
+        conditions.holds(kind::BLOCKED)
+            || conditions.holds(kind::AWAITING_APPROVAL)
+            || conditions.find(kind::READY).is_some_and(|it| it.reason == AWAITS_LEADER)
+    };
+    let unblocked = newest.filter(|release| !is_held(release) && !only_queues(release));
     let unready = unblocked.and_then(|release| {
         let ready = release.conditions().find(kind::READY).filter(|ready| !ready.is_true())?;
         // The time under a block does not count.

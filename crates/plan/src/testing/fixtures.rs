@@ -23,7 +23,7 @@ use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
 use crate::management::rollout;
 use crate::management::targets::write::TargetWrite;
-use crate::present::notices::{self, Notice};
+use crate::present::journal::{self, Setting, Sighting};
 use crate::present::steering;
 use crate::present::summary::Subject;
 
@@ -86,7 +86,8 @@ pub struct Bench {
     pub now: Timestamp,
     /// By cluster: what every query finds. The others find nothing.
     pub metrics: Vec<(&'static str, f64)>,
-    pub notices: Vec<Notice>,
+    pub journal: JournalSpec,
+    sightings: Vec<Sighting>,
     uids: u32,
 }
 
@@ -117,7 +118,8 @@ impl Bench {
             silent: Vec::new(),
             now: NOW,
             metrics: Vec::new(),
-            notices: Vec::new(),
+            journal: JournalSpec::default(),
+            sightings: Vec::new(),
             uids: 0,
         };
         bench.run();
@@ -286,14 +288,30 @@ impl Bench {
                 moves.extend(writes.into_iter().filter_map(|write| self.write_target(&cluster, write)));
             }
             if !self.answer() && is_quiet {
+                self.write_journal();
                 return moves.join(", ");
             }
         }
         panic!("the plans never come to rest: {moves:?}");
     }
 
+    fn write_journal(&mut self) {
+        let Snapshot { application: Some(application), releases, policy, .. } = &self.snapshot else {
+            return;
+        };
+        let (key, receivers) = (policy.key.as_ref(), vec!["retail".into()]);
+        let setting = Setting { key, since: NOW, receivers, now: self.now };
+        journal::update(
+            &mut self.journal,
+            (application, releases),
+            &std::mem::take(&mut self.sightings),
+            &setting,
+        );
+    }
+
     fn write_release(&mut self, write: Write<Release>) {
-        self.notices.extend(notices::of(&write));
+        self.sightings
+            .extend(Sighting::of(write.object(), self.now).filter(|_| matches!(write, Write::Status { .. })));
         let releases = &mut self.snapshot.releases;
         let position = releases.iter().position(|release| release.name() == write.object().name());
         let place = position.map_or(releases.len()..releases.len(), |position| position..position + 1);

@@ -8,6 +8,8 @@ pub mod health;
 pub mod hooks;
 pub mod nodes;
 mod object_id;
+pub mod once;
+pub mod outputs;
 pub mod overlap;
 pub mod ports;
 pub mod reach;

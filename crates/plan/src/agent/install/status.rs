@@ -1,11 +1,12 @@
 //! The status of an InstallationTarget.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slipway_api::condition::{self, kind, reason};
 use slipway_api::{
-    Condition, Conditions, InstallationTarget, InstallationTargetStatus, Inventory, SetStatus, Target, Truth,
-    Values, Write,
+    Condition, Conditions, InstallationTarget, InstallationTargetStatus, Inventory, OnceStatus, SetStatus,
+    Target, Truth, Values, Write,
 };
 
 use crate::Timestamp;
@@ -41,6 +42,9 @@ pub struct Findings {
     pub hook_trouble: Option<String>,
     pub warnings: Option<String>,
     pub rights_needed: Option<Values>,
+    pub images: Vec<String>,
+    pub outputs: BTreeMap<String, String>,
+    pub once: Option<OnceStatus>,
 }
 
 impl Findings {
@@ -48,7 +52,9 @@ impl Findings {
     pub fn of(target: &InstallationTarget) -> Self {
         let said = |kind| target.conditions().find(kind).map(|it| it.message.clone());
         let (changed_inputs, warnings) = (said(kind::INPUTS_CHANGED), said(kind::CHART_WARNINGS));
-        Self { inventory: target.inventory().cloned(), changed_inputs, warnings, ..Self::default() }
+        let InstallationTargetStatus { inventory, images, outputs, once, .. } =
+            target.status.clone().unwrap_or_default();
+        Self { inventory, changed_inputs, warnings, images, outputs, once, ..Self::default() }
     }
 }
 
@@ -77,7 +83,17 @@ pub fn status(
 pub fn status_with(
     target: &Arc<InstallationTarget>,
     outcome: &Outcome,
-    Findings { inventory, changed_inputs, members, hook_trouble, warnings, rights_needed }: Findings,
+    Findings {
+        inventory,
+        changed_inputs,
+        members,
+        hook_trouble,
+        warnings,
+        rights_needed,
+        images,
+        outputs,
+        once,
+    }: Findings,
     now: Timestamp,
 ) -> Option<Write<InstallationTarget>> {
     let mut operational = Condition::new(kind::OPERATIONAL, true);
@@ -111,6 +127,9 @@ pub fn status_with(
     let status = InstallationTargetStatus {
         inventory,
         rights_needed,
+        images,
+        outputs,
+        once,
         members: members.unwrap_or_default(),
         awaits_takeover: *outcome == Outcome::AwaitsTakeover,
         observed_generation: target.metadata.generation,

@@ -97,7 +97,7 @@ impl Walk<'_, '_> {
         };
         let (step, next) = (route[position].1, route.get(position + 1));
         let is_met = is_met_in(self.rollout, self.cluster);
-        self.clock.run_unless(!self.cluster.may_move, now);
+        self.clock.run_unless(!self.cluster.may_move || self.cluster.own_hold().is_some(), now);
         if is_met && self.cluster.may_move {
             self.clock.achieved.get_or_insert(now.as_millisecond());
         }

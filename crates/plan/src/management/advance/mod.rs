@@ -1,5 +1,6 @@
 mod catching_up;
 pub mod checks;
+pub(crate) mod once;
 mod probes;
 pub(crate) mod skipping;
 pub(crate) mod steps;

@@ -11,6 +11,8 @@ use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::health::out_of_service_since;
 use crate::management::observe::known::Known;
+use crate::management::permit::holds::Hold;
+use crate::management::permit::order;
 use crate::management::place::change::Edit;
 use crate::management::state::clock::Clock;
 use crate::management::state::lag::Lag;
@@ -47,6 +49,7 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
                 continue;
             }
             Some(Lag::CatchingUp(_)) => continue,
+            Some(_) if awaited_leader(rollout, name).is_some() => Some(Lag::Skipped),
             Some(_) => {
                 first_step(lead, cluster).map(|step| Lag::CatchingUp(Clock::default().next(step, false, now)))
             }
@@ -60,6 +63,12 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
         edit.release.annotate(annotation::SKIP, join(by_hand));
     }
     edit.finish()
+}
+
+/// Why a cluster that has returned does not catch up yet. A rollback waits for nobody.
+pub fn awaited_leader(rollout: &Rollout, cluster: &str) -> Option<Hold> {
+    let lead = rollout.lead_version().filter(|it| !it.is_rollback() && it.is_chosen(cluster))?;
+    order::hold_in(rollout.snapshot, rollout.lineage.application, lead, cluster)
 }
 
 /// The clusters that are out of service and that `unreachable` has room for, each with when it is skipped.

@@ -19,7 +19,7 @@ use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
 use crate::management::observe::turns::{Stage, Turn};
 use crate::management::permit::holds::Action;
-use crate::management::permit::soundness;
+use crate::management::permit::{approvals, soundness};
 use crate::management::place::change::Edit;
 use crate::management::state::clock::{CHECK_FAILED, Clock, Failure};
 
@@ -166,6 +166,12 @@ impl Stepper<'_> {
             ),
             Some((reason, message)) => advancing(true, reason, message),
             None if is_last => None,
+            None if let Some(hold) =
+                approvals::hold_before(rollout.snapshot, rollout.lineage, lead, index + 1) =>
+            {
+                let (reason, message) = hold.cause();
+                advancing(false, reason, message)
+            }
             None if rollout.permits(Action::Step) && self.is_met() => {
                 edit.release.edit().spec.target_step += 1;
                 self.clock = self.clock.next(edit.release.spec.target_step, false, now);
@@ -195,13 +201,16 @@ impl Stepper<'_> {
             && evidence_is_current(self.rollout).is_ok()
     }
 
-    /// By a cluster that is skipped or about to be, or by other Applications. That is not the Release's fault.
+    /// By a cluster that is skipped or held, or about to be skipped, or by other Applications. That is not the Release's fault.
     fn is_kept_waiting(&self) -> bool {
         let (rollout, lead) = (self.rollout, self.lead);
         let is_in_line = |(name, turn): (&str, Turn)| turn.stage < Stage::Moving && lead.lag(name).is_none();
         let mut moving =
             rollout.clusters.iter().filter(|it| it.keeps_up() && it.staying(rollout.lead).is_some());
-        (lead.turns.open().any(is_in_line) && moving.all(|it| is_met_in(rollout, it)))
+        let held = || rollout.clusters.iter().filter(|it| it.lag.is_none() && it.own_hold().is_some());
+        ((lead.turns.open().any(is_in_line) || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
+            // No cluster can meet the step before this one has its pods.
+            || held().any(|it| !it.is_held)
             || !due_skips(rollout).is_empty()
             || !unwitnessed_wave(rollout).is_empty()
     }

@@ -26,7 +26,7 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
                 turns.insert(cluster.name.to_owned(), Turn { stage, ..*turn });
             }
             // It could not use a place, and would keep those behind it from theirs.
-            _ if is_stopped || !cluster.is_live() => {}
+            _ if is_stopped || !cluster.is_live() || cluster.block.is_some() => {}
             Some(turn) => _ = turns.insert(cluster.name.to_owned(), *turn),
             None => arrivals.push((cluster, step)),
         }

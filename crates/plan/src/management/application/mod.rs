@@ -8,17 +8,19 @@ mod trim;
 
 use std::sync::Arc;
 
-use slipway_api::meta::{MAX_NAME, shorten};
-use slipway_api::{Application, Chart, Meta, MetaMut, Release, Write, annotation};
+use slipway_api::meta::{MAX_NAME, join, shorten};
+use slipway_api::{Application, Chart, Meta, MetaMut, Release, Strategy, Write, annotation};
 
 use self::new_release::{iteration, make_a_rollback, new_release, owner_reference};
 use self::status::Obstacle;
+use super::history::clearance::is_same_template;
 use super::history::lineage::Lineage;
 use super::history::ownership::{Ownership, is_orphaning, ownership};
 use super::history::version::Version;
 use super::observe::answers::ChartAnswers;
 use super::observe::snapshot::Snapshot;
 use super::permit::blocks::Cover;
+use super::state::sealed::{self, Origin};
 use crate::Timestamp;
 use crate::common::draft::Draft;
 use crate::common::rollback::{Rollback, stands_for};
@@ -54,6 +56,14 @@ pub fn plan(snapshot: &Snapshot, answers: &Answers, now: Timestamp) -> Plan {
     let mut plan = Plan::default();
     let obstacle = history.advance(&mut next, &mut plan).err();
 
+    // A version that `mgmt` has resolved is still its author's.
+    if let Some(key) =
+        snapshot.policy.key.as_ref().filter(|_| next.spec.template != application.spec.template)
+        && let Some(author) = sealed::author(application).read(Some(key))
+    {
+        let slot = sealed::author(&next);
+        next.annotate(slot.key, slot.seal(key, &author));
+    }
     if let Some(write) = next.finish() {
         // The Application is written first, and the rest is decided again on what was written.
         return Plan { application: Some(write), ..Plan::default() };
@@ -109,7 +119,7 @@ impl History<'_> {
         let contender = self.contender();
         let is_current = contender.is_some_and(|(_, release)| stands_for(release, &next.spec.template));
         if is_current || self.rollback().is_none() {
-            next.remove_annotation(annotation::ROLLBACK_REQUEST);
+            end_rollback_request(next);
         }
         if Cover::of(&**self.application, &self.snapshot.blocks).is_blocked() {
             return if is_current { Ok(()) } else { Err(Obstacle::Blocked) };
@@ -230,7 +240,7 @@ impl History<'_> {
             let generation = self.lineage.versions[index].generation;
             let mut aborted = fresh.iter().filter(|(version, _)| version.generation >= generation);
             if aborted.any(|(_, release)| release.spec.environment.same_as(&next.spec.template)) {
-                next.edit().spec.template = remaining.spec.environment.clone();
+                next.edit().spec.template = remaining.spec.environment.as_template();
                 note_resolution(next.edit(), remaining.spec.environment.chart.version.clone());
                 next.annotate(annotation::HIGHEST_GENERATION, generation.max(0));
             }
@@ -264,6 +274,7 @@ impl History<'_> {
                 ));
             }
         }
+        let strategy = self.strategy(taken_over.is_some()).map_err(Obstacle::NoStrategy)?;
         // What runs, or has run, needs no repository.
         if taken_over.is_none() && self.rollback().is_none() && !is_resolved(next) {
             match self.answers.versions.get(&next.spec.template.chart) {
@@ -301,6 +312,12 @@ impl History<'_> {
             }
         };
         let mut release = new_release(next, &name, &hash, generation);
+        release.spec.environment.strategy = strategy.clone();
+        if let Some(key) = &self.snapshot.policy.key {
+            let origin = Origin { author: sealed::author(self.application).read(Some(key)), passed: None };
+            let slot = sealed::origin(&release, &release.spec.environment.fingerprint());
+            release.annotate(slot.key, slot.seal(key, &origin));
+        }
         if let Some((rollback, model)) = self.rollback() {
             make_a_rollback(&mut release, &rollback, model);
         }
@@ -308,9 +325,42 @@ impl History<'_> {
         Ok(())
     }
 
+    /// What runs already is taken over with its own steps, and a rollback waits for no Strategy.
+    fn strategy(&self, takes_over: bool) -> Result<&Strategy, String> {
+        let template = &self.application.spec.template;
+        self.snapshot.policy.strategy(template).or_else(|refusal| {
+            let fingerprint = template.fingerprint();
+            let mut targets = self.lineage.versions.iter().flat_map(|it| it.targets.values());
+            let has_completed = targets.any(|it| {
+                it.record().is_some_and(|it| {
+                    it.complete && it.fingerprint.is_some_and(|it| is_same_template(&it, &fingerprint))
+                })
+            });
+            let mut models =
+                self.lineage.releases().map(|(_, it)| &it.spec.environment).filter(|it| it.same_as(template));
+            match models.next_back() {
+                _ if template.strategy_ref.is_none() && (has_completed || takes_over) => {
+                    Ok(&template.strategy)
+                }
+                Some(model) if has_completed => Ok(&model.strategy),
+                _ => Err(refusal),
+            }
+        })
+    }
+
     fn next_generation(&self) -> i64 {
         self.lineage.versions.last().map_or(0, |newest| newest.generation + 1).min(u32::MAX.into())
     }
+}
+
+/// The blocks that it has overridden hold again for what follows.
+fn end_rollback_request(next: &mut Draft<Application>) {
+    if let Some(request) = Rollback::requested_on(&**next).filter(|it| !it.overrides.is_empty()) {
+        let all = next.annotation_list(annotation::BLOCK_OVERRIDE);
+        let lasting = join(all.into_iter().filter(|name| request.overrides.iter().all(|it| it != name)));
+        next.annotate(annotation::BLOCK_OVERRIDE, lasting);
+    }
+    next.remove_annotation(annotation::ROLLBACK_REQUEST);
 }
 
 fn is_resolved(application: &Application) -> bool {

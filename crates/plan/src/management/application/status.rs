@@ -20,6 +20,7 @@ use crate::management::rollout;
 pub(super) enum Obstacle {
     Blocked,
     Unresolved(String),
+    NoStrategy(String),
     Refused(String),
     /// Something else has to finish first.
     Waiting(String),
@@ -64,9 +65,16 @@ pub(super) fn write(
     let not_ready = |reason: &str, message: &str| Condition::new(kind::READY, false).because(reason, message);
     let mut stalled = Condition::new(kind::STALLED, false);
     let ready = match (&obstacle, contender.and_then(|index| lineage.versions[index].release)) {
-        (Some(Obstacle::Unresolved(message) | Obstacle::Refused(message)), _) => {
+        (
+            Some(Obstacle::Unresolved(message) | Obstacle::Refused(message) | Obstacle::NoStrategy(message)),
+            _,
+        ) => {
             let is_refused = matches!(obstacle, Some(Obstacle::Refused(_)));
-            let reason = if is_refused { "CreateReleaseFailed" } else { "ChartVersionResolutionFailed" };
+            let reason = match obstacle {
+                Some(Obstacle::NoStrategy(_)) => "NoStrategy",
+                _ if is_refused => "CreateReleaseFailed",
+                _ => "ChartVersionResolutionFailed",
+            };
             rolling_out = Condition::new(kind::ROLLING_OUT, false).because(reason, message);
             stalled = Condition::new(kind::STALLED, true).because(reason, message);
             if is_refused {
@@ -96,7 +104,7 @@ pub(super) fn write(
     let mut conditions = vec![aborting, blocked, ready, rolling_out, stalled, synced, valid_history(lineage)];
     conditions.extend(overrides_match(snapshot, application));
     // Only the Release that leads has these.
-    let passed_on = [kind::BEHIND, kind::INPUTS_CHANGED, kind::RELOCATING]
+    let passed_on = [kind::AWAITING_APPROVAL, kind::BEHIND, kind::INPUTS_CHANGED, kind::RELOCATING]
         .map(|kind| lineage.releases().rev().find_map(|(_, release)| release.conditions().find(kind)));
     conditions.extend(passed_on.into_iter().flatten().filter(|it| !it.reason.is_empty()).cloned());
     let request =

@@ -21,7 +21,10 @@ pub fn surplus<'a>(
         let never_ran =
             placement.clusters.is_empty() && version.targets.is_empty() && release.achieved_step().is_none();
         let is_idle = placement.names().all(|cluster| is_idle_in(snapshot, version, cluster));
-        (lineage.is_surplus(index, contender) && (is_adopted || never_ran) && is_idle).then_some(release)
+        // One whose completion cannot be proven at present is not thrown away.
+        let is_in_doubt = release.is_complete() && !version.may_complete();
+        (lineage.is_surplus(index, contender) && !is_in_doubt && (is_adopted || never_ran) && is_idle)
+            .then_some(release)
     })
 }
 

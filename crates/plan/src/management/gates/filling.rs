@@ -29,6 +29,7 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
     };
     cluster.is_live()
         && cluster.lag.is_none()
+        && cluster.own_hold().is_none()
         && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))
         && shortfall(cluster, movers).is_none()
 }

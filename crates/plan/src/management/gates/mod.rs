@@ -1,6 +1,7 @@
 pub mod filling;
 pub mod growth;
 pub mod members;
+pub mod once;
 pub mod phases;
 pub mod progress;
 pub mod queues;

@@ -4,6 +4,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Conditions, Meta, Target};
 
 use super::members::due_nodes;
+use super::once;
 use super::phases::due_phase;
 use super::queues::behind_whom;
 use super::waits::{self, Outcome, Wait};
@@ -72,6 +73,13 @@ pub fn unwitnessed_wave<'a>(rollout: &Rollout<'a>) -> Vec<&'a str> {
 
 pub fn progress_in<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>, index: usize) -> Vec<Progress<'a>> {
     let is_lead = rollout.lead == Some(index);
+    if let Some(hold) = cluster.own_hold().filter(|_| is_lead) {
+        let (reason, message) = hold.cause();
+        return waiting(
+            cluster,
+            Wait { reason, message, stalled: hold.needs_a_person().then(|| reason.into()) },
+        );
+    }
     if is_lead && cluster.is_queued {
         let queued = || Wait { reason: kind::QUEUED, ..Wait::on(behind_whom(rollout, cluster)) };
         let stopped = || (!cluster.is_live()).then(|| Wait::on(NO_AGENT));
@@ -150,6 +158,9 @@ fn installation(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) 
             != (due_phase(rollout, cluster, instance), due_nodes(rollout, cluster, instance))
     {
         return Err(Wait::on("hooks and the objects that keep their names have yet to follow the step"));
+    }
+    if let Some(doubt) = once::doubt(rollout, instance.version).filter(|_| once::reached(target).is_some()) {
+        return Err(Wait::on(doubt));
     }
     let hooks = target.conditions().find(kind::ROLLBACK_HOOKS_DONE).filter(|it| !it.is_true());
     let note = hooks.or(target.conditions().find(kind::CHART_WARNINGS));

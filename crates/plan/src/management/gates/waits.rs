@@ -38,7 +38,11 @@ pub fn blindness(cluster: &ClusterGoals) -> Option<Wait> {
 }
 
 pub fn refusal(cluster: &ClusterGoals, namespace: &str) -> Option<String> {
-    if cluster.instances.iter().any(|it| cluster.refuses(it) && it.goal != Share::NOTHING) {
+    if cluster
+        .instances
+        .iter()
+        .any(|it| cluster.refuses(it) && it.hold.is_none() && it.goal != Share::NOTHING)
+    {
         return Some(format!(
             "the Cluster's allowedNamespaces leave out {namespace:?}; edit the annotation release.clusters"
         ));

@@ -37,6 +37,10 @@ pub struct ClusterGoals<'a> {
     pub lag: Option<&'a Lag>,
     /// It waits for its turn.
     pub is_queued: bool,
+    /// A block on some clusters, which holds its moves.
+    pub block: Option<Hold>,
+    /// It has a move to make, and that block keeps it where it is.
+    pub is_held: bool,
     /// Its goals are only a stop on the way to its step, to keep within `maxSurge`.
     pub is_partway: bool,
     /// That stop is not known before the agent has counted the pods, so no capacity or weight changes.
@@ -82,6 +86,8 @@ pub struct Instance<'a> {
     pub leaving: bool,
     /// It leaves because it is aborted, or has gone back to before this cluster's wave.
     pub is_recalled: bool,
+    /// What keeps it from getting its targets here.
+    pub hold: Option<Hold>,
     /// Complete versions at zero do not, or every step would rewrite the whole history.
     pub needs_fence: bool,
     /// Its targets carry this plan's stamp, or need none.
@@ -109,7 +115,8 @@ impl<'a> Rollout<'a> {
         let Some(release) = self.lead_release() else {
             return Course::WHOLE;
         };
-        let (target, last) = (release.spec.target_step, release.spec.environment.strategy.last_index());
+        let target = self.lead_version().map_or(0, |it| it.within_gates(release.spec.target_step));
+        let last = release.spec.environment.strategy.last_index();
         let at_last_step =
             Some(target).filter(|it| *it <= last).or(release.achieved_step()).is_none_or(|it| it >= last);
         let rolls_back = self.lead_version().is_some_and(Version::rolls_back);
@@ -139,12 +146,13 @@ impl<'a> ClusterGoals<'a> {
 
     /// Whether it moves with the fleet.
     pub fn keeps_up(&self) -> bool {
-        self.lag.is_none() && !self.is_queued
+        self.lag.is_none() && !self.is_queued && !self.is_held
     }
 
-    /// Whether what runs there is to stay as it is, because it is skipped or queued.
+    /// Whether what runs there is to stay as it is, because it is skipped, queued or blocked.
     pub fn stands_still(&self, rollout: &Rollout) -> bool {
-        self.lead == rollout.lead && (self.is_queued || self.lag.is_some_and(|it| it.own_clock().is_none()))
+        self.lead == rollout.lead
+            && (self.is_queued || self.is_held || self.lag.is_some_and(|it| it.own_clock().is_none()))
     }
 
     /// That version's instance, if it stays here.
@@ -162,7 +170,14 @@ impl<'a> ClusterGoals<'a> {
 
     /// What is there already may stay.
     pub fn refuses(&self, instance: &Instance) -> bool {
-        self.is_forbidden && !instance.leaving && !instance.targets.exist()
+        instance.hold.is_some() || (self.is_forbidden && !instance.leaving && !instance.targets.exist())
+    }
+
+    /// What keeps the cluster from its step, though the fleet may go on.
+    pub fn own_hold(&self) -> Option<&Hold> {
+        let kept_out =
+            self.instances.iter().rev().filter(|it| self.has_role(it)).find_map(|it| it.hold.as_ref());
+        self.block.as_ref().filter(|_| self.is_held).or(kept_out)
     }
 
     pub fn is_filled_with(&self, instance: &Instance) -> bool {

@@ -12,9 +12,11 @@ use super::surge;
 use crate::management::history::lineage::Lineage;
 use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
-use crate::management::permit::holds::Action;
+use crate::management::observe::targets::Share;
+use crate::management::permit::holds::{Action, Hold};
 use crate::management::permit::in_force::{self, is_given_up};
 use crate::management::permit::queueing::is_queued;
+use crate::management::permit::{blocks, entry};
 use crate::management::place::choose::allows;
 use crate::management::state::lag::Lag;
 
@@ -67,21 +69,60 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         lag,
         is_queued: lead == rollout.lead
             && rollout.lead_version().is_some_and(|it| is_queued(snapshot, it, name)),
+        block: block_in(rollout, name),
+        is_held: false,
         is_partway: false,
         awaits_counts: false,
         may_move: false,
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),
     };
-    let split = Split::new(rollout, &cluster);
+    cluster.instances = instances(rollout, &cluster);
+    let mut action = next_action(rollout, &cluster);
+    if action == Some(Action::Step) && cluster.block.is_some() {
+        action = None;
+        cluster.is_held = cluster.lead == rollout.lead && has_a_move(&cluster);
+        if cluster.is_held {
+            cluster.instances = instances(rollout, &cluster);
+        }
+    }
+    cluster.may_move = action.is_some_and(|action| rollout.permits(action));
+    surge::bound(rollout, &mut cluster);
+    cluster
+}
+
+fn block_in(rollout: &Rollout, cluster: &str) -> Option<Hold> {
+    let release = rollout.lead_release().filter(|_| !rollout.lineage.application.is_terminating())?;
+    blocks::hold_in(rollout.snapshot, release, cluster)
+}
+
+/// A replacement is filled under a block as it is without one.
+fn has_a_move(cluster: &ClusterGoals) -> bool {
+    let moves = |it: &Instance| {
+        let is_new = cluster.is_led_by(it) && !it.targets.exist();
+        !cluster.is_vacated_by(it)
+            && (is_new || (it.targets.percent(), it.targets.weight()) != (it.goal.percent, it.goal.weight))
+    };
+    cluster.is_seen()
+        && cluster.instances.iter().any(moves)
+        && !cluster.instances.iter().any(|it| cluster.is_filled_with(it))
+}
+
+fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Instance<'a>> {
+    let (snapshot, lineage, name) = (rollout.snapshot, rollout.lineage, cluster.name);
+    let split = Split::new(rollout, cluster);
     let present = lineage.versions.iter().enumerate().filter(|(index, it)| {
         (it.placement().contains(name) && !split.is_held_back(*index)) || it.targets.contains_key(name)
     });
-    let instances = present.map(|(index, version)| split.instance(index, version)).collect();
-    cluster.instances = instances;
-    cluster.may_move = next_action(rollout, &cluster).is_some_and(|action| rollout.permits(action));
-    surge::bound(rollout, &mut cluster);
-    cluster
+    let with_hold = |instance: Instance<'a>| {
+        let hold =
+            (!instance.leaving).then(|| entry::hold(snapshot, lineage, instance.version, name)).flatten();
+        // History that cannot follow into a cluster holds up nothing there.
+        let is_needed =
+            cluster.has_role(&instance) || instance.goal != Share::NOTHING || instance.targets.exist();
+        (hold.is_none() || is_needed).then_some(Instance { hold, ..instance })
+    };
+    present.filter_map(|(index, version)| with_hold(split.instance(index, version))).collect()
 }
 
 fn course(rollout: &Rollout, cluster: &str, lead: Option<usize>, lag: Option<&Lag>) -> Course {
@@ -91,11 +132,12 @@ fn course(rollout: &Rollout, cluster: &str, lead: Option<usize>, lag: Option<&La
     };
     let strategy = &release.spec.environment.strategy;
     let (course, step) = match lag.map(Lag::own_clock) {
-        None => (rollout.course(), version.step_in(cluster, release.spec.target_step)),
+        None => (rollout.course(), version.step_in(cluster, version.within_gates(release.spec.target_step))),
         Some(None) => return Course::default(),
         Some(Some(own)) => {
-            let (at_last_step, rolls_back) = (own.step == strategy.last_index(), version.is_rollback());
-            (Course { at_last_step, rolls_back, ..Course::default() }, Some(own.step))
+            let step = version.within_gates(own.step);
+            let (at_last_step, rolls_back) = (step == strategy.last_index(), version.is_rollback());
+            (Course { at_last_step, rolls_back, ..Course::default() }, Some(step))
         }
     };
     let takes_over = step.and_then(|it| strategy.step(it)).is_some_and(Step::takes_over);

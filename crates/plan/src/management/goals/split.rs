@@ -45,7 +45,7 @@ impl Position {
 fn whole(version: &Version, cluster: &str) -> Share {
     let position = version.release.and_then(|release| match version.complete {
         true => Position::at(release, release.spec.environment.strategy.last_index(), true),
-        false => Position::of(version, cluster, release.spec.target_step),
+        false => Position::of(version, cluster, version.within_gates(release.spec.target_step)),
     });
     position.map_or(Share { percent: 100, weight: 100 }, |position| position.contender)
 }
@@ -67,7 +67,7 @@ impl<'r, 'a> Split<'r, 'a> {
         };
         let release = lead.release.filter(|_| cluster.lead == rollout.lead);
         if let Some((release, own)) = release.zip(cluster.lag.and_then(Lag::own_clock)) {
-            let target = Position::at(release, own.step, lead.is_chosen(name));
+            let target = Position::at(release, lead.within_gates(own.step), lead.is_chosen(name));
             return Self { rollout, cluster, target, achieved: None };
         }
         let achieved = release.and_then(|it| Position::of(lead, name, it.achieved_step()?));
@@ -80,7 +80,15 @@ impl<'r, 'a> Split<'r, 'a> {
                 )
             })
         };
+        let gate = rollout.holds.iter().find_map(|hold| match hold {
+            Hold::Unapproved(step, _) => Some(*step),
+            hold => (*hold == Hold::HandMade).then_some(0),
+        });
         let target = match release {
+            Some(release) if gate.is_some() => {
+                let before = release.achieved_step().min(gate.map(|step| step - 1));
+                Some(before.and_then(|step| Position::of(lead, name, step)).unwrap_or_default())
+            }
             Some(_) if matches!(rollout.holds.first(), Some(Hold::UnsoundStep(_))) => {
                 Some(last_met().unwrap_or_default())
             }
@@ -228,7 +236,7 @@ impl<'r, 'a> Split<'r, 'a> {
             version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));
         // A provisional target removes nothing, so the estimate errs towards less for the contender.
         let estimate = match model {
-            Some(model) if !is_lead || !rollout.permits(Action::Step) => model,
+            Some(model) if !is_lead || !rollout.permits(Action::Step) || cluster.block.is_some() => model,
             _ if is_lead => {
                 let before = model.or(before).unwrap_or(if is_proven { goal } else { Share::NOTHING });
                 Share { percent: before.percent.min(goal.percent), weight: before.weight.min(goal.weight) }
@@ -254,6 +262,7 @@ impl<'r, 'a> Split<'r, 'a> {
             is_proven,
             leaving,
             is_recalled,
+            hold: None,
             needs_fence,
             fenced,
         }

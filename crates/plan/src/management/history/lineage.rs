@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use slipway_api::{Application, Meta, Release, annotation};
 
+use super::clearance::{self, Clearance};
 use super::version::Version;
 use super::{behind, remnants};
 use crate::common::rollback::Rollback;
@@ -29,6 +30,10 @@ impl<'a> Lineage<'a> {
             |it: &'a Arc<Release>| Version::of(it, found.remove(it.name()).unwrap_or_default());
         let mut versions = Vec::from_iter(snapshot.releases.iter().map(with_targets));
         versions.extend(remnants::all(snapshot, &versions, found));
+
+        if clearance::is_guarded(snapshot, application) {
+            note_clearances(snapshot, application, &mut versions);
+        }
 
         let accepted = application.annotation_list(annotation::ACCEPTED_DELETIONS);
         for version in &mut versions {
@@ -160,6 +165,24 @@ impl<'a> Lineage<'a> {
             && is_stateful(&self.versions[index])
             && !self.versions[contender].complete
             && !self.versions[..contender].iter().any(|it| it.complete && is_stateful(it))
+    }
+}
+
+fn note_clearances(snapshot: &Snapshot, application: &Application, versions: &mut [Version]) {
+    let fingerprints = Vec::from_iter(
+        versions.iter().map(|it| Some((&**it.release?, it.release?.spec.environment.fingerprint()))),
+    );
+    let mut records = Vec::new();
+    for (version, own) in versions.iter().zip(&fingerprints) {
+        let own = own.as_ref().map(|(release, fingerprint)| (*release, fingerprint.as_str()));
+        records.extend(version.targets.values().filter_map(|it| clearance::evidence(it, own)));
+    }
+    for (version, own) in versions.iter_mut().zip(fingerprints) {
+        version.clearance = own.map(|own| Clearance::of(snapshot, application, own, &records));
+        // A claim to be complete beyond a shut gate is false, unless what would prove it is out of sight.
+        let is_unseen =
+            version.targets.is_empty() && version.placement().chosen().any(|it| snapshot.is_blind(it));
+        version.complete &= version.may_complete() || is_unseen;
     }
 }
 

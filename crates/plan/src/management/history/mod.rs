@@ -1,4 +1,5 @@
 mod behind;
+pub mod clearance;
 pub mod lineage;
 pub mod ownership;
 pub mod remnants;

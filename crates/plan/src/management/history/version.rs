@@ -1,10 +1,11 @@
 //! A Release, or a *remnant*: targets whose Release was lost with an earlier management cluster.
 
+use super::clearance::Clearance;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use slipway_api::{Meta, Record, Release, Strategy, Total, label};
+use slipway_api::{Meta, Record, Release, Strategy, Total, ValueSource, label};
 
 use crate::common::rollback::Rollback;
 use crate::common::values::Inputs;
@@ -47,6 +48,8 @@ pub struct Version<'a> {
     pub turns: Turns,
     /// The held rollback that goes back past it. That counts as an abort.
     pub rolled_back: Option<Rollback>,
+    /// `None` for a remnant, and if the Application has no gates.
+    pub clearance: Option<Clearance>,
     pub(super) contributions: OnceCell<Result<Contributions, String>>,
 }
 
@@ -89,6 +92,16 @@ impl<'a> Version<'a> {
 
     pub fn placement(&self) -> &Placement {
         &self.state.placement
+    }
+
+    /// That step, or the last before it that no step's gate keeps it from. -1 if there is none.
+    pub fn within_gates(&self, step: i32) -> i32 {
+        self.clearance.as_ref().map_or(step, |it| step.min(it.last_step))
+    }
+
+    /// Whether no step's gate is shut.
+    pub fn may_complete(&self) -> bool {
+        self.strategy().is_none_or(|it| self.within_gates(it.last_index()) == it.last_index())
     }
 
     pub fn is_chosen(&self, cluster: &str) -> bool {
@@ -151,11 +164,18 @@ impl<'a> Version<'a> {
 
     /// Its values for the cluster, as they were when it was placed there. `None` if they are not known.
     pub fn inputs(&self, snapshot: &Snapshot, cluster: &str) -> Option<Inputs> {
-        self.contributions().as_ref().ok()?.inputs(
-            &self.release?.spec.environment,
-            cluster,
-            snapshot.cluster(cluster),
-        )
+        self.contributions()
+            .as_ref()
+            .ok()?
+            .inputs(&self.release?.spec.environment, cluster, snapshot.cluster(cluster))
+            .ok()
+    }
+
+    /// An output that its values for the cluster lack.
+    pub fn missing_output(&self, snapshot: &Snapshot, cluster: &str) -> Option<&'a ValueSource> {
+        let environment = &self.release?.spec.environment;
+        environment.output_sources().next()?;
+        self.contributions().as_ref().ok()?.inputs(environment, cluster, snapshot.cluster(cluster)).err()?
     }
 
     /// Says which of its annotations cannot be read.
@@ -206,7 +226,8 @@ impl<'a> Version<'a> {
     pub fn is_rollback(&self) -> bool {
         let is_at_once = |it: &Release| Rollback::that_made(it).is_some_and(|it| !it.stepwise);
         self.release.is_some_and(|it| {
-            it.spec.target_step == it.spec.environment.strategy.last_index() && is_at_once(it)
+            self.within_gates(it.spec.target_step) == it.spec.environment.strategy.last_index()
+                && is_at_once(it)
         })
     }
 
@@ -218,7 +239,7 @@ impl<'a> Version<'a> {
     /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
     pub fn may_win(&self, cluster: &str) -> bool {
         let asks_for_all = |release: &Arc<Release>| {
-            let index = self.step_in(cluster, release.spec.target_step)?;
+            let index = self.step_in(cluster, self.within_gates(release.spec.target_step))?;
             let step = release.spec.environment.strategy.step(index)?;
             let has_failed =
                 self.state.clock.as_ref().is_some_and(|it| it.step == index && it.has_failed_a_check());

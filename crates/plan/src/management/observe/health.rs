@@ -32,6 +32,7 @@ pub struct Health {
     pub link: Link,
     pub kubernetes_version: Option<String>,
     pub agent_version: Option<String>,
+    pub agent_features: Option<Vec<String>>,
 }
 
 /// Times the agent's renewals by our own clock, so that the agent's may be wrong.
@@ -112,6 +113,7 @@ pub fn status(cluster: &Arc<Cluster>, health: &Health, now: Timestamp) -> Option
         in_service: agent.is_true(),
         kubernetes_version: health.kubernetes_version.clone().or(old.kubernetes_version),
         agent_version: health.agent_version.clone().or(old.agent_version),
+        agent_features: health.agent_features.clone().unwrap_or(old.agent_features),
         conditions: merge(&old.conditions, vec![reachable, agent], now),
     };
     Write::status(cluster, |cluster| cluster.status = Some(status))

@@ -1,6 +1,9 @@
 pub mod answers;
 pub mod health;
 pub mod known;
+pub mod leaders;
+pub mod policy;
+pub mod seal;
 pub mod sight;
 pub mod snapshot;
 pub mod targets;

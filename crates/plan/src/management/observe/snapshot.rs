@@ -7,6 +7,8 @@ use slipway_api::{Application, Cluster, Meta, Release, RolloutBlock};
 
 use super::answers::Measurement;
 use super::known::Known;
+use super::leaders::Leaders;
+use super::policy::Policy;
 use super::sight::{Blindness, ClusterView, Sight};
 use super::turns::Place;
 use crate::Timestamp;
@@ -15,7 +17,7 @@ use crate::Timestamp;
 pub struct Snapshot {
     pub application: Option<Arc<Application>>,
     pub releases: Vec<Arc<Release>>,
-    /// The blocks of the Application's namespace, and the global ones.
+    /// The blocks of the Application's namespace and the global ones, as far as they are active.
     pub blocks: Vec<Arc<RolloutBlock>>,
     /// Every Cluster that can be read.
     pub clusters: Arc<[Arc<Cluster>]>,
@@ -29,6 +31,8 @@ pub struct Snapshot {
     pub measurements: Vec<Measurement>,
     /// By cluster: the Applications that move there, or wait to. It is at least as new as `releases`.
     pub queues: BTreeMap<String, Arc<[Place]>>,
+    pub policy: Policy,
+    pub leaders: Leaders,
 }
 
 impl Snapshot {

@@ -152,6 +152,11 @@ impl Targets {
         self.metadata().next().is_some()
     }
 
+    /// Whether `mgmt` has let their version run here. One that only leaves gets targets too.
+    pub(crate) fn were_let_in(&self) -> bool {
+        self.installation.as_ref().is_some_and(|it| !it.spec.uninstall) || self.may_hold_something()
+    }
+
     pub(crate) fn are_provisional(&self) -> bool {
         self.capacity.as_ref().is_some_and(|target| target.spec.provisional)
             || self.traffic.as_ref().is_some_and(|target| target.spec.provisional)

@@ -3,6 +3,8 @@
 use slipway_api::annotation;
 
 pub const BLOCKED_REASON: &str = "RolloutsBlocked";
+pub const APPROVAL_NEEDED: &str = "ApprovalNeeded";
+pub const AWAITS_LEADER: &str = "WaitingForLeader";
 pub const EXECUTION_FAILED: &str = "StrategyExecutionFailed";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +38,16 @@ pub enum Hold {
     LeavesData(String),
     /// Names the blocks.
     Blocked(String),
+    /// Holds the step whose gate is shut, and says whose approval it lacks.
+    Unapproved(i32, String),
+    /// The Application has gates, and nothing shows that the Release has them all.
+    HandMade,
+    /// Says which other Application is waited for.
+    After(String),
+    /// Says why that will not come by itself.
+    LeaderFailed(String),
+    /// The Release has `once` hooks, and the cluster's agent does not know them.
+    OldAgent,
 }
 
 /// Fails with the first hold that stops the action.
@@ -52,11 +64,16 @@ impl Hold {
             Self::StepOutOfRange | Self::UnsoundStep(_) => &[Return, Replace, Vacate],
             Self::Unreadable(_) | Self::LeavesData(_) => &[Return, Vacate],
             Self::Blocked(_) => &[Return, Replace, Vacate],
+            Self::Unapproved(..) | Self::HandMade => &[Return, Replace, Vacate],
+            Self::After(_) | Self::LeaderFailed(_) | Self::OldAgent => &[Return, Replace, Vacate],
         }
     }
 
     pub fn needs_a_person(&self) -> bool {
-        !matches!(self, Self::NoLead | Self::RemnantAhead(_) | Self::Blocked(_))
+        !matches!(
+            self,
+            Self::NoLead | Self::RemnantAhead(_) | Self::Blocked(_) | Self::Unapproved(..) | Self::After(_)
+        )
     }
 
     /// A condition's reason and message.
@@ -77,6 +94,14 @@ impl Hold {
                     annotation::LEAVE_DATA
                 ),
             ),
+            Self::Unapproved(_, lack) => (APPROVAL_NEEDED, lack.clone()),
+            Self::HandMade => (
+                "NotMadeByMgmt",
+                "the Application has gates, and this Release's environment is not one that mgmt gave it; delete it, or `restart`".into(),
+            ),
+            Self::After(wait) => (AWAITS_LEADER, wait.clone()),
+            Self::LeaderFailed(cause) => ("LeaderFailed", cause.clone()),
+            Self::OldAgent => ("AgentTooOld", "the agent there does not know hooks.once; upgrade it".into()),
             Self::Blocked(blocks) => {
                 (BLOCKED_REASON, format!("no step moves while rollouts are blocked by {blocks}"))
             }

@@ -5,7 +5,7 @@ use slipway_api::Meta;
 use super::blocks::Cover;
 use super::data::Homes;
 use super::holds::Hold;
-use super::soundness;
+use super::{approvals, soundness};
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::snapshot::Snapshot;
@@ -27,6 +27,7 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
             let needed = [lead].into_iter().chain(lineage.versions.iter().filter(|it| it.may_hide_wins()));
             holds.extend(needed.filter_map(Version::unreadable).cloned().map(Hold::Unreadable));
             holds.extend(Homes::of(snapshot, lineage, index).hold(|home| lead.is_chosen(home)));
+            holds.extend(approvals::hold_before(snapshot, lineage, lead, release.spec.target_step));
             cover = Cover::of(&**release, &snapshot.blocks);
         }
     }

@@ -1,7 +1,12 @@
 pub mod admission;
+pub(crate) mod approvals;
 pub mod blocks;
+pub mod calendar;
 pub(crate) mod data;
+pub(crate) mod entry;
 pub(crate) mod holds;
 pub(crate) mod in_force;
+pub mod order;
 pub(crate) mod queueing;
 pub mod soundness;
+pub mod stamps;

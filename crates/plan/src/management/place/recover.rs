@@ -4,11 +4,13 @@
 use std::collections::BTreeSet;
 
 use slipway_api::meta::join;
-use slipway_api::{Meta, Record, Release, annotation};
+use slipway_api::{Aborted, Meta, Record, Release, annotation};
 
 use super::change::{Edit, Finding};
+use super::choose::Request;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
+use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
 use crate::management::state::lag::Lag;
@@ -16,7 +18,7 @@ use crate::management::state::legacy;
 use crate::management::state::placement::Placement;
 
 pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
-    note_unrecovered(snapshot, lineage, edit);
+    let newly_heard = note_unrecovered(snapshot, lineage, edit);
     let version = edit.version;
     let deleted = lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
     let is_placed = !version.placement().clusters.is_empty();
@@ -24,6 +26,13 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
     let revision = |edit: &Edit| {
         i64::from(edit.state.resumed.unwrap_or(0)) + edit.release.metadata.generation.unwrap_or(1)
     };
+    if let Some(abort) =
+        remembered_abort(lineage, version, &newly_heard).filter(|it| i64::from(it.revision) >= revision(edit))
+    {
+        edit.release.edit().spec.aborted = true;
+        edit.state.resumed = Some(abort.revision);
+        edit.release.annotate(annotation::GENERATION, version.generation.max(abort.generation.into()));
+    }
     let mut heard = Vec::new();
     for (cluster, targets) in &version.targets {
         let runs = targets.may_hold_something();
@@ -43,7 +52,8 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
         if runs && edit.release.generation() < Some(record.generation.into()) {
             edit.release.annotate(annotation::GENERATION, record.generation);
         }
-        edit.state.complete |= runs && record.complete;
+        let is_rolled_back = edit.release.spec.aborted && Some(record.revision) < edit.state.resumed;
+        edit.state.complete |= runs && record.complete && !is_rolled_back;
         if is_inherited || is_ahead {
             let given = || targets.installation.as_ref()?.spec.chart_digest.clone();
             record.digest = record.digest.or_else(given);
@@ -76,13 +86,51 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
     }
 }
 
-/// A Release that is new to this management cluster starts from what the others have seen.
-fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
+/// The abort of its template under an earlier management cluster, unless the clusters know of something later.
+fn remembered_abort(lineage: &Lineage, version: &Version, clusters: &BTreeSet<String>) -> Option<Aborted> {
+    let release =
+        version.release.filter(|it| !version.complete && !it.spec.aborted && !clusters.is_empty())?;
+    let targets = || lineage.versions.iter().flat_map(|it| &it.targets);
+    let deleted = lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
+    let aborts = targets()
+        .filter(|(cluster, _)| clusters.contains(**cluster))
+        .filter_map(|(_, it)| it.record()?.aborted);
+    let abort = aborts.max_by_key(|it| (it.generation, it.revision))?;
+    let is_later = |it: Record| {
+        it.aborted.is_none() && (it.generation, it.revision) >= (abort.generation, abort.revision)
+    };
+    let is_own = Some(&abort.hash) == version.hash.as_ref() && abort.uid != release.uid();
+    let has_gone_on = targets().any(|(_, it)| it.may_hold_something() && it.record().is_some_and(is_later));
+    (is_own && !has_gone_on && !deleted.contains(abort.uid.as_str())).then_some(abort)
+}
+
+/// The clusters that have yet to answer, and that the Release may have run in.
+pub fn unheard<'a>(snapshot: &Snapshot, lineage: &Lineage, version: &'a Version) -> Vec<&'a str> {
+    let Some(release) = version.release else { return Vec::new() };
+    let request =
+        Request::new(lineage.application, &release.spec.environment.cluster_requirements, &snapshot.clusters);
+    let was_eligible = |name: &&str| match snapshot.cluster(name) {
+        Known::Present(cluster) => request.fits(cluster) || version.is_chosen(name),
+        Known::Unknown(_) => true,
+        Known::Absent => false,
+    };
+    version.state.unrecovered.iter().map(String::as_str).filter(was_eligible).collect()
+}
+
+/// A Release that is new to this management cluster starts from what the others have seen. Returns the clusters
+/// that answer for the first time.
+fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) -> BTreeSet<String> {
+    let mut newly_heard = BTreeSet::new();
     if edit.state.uid != edit.release.uid() {
+        let is_restored = !edit.state.uid.is_empty();
+        newly_heard.extend(snapshot.views.keys().filter(|_| is_restored).cloned());
         let others = lineage.releases().filter(|(it, release)| it.state.uid == release.uid());
         let is_unseen = |name: &&String| others.clone().all(|(it, _)| it.state.unrecovered.contains(*name));
         edit.state.unrecovered = snapshot.views.keys().filter(is_unseen).cloned().collect();
         edit.state.uid = edit.release.uid().into();
+        let has_once_hooks = !edit.release.spec.environment.once_hooks().is_empty();
+        edit.state.may_have_run =
+            has_once_hooks && (is_restored || others.count() == 0 || !edit.version.targets.is_empty());
         // The pods that a restored timer ran for may be gone.
         edit.state.clock.iter_mut().for_each(|clock| clock.achieved = None);
         edit.state
@@ -92,7 +140,8 @@ fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
             .for_each(|it| *it = Lag::Skipped);
         edit.release.remove_annotation(annotation::TURNS);
     }
-    edit.state.unrecovered.retain(|cluster| snapshot.is_blind(cluster));
+    newly_heard.extend(edit.state.unrecovered.extract_if(.., |cluster| !snapshot.is_blind(cluster)));
+    newly_heard
 }
 
 /// The one with the highest epoch, whole, if that is not the Release's own.

@@ -17,6 +17,7 @@ use crate::management::observe::snapshot::Snapshot;
 use crate::management::permit::blocks::Cover;
 use crate::management::permit::data::Homes;
 use crate::management::permit::holds::{Action, Hold, permit};
+use crate::management::permit::order;
 use crate::management::state::legacy;
 
 /// Why a Release is not placed as it asks.
@@ -90,11 +91,16 @@ fn may_begin(snapshot: &Snapshot, lineage: &Lineage, edit: &Edit) -> Result<(), 
     let is_pursued = |it: &&Version| lineage.remnant_ahead_of(Some(it.generation)).is_none();
     let being_aborted = &lineage.versions[lineage.lead().unwrap_or(0)..];
     Err(match being_aborted.iter().filter(is_pursued).find(has_traffic).filter(|_| !goes_first) {
-        _ if edit.version.withdrawn => Obstacle::Withdrawn,
+        _ if edit.version.withdrawn || (edit.release.spec.aborted && !edit.version.is_aborted()) => {
+            Obstacle::Withdrawn
+        }
         _ if newest.is_some_and(|(newest, _)| newest.name != edit.version.name) => Obstacle::Superseded,
         _ if snapshot.is_pending() => Obstacle::Pending,
         Some(aborted) => Obstacle::Aborting(aborted.name.clone()),
-        None => return Ok(()),
+        None => match order::hold_at_start(snapshot, lineage.application) {
+            Some(hold) if Rollback::that_made(&edit.release).is_none() => Obstacle::Held(hold),
+            _ => return Ok(()),
+        },
     })
 }
 

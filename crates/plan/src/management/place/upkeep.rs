@@ -14,6 +14,7 @@ use crate::management::observe::answers::ChartAnswers;
 use crate::management::observe::sight::Refusal;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::state::lag::Lag;
+use crate::management::state::sealed;
 
 pub fn upkeep(
     snapshot: &Snapshot,
@@ -53,7 +54,9 @@ pub fn upkeep(
         }
         if is_readable {
             recover(snapshot, lineage, edit);
+            fix_outputs(snapshot, lineage, edit);
         }
+        seal_origin(snapshot, edit);
         request::grant(snapshot, lineage, index, edit, digests, now)
     };
     for (cluster, _) in version.targets.iter().filter(|(_, targets)| is_readable && !targets.is_uninstalled())
@@ -73,6 +76,29 @@ pub fn upkeep(
         edit.release.edit().remove_finalizer();
     }
     outcome
+}
+
+/// What the clusters have shown then still counts when they are out of sight.
+fn seal_origin(snapshot: &Snapshot, edit: &mut Edit) {
+    let Some((clearance, key)) = edit.version.clearance.as_ref().zip(snapshot.policy.key.as_ref()) else {
+        return;
+    };
+    let slot = sealed::origin(&edit.release, &clearance.fingerprint);
+    if let Some(origin) = &clearance.origin {
+        edit.release.annotate(slot.key, slot.seal(key, origin));
+    }
+}
+
+fn fix_outputs(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
+    let version = edit.version;
+    if edit.release.spec.environment.output_sources().next().is_some()
+        && let Ok(contributions) = version.contributions()
+    {
+        let model = Rollback::that_made(&edit.release)
+            .and_then(|it| lineage.versions.iter().find(|old| old.name == it.to));
+        let fallback = model.and_then(|it| it.contributions().as_ref().ok());
+        contributions.fix_outputs(snapshot, &mut edit.release, version.placement(), fallback);
+    }
 }
 
 /// Only the lead holds places in queues and has clusters catch up. An aborted Release starts afresh.

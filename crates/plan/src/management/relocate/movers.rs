@@ -4,6 +4,7 @@ use slipway_api::{Cluster, Meta};
 
 use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::observe::known::Known;
+use crate::management::permit::blocks;
 use crate::management::permit::holds::Action;
 use crate::management::place::change::Edit;
 use crate::management::place::choose::Request;
@@ -69,6 +70,11 @@ impl<'a> Mover<'a> {
             regions.flat_map(|region| self.request.ranked(&region.name, &rollout.snapshot.clusters));
         eligible
             .filter(|it| is_open(it) && !self.edit.placement().contains(it.name()))
+            .filter(|it| {
+                rollout
+                    .lead_release()
+                    .is_none_or(|lead| blocks::hold_in(rollout.snapshot, lead, it.name()).is_none())
+            })
             .map(Meta::name)
             .collect()
     }
@@ -89,7 +95,9 @@ pub fn replacement<'a>(
         || all.iter().filter(|it| it.is_in_use && it.index != mover.index).map(|it| it.edit.placement());
     let is_taken = |new: &str| others().any(|other| other.is_chosen(new));
     let is_partners = |new: &str| others().any(|other| other.replaced_by(new).any(|it| it == old.name()));
-    let fits = |new: &&Cluster| {
+    let is_held =
+        |name| !rollout.permits(Action::Step) || rollout.cluster(name).is_some_and(|it| it.block.is_some());
+    let fits = |new: &&'a Cluster| {
         let name = new.name();
         let stands_in = rollout.cluster(name).is_some_and(|it| it.staying(Some(mover.index)).is_some());
         // Where the other side runs whole, it would give way, and the fleet would lose pods.
@@ -99,7 +107,7 @@ pub fn replacement<'a>(
         let is_on_its_way_out = (placement.awaits_replacement(name)
             && !placement.replaced_by(old.name()).any(|it| it == name))
             || mover.edit.version.is_chosen(name)
-            || (mover.is_in_use && !rollout.permits(Action::Step) && placement.contains(name));
+            || (mover.is_in_use && is_held(name) && placement.contains(name));
         let may_pair = |other: &&str| match snapshot.cluster(other) {
             Known::Present(other) => mover.request.may_pair(new, other),
             Known::Absent => true,

@@ -9,6 +9,7 @@ use super::standing::{Standing, by_cluster};
 use crate::management::advance::steps::{STRAY_WAVE, stray_wave};
 use crate::management::gates::waits::{blindness, refusal};
 use crate::management::goals::roles::ClusterGoals;
+use crate::management::permit::approvals;
 use crate::management::permit::blocks::Cover;
 use crate::management::permit::holds::{BLOCKED_REASON, EXECUTION_FAILED, Hold};
 use crate::management::place::request::Obstacle;
@@ -58,6 +59,17 @@ pub fn conditions(standing: &Standing, is_met: bool) -> (Vec<Condition>, Option<
         with(kind::READY, false, unready),
     ];
     (always, abort.map(|cause| with(kind::ABORTED, true, Some(cause))))
+}
+
+/// Present while a gate is all that keeps it from going on.
+pub fn awaiting_approval(standing: &Standing, is_met: bool) -> Option<Condition> {
+    let Standing { rollout, version, release, .. } = standing;
+    version.clearance.as_ref().filter(|_| standing.is_lead() && !version.is_aborted())?;
+    let next = release.spec.target_step.saturating_add(is_met.into());
+    let of_fleet = approvals::hold_before(rollout.snapshot, rollout.lineage, version, next);
+    let mut holds = of_fleet.iter().chain(rollout.clusters.iter().filter_map(ClusterGoals::own_hold));
+    let (reason, message) = holds.find(|it| matches!(it, Hold::Unapproved(..)))?.cause();
+    Some(Condition::new(kind::AWAITING_APPROVAL, true).because(reason, message))
 }
 
 /// Of its present step.

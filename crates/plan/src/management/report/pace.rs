@@ -5,6 +5,7 @@ use slipway_api::{Condition, Meta, Pace, annotation};
 
 use super::standing::by_cluster;
 use crate::common::time::{after, time};
+use crate::management::advance::skipping::awaited_leader;
 use crate::management::gates::progress::progress_in;
 use crate::management::gates::queues::behind_whom;
 use crate::management::gates::waits::blindness;
@@ -57,6 +58,11 @@ fn describe(rollout: &Rollout, cluster: &ClusterGoals, lag: &Lag) -> String {
             "skipped, since the Cluster is suspended".into()
         }
         Lag::Skipped if is_by_hand => "skipped by hand, until `skip --undo`".into(),
+        Lag::Skipped
+            if let Some(hold) = awaited_leader(rollout, cluster.name).filter(|_| cluster.is_live()) =>
+        {
+            format!("skipped, and {}", hold.cause().1)
+        }
         Lag::Skipped if cluster.is_live() => "skipped, and catches up once no newer Release is there".into(),
         Lag::Skipped => {
             let cause = blindness(cluster).map_or("its agent is not running".into(), |it| it.message);

@@ -1,5 +1,7 @@
 //! What a Release's status says of each of its clusters.
 
+use std::collections::BTreeSet;
+
 use slipway_api::condition::kind;
 use slipway_api::{Condition, Conditions, Placement, Target};
 
@@ -9,6 +11,9 @@ use crate::common::values::Inputs;
 use crate::management::advance::steps::STRAY_WAVE;
 use crate::management::goals::roles::{ClusterGoals, Instance};
 use crate::management::observe::known::Known;
+use crate::management::observe::leaders;
+
+const MAX_IMAGES: usize = 32;
 
 pub fn placements(standing: &Standing) -> Vec<Placement> {
     let own = standing.version.placement();
@@ -58,6 +63,9 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
         let installation = targets.and_then(|it| it.installation.as_ref()?.status.as_ref());
         placement.sets = [&status.node_sets[..], installation.map_or(&[], |it| &it.members)].concat();
     }
+    if let Some(status) = targets.and_then(|it| it.installation.as_ref()?.status.as_ref()) {
+        placement.outputs.clone_from(&status.outputs);
+    }
     if let Some(status) = targets.and_then(|it| it.traffic.as_ref()?.status.as_ref()) {
         (placement.serving, placement.traffic) =
             (status.serving_pods.unwrap_or(0), traffic_share(cluster, *index));
@@ -75,6 +83,17 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
         placement.step = release.achieved_step();
     }
     placement
+}
+
+/// They stay when its targets have gone, so that an abort can say what it was about.
+pub fn images(Standing { version, release, .. }: &Standing) -> Vec<String> {
+    let reported = version.targets.values().filter_map(|it| it.installation.as_ref()?.status.as_ref());
+    let known = release.status.iter().flat_map(|it| &it.images);
+    BTreeSet::from_iter(reported.flat_map(|it| &it.images).chain(known))
+        .into_iter()
+        .take(MAX_IMAGES)
+        .cloned()
+        .collect()
 }
 
 fn traffic_share(ClusterGoals { instances, .. }: &ClusterGoals, index: usize) -> i32 {
@@ -116,8 +135,14 @@ pub fn inputs_changed(Standing { rollout, version, release, .. }: &Standing) -> 
         let Known::Present(cluster) = rollout.snapshot.cluster(name) else { return None };
         let secrets =
             target.conditions().find(kind::INPUTS_CHANGED).map(|condition| condition.message.as_str());
-        let values = (!Inputs::at_present(&release.spec.environment, cluster).are_those_of(&target.spec))
-            .then_some("the Cluster's values, or the overrides that match it, have changed");
+        let output = |source: &_| leaders::output(&rollout.snapshot.leaders, source, name);
+        let present = Inputs::at_present(&release.spec.environment, cluster, output).ok();
+        let values = present.filter(|it| !it.are_those_of(&target.spec)).map(|_| {
+            match release.spec.environment.output_sources().next() {
+                Some(_) => "an output that it takes has changed, or the Cluster's values have",
+                None => "the Cluster's values, or the overrides that match it, have changed",
+            }
+        });
         Some((name, secrets.or(values)?))
     });
     match by_cluster(changes) {

@@ -6,15 +6,16 @@ use slipway_api::{
     StrategyStatus, Write,
 };
 
-use super::conditions::conditions;
+use super::conditions::{awaiting_approval, conditions};
 use super::pace;
-use super::placements::{inputs_changed, placements, waves_match};
+use super::placements::{images, inputs_changed, placements, waves_match};
 use super::standing::{Standing, by_cluster};
 use crate::Timestamp;
 use crate::management::advance::steps::Outcome;
 use crate::management::gates::progress::{Phase, progress};
 use crate::management::gates::waits::{Wait, evidence_is_current, refusal};
 use crate::management::goals::roles::Rollout;
+use crate::management::permit::approvals;
 use crate::management::permit::holds::Hold;
 use crate::management::place::change::Edit;
 use crate::management::place::request::Obstacle;
@@ -60,7 +61,9 @@ pub fn write(
         achieved.and_then(|step| Some(AchievedStep { step, name: strategy.step(step)?.name.clone() }));
     let (mut conditions, aborted) = conditions(&standing, is_met);
     conditions.extend(is_complete.then(|| Condition::new(kind::COMPLETE, true)));
-    conditions.extend(waves_match(&standing).into_iter().chain(aborted));
+    conditions.extend(
+        waves_match(&standing).into_iter().chain(aborted).chain(awaiting_approval(&standing, is_met)),
+    );
     let advances = is_lead && steps.advancing.as_ref().is_some_and(Condition::is_true);
     if is_lead {
         conditions.extend(pace::conditions(rollout));
@@ -69,6 +72,8 @@ pub fn write(
     }
     let status = ReleaseStatus {
         placements: placements(&standing),
+        gates: approvals::gates(rollout.snapshot, rollout.lineage, version),
+        images: images(&standing),
         observed_generation: release.metadata.generation,
         achieved_step: achieved
             .or_else(|| release.status.as_ref()?.achieved_step.clone())

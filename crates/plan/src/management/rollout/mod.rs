@@ -10,7 +10,7 @@ use std::mem::take;
 use slipway_api::{Chart, Meta, MetaMut, Release, Write, annotation};
 
 use super::advance::checks::Query;
-use super::advance::{skipping, steps, turns, wins};
+use super::advance::{once, skipping, steps, turns, wins};
 use super::goals::roles::Rollout;
 use super::goals::shares;
 use super::history::lineage::Lineage;
@@ -74,7 +74,7 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
         }
         plan.releases.extend(edit.finish());
     }
-    if plan.releases.is_empty() && plan.is_partial {
+    if plan.releases.is_empty() && plan.is_partial && once::plan(&rollout).is_none() {
         plan.targets = target_writes(&rollout);
     }
     if !plan.releases.is_empty() || plan.is_partial {
@@ -84,7 +84,8 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
     let relocation = relocate::plan(&rollout, now);
     (plan.releases, plan.wake_at) = (relocation.writes, relocation.wake_at);
     if plan.releases.is_empty() {
-        let noted = skipping::plan(&rollout, now).or_else(|| wins::note(&rollout));
+        let noted =
+            skipping::plan(&rollout, now).or_else(|| wins::note(&rollout)).or_else(|| once::plan(&rollout));
         plan.releases.extend(noted.or_else(|| turns::plan(&rollout, now)));
     }
     if !plan.releases.is_empty() {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use slipway_api::{Cluster, Environment, Meta, Release, Values, annotation};
+use slipway_api::{Cluster, Environment, Meta, Release, ValueSource, Values, annotation};
 
 use super::placement::Placement;
 use crate::common::draft::Draft;
 use crate::common::values::{Inputs, matching_overrides};
 use crate::management::observe::known::Known;
+use crate::management::observe::leaders;
 use crate::management::observe::snapshot::Snapshot;
 
 const VERSION: u32 = 1;
@@ -38,6 +39,16 @@ struct Contribution {
     /// The places of those that matched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     overrides: Vec<usize>,
+    /// The Cluster's `valuesFrom`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<ValueSource>,
+    /// Other Applications' outputs there, by `application/output`. Each is fixed when it first has a value.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    outputs: BTreeMap<String, String>,
+}
+
+fn output_key(source: &ValueSource) -> String {
+    format!("{}/{}", source.application, source.output)
 }
 
 impl Contributions {
@@ -55,26 +66,68 @@ impl Contributions {
         ))
     }
 
-    /// `None` if they depend on a Cluster that is not to be had.
-    pub fn inputs(&self, environment: &Environment, name: &str, cluster: Known<&Cluster>) -> Option<Inputs> {
-        let Contribution { values, live, unread, overrides } =
+    /// Fails with an output that is missing, or with `None` if they depend on a Cluster that is not to be had.
+    pub fn inputs<'e>(
+        &self,
+        environment: &'e Environment,
+        name: &str,
+        cluster: Known<&Cluster>,
+    ) -> Result<Inputs, Option<&'e ValueSource>> {
+        let Contribution { values, live, unread, overrides, secrets, outputs } =
             self.clusters.get(name).cloned().unwrap_or_default();
-        match cluster {
-            _ if !live => Some(Inputs::new(environment, values, &overrides)),
-            Known::Present(cluster) if unread => Some(Inputs::at_present(environment, cluster)),
+        let output = |source: &ValueSource| outputs.get(&output_key(source)).cloned();
+        Ok(match cluster {
+            _ if !live => Inputs::new(environment, (values, &secrets), &overrides, output)?,
+            Known::Present(cluster) if unread => Inputs::at_present(environment, cluster, output)?,
             Known::Present(cluster) => {
-                Some(Inputs::new(environment, cluster.spec.values.clone().unwrap_or_default(), &overrides))
+                let values = cluster.spec.values.clone().unwrap_or_default();
+                Inputs::new(environment, (values, &secrets), &overrides, output)?
             }
-            Known::Absent | Known::Unknown(_) => None,
-        }
+            Known::Absent | Known::Unknown(_) => return Err(None),
+        })
     }
 
-    /// For a preview, which may name a cluster that the Release is not in.
-    pub fn preview(release: &Release, cluster: &Cluster) -> Result<Inputs, String> {
-        let environment = &release.spec.environment;
-        let given = Self::of(release)?.inputs(environment, cluster.name(), Known::Present(cluster));
-        let given = given.filter(|_| release.placed_clusters().contains(cluster.name()));
-        Ok(given.unwrap_or_else(|| Inputs::at_present(environment, cluster)))
+    /// For a preview of a template, or of a Release in a cluster that it may not be in.
+    pub fn preview(
+        environment: &Environment,
+        release: Option<&Release>,
+        cluster: &Cluster,
+    ) -> Result<Inputs, String> {
+        if let Some(release) = release.filter(|it| it.placed_clusters().contains(cluster.name()))
+            && let Ok(given) = Self::of(release)?.inputs(environment, cluster.name(), Known::Present(cluster))
+        {
+            return Ok(given);
+        }
+        let stand_in =
+            |source: &ValueSource| Some(format!("output-{}-of-{}", source.output, source.application));
+        Ok(Inputs::at_present(environment, cluster, stand_in).unwrap_or_default())
+    }
+
+    /// Fixes the outputs that have come. `fallback` are those of the Release that a rollback returns to.
+    pub(crate) fn fix_outputs(
+        &self,
+        snapshot: &Snapshot,
+        release: &mut Draft<Release>,
+        placement: &Placement,
+        fallback: Option<&Self>,
+    ) {
+        let mut next = self.clone();
+        for name in placement.chosen() {
+            for source in release.spec.environment.output_sources() {
+                let earlier = || fallback?.clusters.get(name)?.outputs.get(&output_key(source)).cloned();
+                if let Some(value) = leaders::output(&snapshot.leaders, source, name).or_else(earlier) {
+                    next.clusters
+                        .entry(name.into())
+                        .or_default()
+                        .outputs
+                        .entry(output_key(source))
+                        .or_insert(value);
+                }
+            }
+        }
+        if next.clusters != self.clusters {
+            release.annotate(annotation::INPUTS, json!(Self { version: VERSION, ..next }));
+        }
     }
 
     /// Adds the clusters that are new to the Release, and drops those that it has left.
@@ -94,6 +147,7 @@ impl Contributions {
                 Known::Present(cluster) => Contribution {
                     values: cluster.spec.values.clone().unwrap_or_default(),
                     overrides: matching_overrides(&release.spec.environment, cluster),
+                    secrets: cluster.spec.values_from.clone(),
                     ..Contribution::default()
                 },
                 Known::Absent | Known::Unknown(_) => {

@@ -37,6 +37,19 @@ pub struct State {
     /// The older remnants, by name, for when their clusters cannot be seen.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub remnants: BTreeMap<String, Remnant>,
+    /// The runs of its `once` hooks that a cluster has reached.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub once: BTreeMap<String, Run>,
+    /// It has such hooks, and an earlier management cluster may have started one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_run: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub cluster: String,
+    pub done: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

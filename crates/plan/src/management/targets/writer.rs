@@ -5,19 +5,21 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::meta::join;
 use slipway_api::{
-    CapacityTarget, CapacityTargetSpec, InstallationPhase, InstallationTarget, InstallationTargetSpec, Meta,
-    MetaMut, Record, Target, TrafficTarget, TrafficTargetSpec, Write, annotation, label,
+    Aborted, CapacityTarget, CapacityTargetSpec, InstallationPhase, InstallationTarget,
+    InstallationTargetSpec, Meta, MetaMut, Record, Target, TrafficTarget, TrafficTargetSpec, Write,
+    annotation, label,
 };
 
 use super::write::TargetWrite;
 use crate::common::values::Inputs;
 use crate::management::gates::members::{due_members, due_nodes};
+use crate::management::gates::once;
 use crate::management::gates::phases::due_phase;
 use crate::management::gates::returning::{rollback_for_new_target, untold_rollback};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
-use crate::management::observe::known::Known;
+use crate::management::history::clearance::is_same_template;
 use crate::management::permit::data::Homes;
-use crate::management::place::choose::Request;
+use crate::management::place::recover::unheard;
 use crate::management::state::legacy;
 
 /// A percentage or a weight to write.
@@ -53,6 +55,7 @@ impl Writer<'_> {
                         .staying(rollout.lineage.last_complete_in(cluster.name, instance.index))
                         .is_some_and(|it| it.targets.exist()),
                 phase: due_phase(rollout, cluster, instance).filter(|_| cluster.may_move),
+                once: once::due(version, cluster.name),
                 drift,
                 chart_secret_ref: login.cloned(),
                 ..InstallationTargetSpec::default()
@@ -89,11 +92,12 @@ impl Writer<'_> {
         data_may_be_in
             .retain(|name| leaving || version.release.is_none() || self.data_may_be_in().contains(name));
         let inputs = held.chart.name.is_empty().then(|| self.inputs()).flatten();
+        let once = once::due(version, cluster.name);
         if (held.can_override, held.uninstall, held.phase) == (can_override, uninstall, phase)
             && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
             && (held.member_percent, held.leave_data, &held.data_may_be_in)
                 == (member_percent, leave_data, &data_may_be_in)
-            && held.node_percent == node_percent
+            && (held.node_percent, &held.once) == (node_percent, &once)
             && inputs.is_none()
             && rollback.is_none()
         {
@@ -106,7 +110,7 @@ impl Writer<'_> {
             (spec.drift, spec.chart_secret_ref) = (drift, login.cloned());
             (spec.member_percent, spec.leave_data, spec.data_may_be_in) =
                 (member_percent, leave_data, data_may_be_in);
-            spec.node_percent = node_percent;
+            (spec.node_percent, spec.once) = (node_percent, once);
             inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
         });
         write.map(TargetWrite::Installation)
@@ -119,6 +123,7 @@ impl Writer<'_> {
     fn give_chart(&self, spec: &mut InstallationTargetSpec, Inputs { values, layers, layout }: Inputs) {
         let version = self.instance.version;
         spec.chart = version.release.map(|it| it.spec.environment.chart.clone()).unwrap_or_default();
+        spec.outputs = version.release.map(|it| it.spec.environment.outputs.clone()).unwrap_or_default();
         (spec.values, spec.layers, spec.layout) = (values, layers, layout);
         spec.chart_digest = self.digest();
     }
@@ -135,22 +140,11 @@ impl Writer<'_> {
             (self.rollout, self.instance);
         let has_data =
             self.cluster.instances.iter().any(|it| it.targets.is_stateful() && it.targets.hold_something());
-        let Some(release) = version.release.filter(|_| !has_data && !lineage.application.may_leave_data())
-        else {
+        if version.release.is_none() || has_data || lineage.application.may_leave_data() {
             return Vec::new();
-        };
-        let request = Request::new(
-            lineage.application,
-            &release.spec.environment.cluster_requirements,
-            &snapshot.clusters,
-        );
-        let was_eligible = |name: &&str| match snapshot.cluster(name) {
-            Known::Present(cluster) => request.fits(cluster),
-            Known::Unknown(_) => true,
-            Known::Absent => false,
-        };
-        let unrecovered = version.state.unrecovered.iter().map(String::as_str).filter(was_eligible);
-        let places = unrecovered.chain(Homes::of(snapshot, lineage, *index).0);
+        }
+        let places =
+            unheard(snapshot, lineage, version).into_iter().chain(Homes::of(snapshot, lineage, *index).0);
         places.filter(|name| !version.is_chosen(name)).map(Into::into).collect()
     }
 
@@ -243,7 +237,10 @@ impl Writer<'_> {
             uid: release.uid().into(),
             generation: version.generation.try_into().unwrap_or(0),
             revision: release.revision().try_into().unwrap_or(u32::MAX),
-            step: if version.withdrawn { 0 } else { release.spec.target_step.try_into().unwrap_or(u16::MAX) },
+            step: match version.withdrawn {
+                true => 0,
+                false => version.within_gates(release.spec.target_step).max(0).try_into().unwrap_or(u16::MAX),
+            },
             // A deleted Release leaves its clusters one by one, which a rebuild must not take for a choice.
             clusters: if version.deleted {
                 join(release.chosen_clusters())
@@ -266,7 +263,38 @@ impl Writer<'_> {
             percent: self.instance.goal.percent.try_into().unwrap_or(0),
             weight: self.instance.goal.weight,
             won: version.has_won(self.cluster.name),
+            fingerprint: self.fingerprint(),
+            aborted: self.aborted(),
             ..record
         }
+    }
+
+    fn stored(&self) -> Option<Record> {
+        self.instance.targets.record()
+    }
+
+    /// It never changes to another template's, so that no edit of a Release inherits what this one has passed.
+    fn fingerprint(&self) -> Option<String> {
+        let stored = self.stored().and_then(|it| it.fingerprint);
+        let Instance { version, leaving, .. } = self.instance;
+        let clearance = version.clearance.as_ref().filter(|it| it.last_step >= 0 && !leaving);
+        let is_kept = |own: &&String| stored.as_ref().is_none_or(|it| is_same_template(it, own));
+        clearance.map(|it| &it.fingerprint).filter(is_kept).cloned().or(stored)
+    }
+
+    fn aborted(&self) -> Option<Aborted> {
+        let lineage = self.rollout.lineage;
+        // Until a Release is placed again, only the targets know.
+        let Some(newest) = lineage.newest() else { return self.stored()?.aborted };
+        let version = Some(&lineage.versions[newest]).filter(|it| it.is_aborted() && !it.deleted)?;
+        let release =
+            version.release.filter(|_| self.instance.needs_fence || self.instance.index == newest)?;
+        Some(Aborted {
+            uid: release.uid().into(),
+            hash: version.hash.clone()?,
+            generation: version.generation.try_into().ok()?,
+            // A hold changes no spec, and has to outrank the records from before it.
+            revision: (release.revision() + i64::from(version.rolled_back.is_some())).try_into().ok()?,
+        })
     }
 }

@@ -19,7 +19,8 @@ pub struct Cause {
 }
 
 /// The first whose sign a message holds.
-const REMEDIES: [(&str, &str); 14] = [
+const REMEDIES: [(&str, &str); 15] = [
+    ("rollouts are blocked", "wait, or `unblock` it"),
     ("the agent is not running", "start slipway-app in that cluster, or `skip` it"),
     ("the cluster is unreachable", "bring the cluster back, `skip` it, or give it up with `clusters leave`"),
     ("cluster of this step is skipped", "bring one back, or `promote` past the step"),
@@ -103,7 +104,11 @@ pub(super) fn of(subject: &Subject, state: State) -> Vec<Cause> {
             .map(|it| cause(&failed, &it.message, "`abort`, `retry`, or `promote` past it")),
     );
     let known = causes.len();
-    in_clusters(release, &mut causes);
+    let gate = said(kind::AWAITING_APPROVAL).map(|it| &it.message);
+    causes.extend(gate.map(|it| cause("", it, "`approve`, by someone who has not changed the template")));
+    if said(kind::READY).is_none_or(|it| Some(&it.message) != gate) {
+        in_clusters(release, &mut causes);
+    }
     let unmet = |kind| said(kind).filter(|it| !it.is_true());
     match (unmet(kind::READY), said(kind::ADVANCING)) {
         (Some(ready), _) if causes.is_empty() => causes.push(cause("", &ready.message, in_general)),
@@ -127,6 +132,7 @@ fn in_clusters(release: &Release, causes: &mut Vec<Cause>) {
         let rank = |it: &&Condition| (it.kind != kind::CONTENDER_INSTALLATION, remedy(it).is_none());
         let Some(wait) = waits.min_by_key(rank) else { continue };
         match causes.iter_mut().find(|known| known.cause == wait.message) {
+            Some(known) if known.place.is_empty() => {}
             Some(known) => known.place = format!("{},{}", known.place, cluster.name),
             None => causes.push(cause(&cluster.name, &wait.message, remedy(wait).unwrap_or(otherwise))),
         }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
-use slipway_api::{CheckStatus, Meta, Pace, Placement, Release, Step};
+use slipway_api::{CheckStatus, Gate, Meta, Pace, Placement, Release, Step};
 
 pub use self::causes::Cause;
 pub use self::subject::{State, Subject};
@@ -24,7 +24,10 @@ pub struct Summary {
     pub namespace: String,
     pub name: String,
     pub state: State,
+    /// The Applications that it comes after.
+    pub after: Vec<String>,
     pub steps: Vec<Step>,
+    pub gates: Vec<Gate>,
     pub target_step: Option<i32>,
     pub achieved_step: Option<i32>,
     /// Newest first.
@@ -82,6 +85,8 @@ impl Subject {
             namespace: self.application.ns().into(),
             name: self.application.name().into(),
             state,
+            after: self.application.leaders().into_iter().map(Into::into).collect(),
+            gates: newest.map(|it| it.gates().to_vec()).unwrap_or_default(),
             steps: newest.map(|it| it.spec.environment.strategy.steps.clone()).unwrap_or_default(),
             target_step: newest.map(|it| it.spec.target_step),
             achieved_step: newest.and_then(|it| it.achieved_step()),

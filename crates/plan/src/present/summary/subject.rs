@@ -14,6 +14,7 @@ pub struct Subject {
     pub application: Arc<Application>,
     /// Oldest first.
     pub releases: Vec<Arc<Release>>,
+    /// Those that are active.
     pub blocks: Vec<Arc<RolloutBlock>>,
 }
 
@@ -23,7 +24,7 @@ pub enum State {
     Stalled,
     Aborted,
     Blocked,
-    /// For a person's command.
+    /// For a person's command or approval.
     Waiting,
     Progressing,
     Complete,
@@ -111,6 +112,7 @@ impl Subject {
             () if holds(kind::STALLED) => State::Stalled,
             () if holds(kind::READY) && holds(kind::COMPLETE) && is_last => State::Complete,
             () if holds(kind::BLOCKED) => State::Blocked,
+            () if holds(kind::AWAITING_APPROVAL) && !holds(kind::ADVANCING) => State::Waiting,
             () if holds(kind::READY) && !holds(kind::ADVANCING) && !is_last => State::Waiting,
             () => State::Progressing,
         }

@@ -41,16 +41,18 @@ fn a_block_stops_moves_and_nothing_else() {
     for (name, edit, denial) in cases {
         let mut new = old.clone();
         edit(&mut new);
-        let verdict = review(&Request::Update { old: &old, new: &new }, &blocks).err();
+        let verdict = review(&Request::Update { old: &old, new: &new }, &blocks, NOW).err();
         assert!(
             verdict.as_ref().map_or(denial.is_none(), |said| denial.is_some_and(|part| said.contains(part))),
             "{name}: {verdict:?}"
         );
     }
-    assert!(review(&Request::Delete(&old), &blocks).is_err());
-    assert!(review(&Request::Create(&old), &[]).is_err_and(|said| said.contains("names retail/deleted")));
+    assert!(review(&Request::Delete(&old), &blocks, NOW).is_err());
+    assert!(
+        review(&Request::Create(&old), &[], NOW).is_err_and(|said| said.contains("names retail/deleted"))
+    );
     old.metadata.deletion_timestamp = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(NOW));
-    assert_eq!(review(&Request::Delete(&old), &blocks), Ok(()));
+    assert_eq!(review(&Request::Delete(&old), &blocks, NOW), Ok(()));
 }
 
 #[test]
@@ -59,12 +61,12 @@ fn an_abort_passes_a_block_unless_the_release_is_complete() {
     let mut aborted = running.clone();
     aborted.spec.aborted = true;
     let blocks = [block("rollout-blocks-global", "all")];
-    assert_eq!(review(&Request::Update { old: &running, new: &aborted }, &blocks), Ok(()));
-    assert!(review(&Request::Update { old: &aborted, new: &running }, &blocks).is_err());
+    assert_eq!(review(&Request::Update { old: &running, new: &aborted }, &blocks, NOW), Ok(()));
+    assert!(review(&Request::Update { old: &aborted, new: &running }, &blocks, NOW).is_err());
     let mut complete = running.clone();
     complete.annotate(annotation::COMPLETE, true);
     assert!(
-        review(&Request::Update { old: &complete, new: &aborted }, &[])
+        review(&Request::Update { old: &complete, new: &aborted }, &[], NOW)
             .is_err_and(|it| it.contains("to roll back"))
     );
 }

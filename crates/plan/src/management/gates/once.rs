@@ -1,0 +1,55 @@
+//! What each cluster is told of a Release's `once` hooks.
+
+use slipway_api::meta::join;
+use slipway_api::{InstallationTarget, OnceRun, OnceSpec, OnceState, Target};
+
+use crate::management::goals::roles::Rollout;
+use crate::management::history::version::Version;
+use crate::management::place::recover::unheard;
+
+pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
+    target.spec.once.as_ref().map_or(&[], |once| &once.runs)
+}
+
+/// The run that the cluster waits at, and that it has not been told of.
+pub fn reached(target: &InstallationTarget) -> Option<&String> {
+    let run = target.status.as_ref()?.once.as_ref()?.reached.as_ref().filter(|_| target.is_observed())?;
+    Some(run).filter(|_| !target.spec.uninstall && runs(target).iter().all(|it| it.run != *run))
+}
+
+/// Says so if a cluster that has yet to answer may have started a hook already.
+pub fn doubt(rollout: &Rollout, version: &Version) -> Option<String> {
+    let clusters =
+        version.state.may_have_run.then(|| join(unheard(rollout.snapshot, rollout.lineage, version)));
+    clusters.filter(|it| !it.is_empty()).map(|it| {
+        format!("a hook that runs once waits for {it} to answer, since it may have run there; if it has not, `restart`")
+    })
+}
+
+/// A cluster may start a hook only once the others have been told. A late write that would let one of them start
+/// it then meets a conflict.
+pub fn due(version: &Version, cluster: &str) -> Option<OnceSpec> {
+    let installations =
+        || version.targets.iter().filter_map(|(name, it)| Some((*name, it.installation.as_deref()?)));
+    let held = installations().find(|it| it.0 == cluster).and_then(|(_, it)| it.spec.once.clone());
+    let Some(release) = version
+        .release
+        .filter(|it| version.unreadable().is_none() && it.metadata.deletion_timestamp.is_none())
+    else {
+        return held;
+    };
+    let hooks = Some(release.spec.environment.once_hooks().to_vec()).filter(|it| !it.is_empty())?;
+    let runs = version.state.once.iter().map(|(name, run)| {
+        let knows = |target| runs(target).iter().any(|it| it.run == *name && it.cluster == run.cluster);
+        let was_told =
+            held.iter().flat_map(|it| &it.runs).any(|it| it.run == *name && it.state == OnceState::Here);
+        let others_know = || installations().all(|(other, it)| other == cluster || knows(it));
+        let state = match run.cluster == cluster {
+            _ if run.done => OnceState::Done,
+            true if was_told || others_know() => OnceState::Here,
+            _ => OnceState::Elsewhere,
+        };
+        OnceRun { run: name.clone(), cluster: run.cluster.clone(), state }
+    });
+    Some(OnceSpec { hooks, runs: runs.collect() })
+}

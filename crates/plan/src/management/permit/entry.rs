@@ -1,0 +1,37 @@
+//! What keeps one version out of one cluster. It gets no targets there meanwhile.
+
+use slipway_api::ONCE_FEATURE;
+
+use super::holds::Hold;
+use super::{approvals, order};
+use crate::common::rollback::Rollback;
+use crate::management::history::lineage::Lineage;
+use crate::management::history::version::Version;
+use crate::management::observe::known::Known;
+use crate::management::observe::snapshot::Snapshot;
+
+pub fn hold(snapshot: &Snapshot, lineage: &Lineage, version: &Version, cluster: &str) -> Option<Hold> {
+    let release = version.release.filter(|_| !snapshot.is_blind(cluster))?;
+    let unapproved = approvals::hold_outside(snapshot, lineage, version, cluster);
+    if unapproved.is_some() || version.targets.get(cluster).is_some_and(|it| it.were_let_in()) {
+        return unapproved;
+    }
+    let Known::Present(known) = snapshot.cluster(cluster) else { return None };
+    let knows_once = known.status.iter().flat_map(|it| &it.agent_features).any(|it| it == ONCE_FEATURE);
+    let is_live = snapshot.view(cluster).is_some_and(|it| it.is_live());
+    if !release.spec.environment.once_hooks().is_empty() && !knows_once {
+        return Some(if is_live {
+            Hold::OldAgent
+        } else {
+            Hold::After("the agent is not running there".into())
+        });
+    }
+    // What is made again where it ran, or goes back there, waits for nobody.
+    let comes_late =
+        version.placement().fills(cluster) || (!version.complete && Rollback::that_made(release).is_none());
+    let leader =
+        comes_late.then(|| order::hold_in(snapshot, lineage.application, version, cluster)).flatten();
+    leader.or_else(|| {
+        Some(order::hold_for_output(snapshot, version.missing_output(snapshot, cluster)?, cluster))
+    })
+}
