@@ -28,7 +28,7 @@ strategies:
     steps:
       - {name: canary, weight: 25, advanceAfter: 10m}
       - {name: done, weight: 100}
-  waves:
+  one-cluster-first:
     progressDeadline: 10m
     onFailure: Abort
     steps:

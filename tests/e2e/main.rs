@@ -20,6 +20,7 @@ mod monitoring;
 mod objects;
 mod outside;
 mod placement;
+mod process;
 mod recovery;
 mod rollout;
 mod strategies;

@@ -49,11 +49,20 @@ fn a_rebuilt_management_cluster_loses_no_pod() -> Result<()> {
                 s.all_releases().await?,
             ))
         };
-        let before = try_join_all(names.map(roll_halfway)).await?;
+        let abort = async {
+            let s = world.scenario("from-git-aborted").await?;
+            let (v1, v2) = s.at_half().await?;
+            s.mgmt("abort hello --yes", "").await?;
+            s.gone(&s.api::<CapacityTarget>(EU), &v2).await?;
+            s.gone(&s.api::<CapacityTarget>(US), &v2).await?;
+            anyhow::Ok((v1, s.pod_uids().await?))
+        };
+        let (before, (survivor, its_pods)) = tokio::try_join!(try_join_all(names.map(roll_halfway)), abort)?;
         world.rebuild_management().await?;
         let [forgotten, backup, git, changed] =
             names.map(|namespace| Scenario::new(world, namespace, "hello"));
-        for namespace in names {
+        let aborted = Scenario::new(world, "from-git-aborted", "hello");
+        for namespace in names.into_iter().chain([&*aborted.ns]) {
             world.fleet.sandbox.management.create_namespace(namespace).await?;
         }
         for (s, ((v1, v2), ..)) in [&forgotten, &backup, &git, &changed].into_iter().zip(&before) {
@@ -74,6 +83,9 @@ fn a_rebuilt_management_cluster_loses_no_pod() -> Result<()> {
         let (v1, _) = &before[3].0;
         let v3 = changed.roll_out(&changed.template("v3"), 0).await?;
         changed.stands(&[(v1, 4, 4), (&v3, 1, 0)]).await?;
+        aborted.release_says(&aborted.release(&aborted.template("v2")).await?, &["Aborted True"]).await?;
+        aborted.recovers_in(EU, &[(&survivor, 4, 4)]).await?;
+        assert_eq!(aborted.pod_uids().await?, its_pods);
         assert_eq!(forgotten.pod_uids().await?, before[0].1);
         Ok(())
     })

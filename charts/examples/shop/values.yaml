@@ -1,6 +1,8 @@
 image: nginx:1.27
 greeting: hello
 currency: EUR
+# As host:port.
+database: ""
 payments:
   token: none
 web:

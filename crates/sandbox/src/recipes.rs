@@ -8,16 +8,8 @@ const PAGE: &str = include_str!("../../../docs/strategies.md");
 
 /// The template with the recipe under this heading. Each timer runs for a second.
 pub fn apply(heading: &str, template: &Environment) -> Result<Environment> {
-    let section = PAGE
-        .split_once(&format!("### {heading}\n"))
-        .with_context(|| format!("there is no recipe {heading:?}"))?
-        .1;
-    let text =
-        section.split("```").nth(1).and_then(|block| block.strip_prefix("yaml")).context("it has no YAML")?;
     let mut template = json!(template);
-    for (field, value) in
-        serde_saphyr::from_str::<serde_json::Map<String, Value>>(&text.replace("[1m]", "[5s]"))?
-    {
+    for (field, value) in example(&PAGE.replace("[1m]", "[5s]"), heading, 0)? {
         template[field] = value;
     }
     let mut template: Environment = serde_json::from_value(template)?;
@@ -26,4 +18,12 @@ pub fn apply(heading: &str, template: &Environment) -> Result<Environment> {
         times.flatten().for_each(|time| *time = "1s".into());
     }
     Ok(template)
+}
+
+/// The YAML block with this number under a heading of a page.
+pub fn example(page: &str, heading: &str, number: usize) -> Result<serde_json::Map<String, Value>> {
+    let (_, section) =
+        page.split_once(&format!("# {heading}\n")).with_context(|| format!("there is no {heading:?}"))?;
+    let text = section.split("```").filter_map(|block| block.strip_prefix("yaml")).nth(number);
+    Ok(serde_saphyr::from_str(text.context("it has no such YAML")?)?)
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slipway_api::{InstallationTarget, Meta};
+use slipway_api::{InstallationTarget, Meta, OnceStatus, Record};
 use slipway_plan::Timestamp;
+use slipway_plan::agent::install::once::{self, Turn};
 use slipway_plan::agent::install::{self, Findings, ObjectId, Outcome};
 use slipway_plan::agent::serving::{self, Clock, Deployment, Endpoints, Pod, Service, Snapshot};
 use slipway_plan::management::targets::write::TargetWrite;
@@ -21,6 +22,8 @@ use crate::store::{View, Watch};
 use crate::template::rendering;
 
 pub const DRAIN: Duration = Duration::from_secs(3);
+
+const RUN: &str = "pre/migrate";
 
 /// How long a report of progress is held back.
 const HOLD: Duration = Duration::from_secs(1);
@@ -106,9 +109,17 @@ impl Agent {
             };
             let snapshot =
                 Snapshot { capacity_targets: self.targets.capacities.get(), ..Snapshot::default() };
-            let tended =
-                members::tend(cluster, target, &targets, &snapshot).filter(|_| !target.spec.uninstall);
-            let (call, findings) = tended.unwrap_or_else(|| (None, Findings::of(target)));
+            let tended = members::tend(cluster, target, &targets, &snapshot)
+                .filter(|_| !target.spec.uninstall && !matches!(outcome, Outcome::Waiting(_)));
+            let (call, mut findings) = tended.unwrap_or_else(|| (None, Findings::of(target)));
+            if matches!(calls.last(), Some(Call::RunHook { .. })) {
+                return Some(calls);
+            }
+            findings.once = target.spec.once.as_ref().map(|_| OnceStatus {
+                reached: (!target.spec.uninstall && matches!(outcome, Outcome::Waiting(_)))
+                    .then(|| RUN.into()),
+                done: Vec::from_iter(cluster.migrated.contains(target.name()).then(|| RUN.into())),
+            });
             calls.extend(call);
             // The real pass reports on its render at once.
             if cluster.members.is_none() || !calls.iter().any(|call| matches!(call, Call::Render { .. })) {
@@ -137,6 +148,17 @@ impl Agent {
         let is_first = cluster.members.as_ref().is_some_and(|set| set.live.is_none());
         if let Some(wait) = data::may_be_elsewhere(target).filter(|_| is_first) {
             return (calls, Outcome::Refused(wait));
+        }
+        if target.spec.once.is_some() && !cluster.migrated.contains(release) {
+            match once::turn(target, RUN) {
+                Turn::Pass => {}
+                Turn::Wait(message) => return (calls, Outcome::Waiting(message)),
+                Turn::Run => {
+                    let uid = Record::of(target).map(|it| it.uid).unwrap_or_default();
+                    calls.push(Call::RunHook { release: release.into(), uid });
+                    return (calls, Outcome::Installed);
+                }
+            }
         }
         if cluster.services.all().is_empty() && self.services.get().is_empty() {
             calls.push(Call::CreateService);

@@ -21,6 +21,7 @@ pub enum Call {
     Render { release: String, result: (i32, bool) },
     CreateDeployment { release: String, chart_replicas: i32 },
     CreateService,
+    RunHook { release: String, uid: String },
     Members(Change),
     DeleteDeployment(Arc<Deployment>),
     DeleteService(Arc<Service>),
@@ -69,7 +70,7 @@ impl Worker {
 impl Call {
     /// Whether an installation's call is for this Release, or for all.
     pub fn concerns(&self, name: &str) -> bool {
-        !matches!(self, Self::Render { release, .. } | Self::CreateDeployment { release, .. } if release != name)
+        !matches!(self, Self::Render { release, .. } | Self::CreateDeployment { release, .. } | Self::RunHook { release, .. } if release != name)
     }
 
     /// The Release that a call of `mgmt`'s is about.
@@ -94,6 +95,7 @@ impl Call {
                 | Self::Render { .. }
                 | Self::CreateDeployment { .. }
                 | Self::CreateService
+                | Self::RunHook { .. }
                 | Self::Members(Change::Create(_))
         )
     }
@@ -198,6 +200,7 @@ impl fmt::Display for Call {
             Self::Render { release, .. } => format!("render {release}"),
             Self::CreateDeployment { release, .. } => format!("create Deployment {release}"),
             Self::Members(change) => change.to_string(),
+            Self::RunHook { release, .. } => format!("run the hook of {release}"),
             Self::CreateService => "create the Service".into(),
             Self::DeleteDeployment(deployment) => format!("delete Deployment {}", deployment.release),
             Self::DeleteService(_) => "delete the Service".into(),

@@ -27,6 +27,8 @@ pub struct Cluster {
     pub members: Option<StatefulSet>,
     /// The render Secrets: by Release, its replica count and whether its pods can start.
     pub rendered: BTreeMap<String, Arc<(i32, bool)>>,
+    /// The Releases whose render Secret notes that their `once` hook has run here.
+    pub migrated: BTreeSet<String>,
     /// What has failed and not recovered: pods by UID, and whole Releases by name.
     pub failing: BTreeSet<String>,
     /// How many pods there may be.
@@ -63,6 +65,7 @@ impl Cluster {
             endpoints: Store::new(),
             members: None,
             rendered: BTreeMap::new(),
+            migrated: BTreeSet::new(),
             failing: BTreeSet::new(),
             quota: None,
             last_pod_fault: 0,

@@ -149,6 +149,10 @@ impl World {
             for (sign, what) in [
                 ("maxRollouts", "a cluster queues behind another Application"),
                 ("atOnce", "a cluster queues behind another cluster"),
+                ("approval", "a gate holds"),
+                ("yet to complete", "a follower waits to start"),
+                ("yet to serve there", "a follower waits in one cluster"),
+                ("runs once, in", "a cluster waits for another's hook"),
             ] {
                 if to.conditions().iter().any(|it| it.message.contains(sign)) {
                     self.log.count(what);
@@ -177,11 +181,15 @@ impl World {
         if let Call::Release(Write::Update { from, to }) = call {
             let failure = to.annotation(annotation::CLOCK).unwrap_or_default();
             if to.spec.aborted && !from.spec.aborted {
-                self.log.count(if failure.contains("CheckFailed") {
-                    "a failed check aborts"
-                } else {
-                    "a deadline aborts"
-                });
+                self.log.count(
+                    if to.annotation(annotation::RESUMED) != from.annotation(annotation::RESUMED) {
+                        "an abort is remembered"
+                    } else if failure.contains("CheckFailed") {
+                        "a failed check aborts"
+                    } else {
+                        "a deadline aborts"
+                    },
+                );
             } else if is_automatic_step(from, to) {
                 self.log.count("a timer moves a step");
             }
@@ -301,6 +309,10 @@ fn land_in(cluster: &mut Cluster, call: Call) -> Written {
             }
             written
         }
+        Call::RunHook { release, .. } => match cluster.migrated.insert(release) {
+            true => Written::Stored,
+            false => Written::Conflict,
+        },
         Call::Members(change) => cluster.members.as_mut().map_or(Written::Conflict, |set| set.apply(change)),
         Call::DeleteService(service) => cluster.services.swap(&service, None),
         Call::DeleteRender(release, read) => {
@@ -308,6 +320,7 @@ fn land_in(cluster: &mut Cluster, call: Call) -> Written {
                 return Written::Conflict;
             }
             cluster.rendered.remove(&release);
+            cluster.migrated.remove(&release);
             Written::Removed
         }
         Call::CreateDeployment { .. } | Call::CreateService | Call::Application(_) | Call::Release(_) => {

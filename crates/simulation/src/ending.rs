@@ -15,7 +15,7 @@ use crate::template::{Template, fails_its_checks, rendering};
 use crate::world::World;
 
 impl World {
-    pub fn end(&mut self) -> Verdict {
+    pub fn stop_faults(&mut self) -> Verdict {
         self.log.tell(|| "the faults stop".into());
         (self.armed, self.prometheus_fails) = (None, false);
         self.play(Event::Heal)?;
@@ -25,19 +25,24 @@ impl World {
         while !self.late.is_empty() {
             self.make_late_call(0)?;
         }
-        self.play(Event::Settle { seed: 0 })?;
+        self.do_what_is_asked()?;
+        self.judge.process.check_abort_is_remembered(&self.management)?;
         self.let_catch_up()?;
-        self.check_drains()?;
+        self.check_drains()
+    }
+
+    /// Takes the Application to its last step, with a template that works if its own does not.
+    pub fn finish(&mut self) -> Verdict {
         for action in [Move::AllowLeavingData, Move::Drain(0), Move::Join] {
             self.play(Event::User(action))?;
         }
-        self.play(Event::Settle { seed: 0 })?;
+        self.do_what_is_asked()?;
         self.check_abort_under_quota()?;
         self.clusters.iter_mut().for_each(|cluster| cluster.set_quota(None));
-        self.play(Event::Settle { seed: 0 })?;
+        self.do_what_is_asked()?;
         if self.management.contender().is_some_and(|it| it.spec.environment.strategy.is_automatic()) {
             self.play(Event::Wait)?;
-            self.play(Event::Settle { seed: 0 })?;
+            self.do_what_is_asked()?;
         }
         self.let_catch_up()?;
         if let Some(application) = self.management.application() {
@@ -63,7 +68,7 @@ impl World {
                     clusters: 1,
                     ..Template::default()
                 })))?;
-                self.play(Event::Settle { seed: 0 })?;
+                self.do_what_is_asked()?;
             }
             self.check_step()?;
             let last = self
@@ -71,7 +76,7 @@ impl World {
                 .contender()
                 .map_or(0, |contender| contender.spec.environment.strategy.last_index());
             self.play(Event::User(Move::StepTo(last.try_into().unwrap_or(0))))?;
-            self.play(Event::Settle { seed: 0 })?;
+            self.do_what_is_asked()?;
             self.check_step()?;
             self.check_cluster_count()?;
         }
@@ -91,7 +96,7 @@ impl World {
                 |it: &Release| it.placements().iter().any(|it| it.pace == Some(Pace::CatchingUp));
             if self.management.releases.find(is_walking).is_some() {
                 self.play(Event::Wait)?;
-                self.play(Event::Settle { seed: 0 })?;
+                self.do_what_is_asked()?;
             }
         }
         Ok(())
@@ -171,7 +176,7 @@ impl World {
         let Some(contender) = self
             .management
             .contender()
-            .filter(|contender| Some(&contender.spec.environment) == template.as_ref())
+            .filter(|contender| Some(contender.spec.environment.as_template()) == template)
         else {
             return broken("Convergent", "the template has no Release");
         };

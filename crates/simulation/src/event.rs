@@ -44,7 +44,18 @@ pub enum Move {
     DeleteOlderRelease(u8),
     DeleteApplication,
     Block,
+    /// From the next full minute on, for two.
+    BlockSoon,
+    BlockCluster(u8),
     Unblock,
+    /// The next gate, by the author or by one of two others.
+    Approve(u8),
+    /// To the last step, while the webhook is down.
+    BypassWebhook,
+    /// The bits choose the Clusters that ask for an approval from now on.
+    Guard(u8),
+    /// Of every shared Strategy.
+    RenameSteps,
     /// The bits choose the clusters. None means that they are chosen again.
     EditClusters(u8),
     /// The bits choose the clusters that are drained from now on.
@@ -110,15 +121,27 @@ pub struct History {
     pub is_stateful: bool,
     /// The Application lacks the annotation `leave-data`.
     pub guards_data: bool,
+    /// It comes after a second Application.
+    pub follows: bool,
     pub first: Template,
     pub events: Vec<Event>,
 }
 
 fn template() -> impl Strategy<Value = Template> {
     let clusters = prop_oneof![3 => Just(1), 6 => Just(3), 2 => 1..8_u8];
-    let options = [0.5, 0.2, 0.2].map(prop::bool::weighted);
+    let options = [0.5, 0.2, 0.2, 0.15, 0.2, 0.15].map(prop::bool::weighted);
     (0..3_u8, 1..5_u8, prop_oneof![18 => 0..6_u8, 1 => Just(UNSOUND)], clusters, 0..10, options).prop_map(
-        |(image, replicas, strategy, clusters, luck, [skips, is_paced, is_bounded])| Template {
+        |(
+            image,
+            replicas,
+            strategy,
+            clusters,
+            luck,
+            [skips, is_paced, is_bounded, is_gated, is_shared, migrates],
+        )| Template {
+            is_gated,
+            is_shared,
+            migrates,
             skips,
             is_paced,
             is_bounded,
@@ -133,7 +156,7 @@ fn template() -> impl Strategy<Value = Template> {
 
 /// Mostly one at a time, so that rollouts also get somewhere.
 fn user_move() -> impl Strategy<Value = Move> {
-    (0..129, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
+    (0..157, any::<u8>(), template()).prop_map(|(kind, n, template)| match kind {
         0..38 => Move::Promote,
         38..42 => Move::SetAborted(false),
         42..56 => Move::Edit(template),
@@ -156,6 +179,12 @@ fn user_move() -> impl Strategy<Value = Move> {
         118..120 => Move::UndoSkips,
         120..125 => Move::Suspend([0, 0, 0, 1, 2, 4][usize::from(n % 6)]),
         125..128 => Move::Limit(n),
+        128..144 => Move::Approve(n),
+        144..148 => Move::BypassWebhook,
+        148..150 => Move::Guard([0, 1, 2, 7][usize::from(n % 4)]),
+        150..152 => Move::RenameSteps,
+        152 => Move::BlockSoon,
+        153..156 => Move::BlockCluster(n),
         _ => Move::DeleteApplication,
     })
 }
@@ -190,7 +219,7 @@ pub fn history() -> impl Strategy<Value = History> {
         4 => any::<u16>().prop_map(|seed| Event::Settle { seed }),
         12 => Just(Event::Heal),
         3 => Just(Event::Wait),
-        18 => user_move().prop_map(Event::User),
+        22 => user_move().prop_map(Event::User),
         45 => fault().prop_map(Event::Fault),
     ]
     .boxed();
@@ -200,13 +229,14 @@ pub fn history() -> impl Strategy<Value = History> {
         2 => any::<u8>().prop_map(|n| Event::Fault(Fault::Partition(n))),
         5 => Just(Event::Wait),
     ];
-    (any::<bool>(), prop::bool::weighted(0.25), any::<bool>()).prop_flat_map(
-        move |(is_pool, is_stateful, guards_data)| {
+    (any::<bool>(), prop::bool::weighted(0.25), any::<bool>(), prop::bool::weighted(0.125)).prop_flat_map(
+        move |(is_pool, is_stateful, guards_data, follows)| {
             let event =
                 prop_oneof![1000 => event.clone(), if is_pool { 70 } else { 0 } => relocation.clone()];
             (template(), prop::collection::vec(event, EVENTS)).prop_map(move |(first, events)| History {
                 is_pool,
                 is_stateful,
+                follows,
                 guards_data: guards_data && is_pool,
                 first: Template { is_broken: false, ..first },
                 events,

@@ -13,7 +13,9 @@ mod judge;
 mod members;
 mod mgmt;
 mod play;
+mod process;
 mod records;
+mod stack;
 mod store;
 mod template;
 mod world;
@@ -26,9 +28,10 @@ use anyhow::{Result, anyhow, ensure};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestCaseError, TestError, TestRng, TestRunner};
 
-use self::event::{Event, History, Move, history};
+use self::event::{History, history};
 use self::judge::Verdict;
 pub use self::judge::Violation;
+use self::stack::live_through;
 use self::world::World;
 
 /// A history spends a third of its time allocating.
@@ -62,7 +65,18 @@ const EXPECTED: &[&str] = &[
     "move: delete an older Release",
     "move: delete the Application",
     "move: block",
+    "move: block by the calendar",
+    "move: block a cluster",
     "move: unblock",
+    "move: approve",
+    "move: pass a gate while the webhook is down",
+    "move: give Clusters a gate",
+    "a gate holds",
+    "move: edit the shared Strategies",
+    "a follower waits to start",
+    "a follower waits in one cluster",
+    "a cluster waits for another's hook",
+    "an abort is remembered",
     "move: edit the cluster list",
     "move: skip a cluster",
     "move: undo a skip",
@@ -115,24 +129,6 @@ const EXPECTED: &[&str] = &[
 
 /// How often each thing happened.
 pub type Counts = BTreeMap<&'static str, u64>;
-
-fn live_through(history: &History, world: &mut World) -> Verdict {
-    world.join(history.is_pool, history.first.image > 0);
-    world.management.guards_data = history.guards_data && history.is_stateful;
-    world
-        .clusters
-        .iter_mut()
-        .for_each(|cluster| cluster.members = history.is_stateful.then(Default::default));
-    world.play(Event::User(Move::Edit(history.first)))?;
-    for event in &history.events {
-        world.log.count(EVENTS);
-        world.play(*event)?;
-    }
-    let counts = world.log.counts.clone();
-    world.end()?;
-    world.log.counts = counts;
-    Ok(())
-}
 
 fn runner(seed: u64) -> TestRunner {
     let config = Config { max_shrink_iters: 1000, failure_persistence: None, ..Config::default() };

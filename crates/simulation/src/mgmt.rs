@@ -1,12 +1,13 @@
 //! The management cluster, and `mgmt` as far as it is more than its plans: caches, links and passes.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use slipway_api::{
-    Application, CapacityTarget, ClusterSpec, InstallationTarget, Meta, Release, RolloutBlock, Target,
-    TrafficTarget, Write,
+    Application, CapacityTarget, ClusterSpec, InstallationTarget, Meta, ONCE_FEATURE, Release, RolloutBlock,
+    SharedStrategy, Target, TrafficTarget, Write,
 };
 use slipway_plan::Timestamp;
 use slipway_plan::management::application::{self, Answers};
@@ -15,10 +16,14 @@ use slipway_plan::management::observe::answers::{Measurement, Ticket};
 use slipway_plan::management::observe::health;
 use slipway_plan::management::observe::health::Agent;
 use slipway_plan::management::observe::health::Link;
+use slipway_plan::management::observe::leaders::Leader;
+use slipway_plan::management::observe::policy::Policy;
+use slipway_plan::management::observe::seal::Key;
 use slipway_plan::management::observe::sight::{Blindness, ClusterView};
 use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::observe::targets::Targets;
 use slipway_plan::management::observe::turns::{Place, Stage, Turn};
+use slipway_plan::management::permit::calendar;
 use slipway_plan::management::rollout;
 use slipway_plan::management::targets::write::TargetWrite;
 
@@ -28,7 +33,30 @@ use crate::event::{CLUSTERS, POOL};
 use crate::records::Records;
 use crate::store::{Store, View, Watch};
 
+/// What others decide. `mgmt` sees its changes at once.
+#[derive(Default)]
+pub struct Rules {
+    pub key: Option<Key>,
+    pub strategies: BTreeMap<String, Arc<SharedStrategy>>,
+    /// `None` while that Application does not exist.
+    pub leaders: BTreeMap<String, Option<Leader>>,
+}
+
+impl Rules {
+    /// Each management cluster has its own.
+    pub fn make_key(&mut self, now: Timestamp) {
+        self.key = Key::new(now.to_string().as_bytes());
+    }
+
+    pub fn policy(&self, application: Option<&Application>) -> Policy {
+        let named = application.and_then(|it| it.spec.template.strategy_ref.as_ref());
+        let shared = named.and_then(|it| self.strategies.get(&it.name)).cloned().map(Ok);
+        Policy { key: self.key.clone(), shared, ..Policy::default() }
+    }
+}
+
 pub struct Management {
+    pub rules: Rc<RefCell<Rules>>,
     pub applications: Rc<Store<Application>>,
     pub releases: Rc<Store<Release>>,
     pub blocks: Rc<Store<RolloutBlock>>,
@@ -47,7 +75,10 @@ pub struct Management {
 
 impl Management {
     pub fn new() -> Self {
+        let mut rules = Rules::default();
+        rules.make_key(Timestamp::UNIX_EPOCH);
         Self {
+            rules: Rc::new(rules.into()),
             applications: Store::new(),
             releases: Store::new(),
             blocks: Store::new(),
@@ -82,7 +113,7 @@ impl Management {
         };
         let mut owned: Vec<_> = self.releases.all().iter().filter(is_owned).cloned().collect();
         owned.sort_by_cached_key(|release| {
-            (release.generation(), release.spec.environment == application.spec.template)
+            (release.generation(), release.spec.environment.as_template() == application.spec.template)
         });
         owned
     }
@@ -163,6 +194,7 @@ pub struct Mgmt {
     clusters: Rc<Store<slipway_api::Cluster>>,
     is_unreadable: Rc<Cell<[bool; 3]>>,
     is_crowded: Rc<Cell<[bool; 3]>>,
+    rules: Rc<RefCell<Rules>>,
     started: Timestamp,
 }
 
@@ -179,6 +211,7 @@ impl Mgmt {
             clusters: management.clusters.clone(),
             is_unreadable: management.is_unreadable.clone(),
             is_crowded: management.is_crowded.clone(),
+            rules: management.rules.clone(),
             started: now,
         };
         mgmt.watches().iter().for_each(|watch| watch.relist());
@@ -208,7 +241,8 @@ impl Mgmt {
             self.targets[index].watches().iter().for_each(|watch| watch.relist());
         }
         self.links[index] = link;
-        let health = health::Health { link: self.links[index].clone(), ..Default::default() };
+        let agent_features = Some(vec![ONCE_FEATURE.into()]);
+        let health = health::Health { link: self.links[index].clone(), agent_features, ..Default::default() };
         if let Some(write) = health::status(&joined, &health, now) {
             self.clusters.swap(&joined, Some(write.object().clone()));
         }
@@ -242,12 +276,19 @@ impl Mgmt {
         }
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&self, now: Timestamp) -> Snapshot {
+        let (application, rules) = (self.applications.get().pop(), self.rules.borrow());
         let (joined, is_unreadable) = (self.clusters.all(), self.is_unreadable.get());
         let mut snapshot = Snapshot {
-            application: self.applications.get().pop(),
+            policy: rules.policy(application.as_deref()),
+            leaders: rules
+                .leaders
+                .iter()
+                .filter_map(|(name, it)| Some((name.clone(), Ok(it.clone()?))))
+                .collect(),
+            application,
             releases: self.releases.get(),
-            blocks: self.blocks.get(),
+            blocks: calendar::active(self.blocks.get(), now),
             clusters: joined.iter().zip(is_unreadable).filter(|it| !it.1).map(|it| it.0.clone()).collect(),
             probing_since: Some(self.started),
             measurements: self.measurements.clone(),

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use slipway_api::meta::join;
 use slipway_api::{
-    Application, ApplicationSpec, Environment, Failover, Meta, MetaMut, RolloutBlock, Write, annotation,
+    After, Application, ApplicationSpec, Environment, Failover, Meta, MetaMut, Write, annotation,
 };
-use slipway_plan::management::permit::admission::{Guarded, Request, review};
 use slipway_plan::present::steering;
 use slipway_plan::present::summary::Subject;
 
 use crate::event::{APPLICATION, CLUSTERS, Dice, Event, FAILOVER, Move, nth};
 use crate::faults::{is_damaged, mend};
 use crate::judge::{Verdict, last_defence};
-use crate::store::{Custom, Store, Watch};
+use crate::store::Watch;
 use crate::template::clusters_in;
 use crate::world::World;
 
@@ -105,20 +104,6 @@ impl World {
         true
     }
 
-    /// A user's write, if the webhook lets it through.
-    fn submit<K: Custom + Guarded>(&self, store: &Store<K>, write: Write<K>) -> Option<()> {
-        let request = match &write {
-            Write::Create(object) => Request::Create(object),
-            Write::Update { from, to } | Write::Status { from, to } => {
-                Request::Update { old: &**from, new: to }
-            }
-            Write::Delete(object) => Request::Delete(&**object),
-        };
-        review(&request, &self.management.blocks.all(), self.now).ok()?;
-        store.apply(write);
-        Some(())
-    }
-
     pub fn apply_template(&self, template: Environment) -> Option<()> {
         let write = match self.management.application() {
             Some(application) if application.is_terminating() => return None,
@@ -134,6 +119,14 @@ impl World {
                         template,
                         revision_history_limit: Some(1),
                         failover,
+                        after: Vec::from_iter(
+                            self.management
+                                .rules
+                                .borrow()
+                                .leaders
+                                .keys()
+                                .map(|name| After { application: name.clone(), same_label: None }),
+                        ),
                         ..Default::default()
                     },
                 );
@@ -142,20 +135,18 @@ impl World {
                 Write::Create(application)
             }
         };
-        self.submit(&self.management.applications, write)
+        self.submit_application(write)
     }
 
     /// Returns what to count, unless the move was impossible or denied.
     fn act(&mut self, action: Move) -> Option<&'static str> {
         let management = &self.management;
-        let releases = &management.releases;
         let step_to = |step: i32| {
             let contender = management.contender()?;
             let what =
                 if step > contender.spec.target_step { "move: step forward" } else { "move: step back" };
             contender.spec.environment.strategy.step(step)?;
-            self.submit(releases, Write::update(&contender, |release| release.spec.target_step = step)?)
-                .map(|()| what)
+            self.submit(Write::update(&contender, |release| release.spec.target_step = step)?).map(|()| what)
         };
         let subject = || Some(Subject::new(management.application()?, management.owned(), Vec::new()));
         let complete = |number| {
@@ -168,18 +159,18 @@ impl World {
             Move::Rollback(number) => {
                 let write =
                     steering::rollback(&subject()?, Some(&complete(number)?), false, self.now).ok()?;
-                self.submit(&management.applications, write).map(|()| "move: roll back")
+                self.submit_application(write).map(|()| "move: roll back")
             }
             Move::Hold(number) => {
                 let write = steering::hold(&subject()?, Some(&complete(number)?), self.now).ok()?;
-                self.submit(releases, write).map(|()| "move: roll back and hold")
+                self.submit(write).map(|()| "move: roll back and hold")
             }
-            Move::Retry => {
-                self.submit(releases, steering::retry(&subject()?, self.now).ok()?).map(|()| "move: retry")
+            Move::Retry => self.submit(steering::retry(&subject()?, self.now).ok()?).map(|()| "move: retry"),
+            Move::Edit(template) => {
+                self.share_strategy(template);
+                self.apply_template(template.environment(management.is_pool))
+                    .map(|()| "move: edit the template")
             }
-            Move::Edit(template) => self
-                .apply_template(template.environment(management.is_pool))
-                .map(|()| "move: edit the template"),
             Move::Promote => step_to(
                 management
                     .contender()
@@ -191,34 +182,34 @@ impl World {
             Move::StepTo(step) => step_to(
                 i32::from(step) % (management.contender()?.spec.environment.strategy.last_index() + 1),
             ),
-            Move::Abort => {
-                self.submit(releases, Write::Delete(management.contender()?)).map(|()| "move: abort")
-            }
+            Move::Abort => self.submit(Write::Delete(management.contender()?)).map(|()| "move: abort"),
             Move::SetAborted(is_aborted) => {
                 let write =
                     Write::update(&management.contender()?, |release| release.spec.aborted = is_aborted)?;
-                self.submit(releases, write)
+                self.submit(write)
                     .map(|()| if is_aborted { "move: set aborted" } else { "move: clear aborted" })
             }
             Move::DeleteOlderRelease(number) => {
                 let mut older: Vec<_> =
                     management.owned().into_iter().filter(|release| !release.is_terminating()).collect();
                 older.pop();
-                self.submit(releases, Write::Delete(nth(&older, number)?.clone()))
+                self.submit(Write::Delete(nth(&older, number)?.clone()))
                     .map(|()| "move: delete an older Release")
             }
             Move::DeleteApplication => {
                 let application =
                     management.application().filter(|application| !application.is_terminating())?;
-                self.submit(&management.applications, Write::Delete(application))
-                    .map(|()| "move: delete the Application")
+                self.submit_application(Write::Delete(application)).map(|()| "move: delete the Application")
             }
-            Move::Block => management.blocks.all().is_empty().then(|| {
-                let mut block = RolloutBlock::new("block", Default::default());
-                block.metadata.namespace = Some(APPLICATION.into());
-                management.blocks.apply(Write::Create(block));
-                "move: block"
-            }),
+            Move::Block => self.block(false, None).map(|()| "move: block"),
+            Move::BlockSoon => self.block(true, None).map(|()| "move: block by the calendar"),
+            Move::BlockCluster(number) => {
+                self.block(false, nth(&CLUSTERS, number).copied()).map(|()| "move: block a cluster")
+            }
+            Move::Approve(number) => self.approve(number),
+            Move::BypassWebhook => self.bypass_webhook(),
+            Move::Guard(bits) => Some(self.guard(bits)),
+            Move::RenameSteps => Some(self.rename_steps()),
             Move::Unblock => management
                 .blocks
                 .find(|_| true)
@@ -236,13 +227,13 @@ impl World {
             }
             Move::Skip(number) => {
                 let write = steering::skip(&subject()?, nth(&CLUSTERS, number)?, false).ok()?;
-                self.submit(releases, write).map(|()| "move: skip a cluster")
+                self.submit(write).map(|()| "move: skip a cluster")
             }
             Move::UndoSkips => {
                 let all = management.releases.all().to_vec();
                 let skipping = all.into_iter().filter(|it| it.annotation(annotation::SKIP).is_some());
                 let undone = skipping.filter_map(|it| {
-                    self.submit(releases, Write::update(&it, |it| it.annotate(annotation::SKIP, ""))?)
+                    self.submit(Write::update(&it, |it| it.annotate(annotation::SKIP, ""))?)
                 });
                 (undone.count() > 0).then_some("move: undo a skip")
             }
@@ -274,7 +265,7 @@ impl World {
                 let write = Write::update(&management.contender()?, |release| {
                     release.annotate(annotation::CLUSTERS, join(clusters_in(bits)))
                 })?;
-                self.submit(releases, write).map(|()| "move: edit the cluster list")
+                self.submit(write).map(|()| "move: edit the cluster list")
             }
             Move::EditClusterValues(number) => {
                 management.clusters.edit(nth(&management.clusters.all(), number)?, |cluster| {
@@ -333,6 +324,7 @@ impl World {
         self.management.applications.clear();
         self.management.releases.clear();
         self.management.blocks.clear();
+        self.management.rules.borrow_mut().make_key(self.now);
         let under_way = self.restart(0);
         self.late.extend(under_way);
         self.late.retain(|batch| batch.worker.cluster().is_some());

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use slipway_api::{
-    Amount, Chart, Check, ClusterMatch, ClusterRequirements, Environment, OnFailure, RegionRequirement,
-    Release, Step, Strategy, Unreachable, Wave,
+    Amount, Approval, Chart, Check, ClusterMatch, ClusterRequirements, Environment, Hooks, OnFailure,
+    RegionRequirement, Release, Step, Strategy, StrategyRef, Unreachable, Wave,
 };
 
 use crate::event::{APPLICATION, CLUSTERS, FAILOVER, POOL};
@@ -23,6 +23,12 @@ pub struct Template {
     pub is_paced: bool,
     /// Its `maxSurge` is 1.
     pub is_bounded: bool,
+    /// Its second step, or its only one, needs an approval.
+    pub is_gated: bool,
+    /// It names its strategy in `strategyRef`.
+    pub is_shared: bool,
+    /// It has a hook that runs once.
+    pub migrates: bool,
 }
 
 /// Capacity and traffic, as (incumbent, contender).
@@ -46,13 +52,21 @@ pub fn clusters_in(bits: u8) -> impl Iterator<Item = &'static str> {
 }
 
 impl Template {
-    fn strategy(self) -> Strategy {
+    pub fn strategy_name(self) -> String {
+        let options = [self.skips, self.is_paced, self.is_bounded, self.is_gated].map(u8::from);
+        format!("{}{options:?}", self.strategy)
+    }
+
+    pub fn strategy(self) -> Strategy {
         let mut strategy = self.steps();
         let skip_after = format!("{}s", FAILOVER.as_secs());
         strategy.unreachable = self.skips.then_some(Unreachable { skip_after, at_most: None });
         strategy.max_surge = self.is_bounded.then_some(Amount::Count(1));
         if let Some(last) = strategy.steps.last_mut().filter(|_| self.is_paced) {
             last.clusters = Some(Wave { at_once: Some(Amount::Count(1)), ..Wave::default() });
+        }
+        if let Some(gated) = strategy.steps.iter_mut().take(2).next_back().filter(|_| self.is_gated) {
+            gated.approval = Some(Approval::default());
         }
         strategy
     }
@@ -96,7 +110,9 @@ impl Template {
                 .as_object()
                 .cloned(),
             cluster_requirements: ClusterRequirements { regions, ..Default::default() },
-            strategy: self.strategy(),
+            strategy: if self.is_shared { Strategy::default() } else { self.strategy() },
+            strategy_ref: self.is_shared.then(|| StrategyRef { name: self.strategy_name() }),
+            hooks: self.migrates.then(|| Hooks { once: vec![HOOK.into()] }),
             overrides: serde_json::from_value(
                 json!([{"clusters": {"names": [OVERRIDDEN]}, "values": {"overridden": true}}]),
             )
@@ -112,6 +128,8 @@ pub fn rendering(values: Option<&slipway_api::Values>) -> (i32, bool) {
     let replicas = value("replicas").and_then(|count| count.as_i64()?.try_into().ok());
     (replicas.unwrap_or(1), value("broken").is_none_or(|broken| broken == false))
 }
+
+pub const HOOK: &str = "migrate";
 
 /// Every template has an override for this cluster.
 pub const OVERRIDDEN: &str = "b";

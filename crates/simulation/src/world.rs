@@ -6,6 +6,7 @@ use std::time::Duration;
 use slipway_api::{Application, Meta, Release, Write};
 use slipway_plan::Timestamp;
 use slipway_plan::management::observe::answers::{Answer, Measurement};
+use slipway_plan::management::permit::calendar;
 
 use crate::agent::Agent;
 use crate::call::{Batch, Call, Worker};
@@ -339,7 +340,9 @@ impl World {
                 self.batches.push(Batch {
                     worker,
                     calls: calls.into(),
-                    saw_a_block: !self.mgmt.blocks.get().is_empty(),
+                    saw_a_block: calendar::active(self.mgmt.blocks.get(), self.now)
+                        .iter()
+                        .any(|it| it.spec.clusters.is_none()),
                     saw_pods_up_to,
                     saw_members_up_to: worker
                         .cluster()
@@ -357,7 +360,7 @@ impl World {
     }
 
     fn plan_as_mgmt(&mut self, worker: Worker) -> Verdict<Vec<(Worker, Vec<Call>)>> {
-        let snapshot = self.mgmt.snapshot();
+        let snapshot = self.mgmt.snapshot(self.now);
         let batches = match worker {
             Worker::Applications => vec![(worker, Mgmt::plan_history(&snapshot, self.now))],
             _ => self.mgmt.plan_rollout(&snapshot, self.management.editions, self.now),

@@ -20,6 +20,25 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "false =>",
     ),
     (
+        "takes a seal on trust",
+        "management/observe/seal.rs",
+        "verify_slice(&hex::decode(sealed.seal).ok()?).ok()?",
+        "finalize()",
+    ),
+    ("lets the author approve", "management/permit/stamps.rs", "clearance.author() == Some(user)", "false"),
+    (
+        "starts a follower at once",
+        "management/permit/order.rs",
+        "Some(Ok(leader)) => hold_by(leader, follower),",
+        "Some(Ok(_)) => None,",
+    ),
+    (
+        "runs a hook that an unheard cluster may have run",
+        "management/advance/once.rs",
+        "doubt(rollout, version).is_none() &&",
+        "",
+    ),
+    (
         "ignores fences",
         "management/goals/split.rs",
         "!needs_fence || targets.carry_plan(&cluster.plan_id)",

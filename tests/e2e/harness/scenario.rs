@@ -149,12 +149,16 @@ impl<'a> Scenario<'a> {
         until(&format!("{what} is {expected:?}"), check).await
     }
 
-    /// For the claims `data-hello-<suffix>` in the first cluster.
     pub async fn make_volumes(&self, suffixes: &[&str]) -> Result<()> {
+        self.make_volumes_in("eu-1", suffixes).await
+    }
+
+    /// For the claims `data-<application>-<suffix>`.
+    pub async fn make_volumes_in(&self, cluster: &str, suffixes: &[&str]) -> Result<()> {
         for claim in suffixes {
-            let spec = json!({"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}, "claimRef": {"namespace": self.ns, "name": format!("data-hello-{claim}")}});
+            let spec = json!({"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/simulated"}, "claimRef": {"namespace": self.ns, "name": format!("data-{}-{claim}", self.name)}});
             let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{}-{claim}", self.ns)}, "spec": spec});
-            self.kubectl("eu-1", "create -f-", &volume).await?;
+            self.kubectl(cluster, "create -f-", &volume).await?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod dashboard;
 mod in_place;
 mod inputs;
+mod once;
 mod pace;
 mod relocation;
 mod waves;
@@ -40,6 +41,7 @@ fn a_stack_is_placed_given_its_inputs_and_moved() -> Result<()> {
         pace::ships_past_a_stopped_cluster_which_then_catches_up(s).await?;
         pace::moves_one_cluster_at_a_time(s).await?;
         pace::lets_two_of_ten_applications_move(s).await?;
+        once::runs_one_time_though_mgmt_and_its_agent_are_killed(s).await?;
         in_place::breaks_only_the_first_wave(s).await?;
         let v1 = waits_for_a_fitting_cluster(s).await?;
         inputs::are_each_clusters_own(s, &v1).await?;

@@ -6,6 +6,9 @@ data:
   GREETING: {{ quote .Values.greeting }}
   CURRENCY: {{ quote .Values.currency }}
   CACHE: {{ .Release.Name }}-cache:6379
+  {{- with .Values.database }}
+  DATABASE: {{ quote . }}
+  {{- end }}
 ---
 {{- $live := lookup "v1" "Secret" .Release.Namespace .Release.Name }}
 apiVersion: v1

@@ -227,7 +227,8 @@ pub fn update(
 
     // An act's id is its time in milliseconds, and stored times have only seconds.
     news.sort_by_key(|it| {
-        if it.user.is_empty() { it.time.as_ref().map_or(0, |it| it.0.as_millisecond()) } else { it.id }
+        let found = it.time.as_ref().filter(|_| it.user.is_empty()).map(|it| it.0.as_millisecond());
+        (found.unwrap_or(it.id), found.is_some())
     });
     for mut entry in news {
         if entry.event == "deleted" && !led(journal, &entry.release) {

@@ -3,4 +3,5 @@ mod finds;
 pub mod fixtures;
 mod layout;
 mod pacing;
+mod people;
 mod rollout;

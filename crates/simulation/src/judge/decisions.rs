@@ -1,7 +1,9 @@
 //! What `mgmt` must not decide, given what it has seen.
 
+use std::sync::Arc;
+
 use slipway_api::condition::kind;
-use slipway_api::{Conditions, InstallationTarget, Meta, Record, Release, Write, annotation};
+use slipway_api::{Conditions, InstallationTarget, Meta, Record, Release, RolloutBlock, Write, annotation};
 use slipway_plan::Timestamp;
 use slipway_plan::management::observe::sight::ClusterView;
 use slipway_plan::management::observe::snapshot::Snapshot;
@@ -76,7 +78,16 @@ impl Judge {
         if seen.snapshot.application.as_ref().is_none_or(|it| it.is_terminating()) {
             return Ok(());
         }
-        if !seen.snapshot.blocks.is_empty() && self.moves_a_step(call, seen) {
+        let holds = |block: &Arc<RolloutBlock>| {
+            let is_named = |names: &[String]| seen.cluster.is_some_and(|it| names == [CLUSTERS[it]]);
+            block
+                .spec
+                .clusters
+                .as_ref()
+                .is_none_or(|it| is_named(&it.names) && !follows_a_deletion(call, seen))
+        };
+        self.process.after_decision(call, seen)?;
+        if seen.snapshot.blocks.iter().any(holds) && self.moves_a_step(call, seen) {
             return broken("Frozen", format!("under a block that it had seen, mgmt decided to {call}"));
         }
         self.check_pace(call, seen)?;
@@ -206,6 +217,14 @@ impl Judge {
         };
         broken("Harmless", format!("{} gets {wrong} in {}", release.name(), CLUSTERS[index]))
     }
+}
+
+/// A block on some clusters denies no deletion. That is an abort, which shrinks it and grows what came before.
+fn follows_a_deletion(call: &Call, seen: &Seen) -> bool {
+    let Some((name, from, to)) = level_change(call) else { return false };
+    let generation = seen.release(name).and_then(Release::generation);
+    let mut deleted = seen.snapshot.releases.iter().filter(|it| it.is_terminating());
+    deleted.any(|it| if it.name() == name { to < from } else { generation < it.generation() })
 }
 
 /// It changes only to what its own targets say, and is not chosen anew while some can be seen running.

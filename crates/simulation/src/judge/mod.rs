@@ -9,6 +9,7 @@ mod decisions;
 pub mod last_defence;
 mod pace;
 mod placement;
+mod process;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub fn broken<T>(guarantee: &'static str, message: impl Into<String>) -> Verdict
 
 #[derive(Default)]
 pub struct Judge {
+    pub process: process::Process,
     windows: [Window; 3],
     traces: [Trace; 3],
     /// No user has asked for a change within the window.
@@ -125,7 +127,9 @@ fn count_of(pods: &[Arc<Pod>], release: &str) -> usize {
 
 impl Judge {
     pub fn after_move(&mut self, action: Move, management: &Management, clusters: &[Cluster; 3]) {
+        self.process.after_move(action, management);
         match action {
+            Move::BlockSoon | Move::BlockCluster(_) | Move::RenameSteps => {}
             Move::Block | Move::Unblock | Move::Backup | Move::Drain(_) | Move::Join => {}
             Move::EditClusterValues(_) | Move::Republish | Move::Limit(_) => {}
             // A Release that runs nowhere yet has left no record, and starts anew.
@@ -163,6 +167,7 @@ impl Judge {
 
     pub fn after_lost_target(&mut self, index: usize) {
         self.windows[index].has_lost_a_target = true;
+        self.process.aborted = None;
     }
 
     pub fn after_lost_members(&mut self, index: usize, count: usize) {
@@ -184,6 +189,9 @@ impl Judge {
                 && management.releases.find(|it| it.conditions().holds(kind::BEHIND)).is_none()
                 && management.blocks.all().is_empty()
                 && management.releases.find(|release| release.is_terminating()).is_none();
+        if is_healthy {
+            self.process.at_rest(management);
+        }
         if is_healthy && stands {
             (self.windows, self.is_untouched, self.revenants) = (Default::default(), true, BTreeSet::new());
             (self.fleet_served, self.replaced, self.tentative) =
@@ -367,6 +375,10 @@ impl Judge {
                     self.deleted.extend(accepted.into_iter().map(Into::into));
                     self.read_specs(management, clusters);
                 }
+            }
+            // Nothing can fence a creation.
+            (Call::RunHook { release, uid }, _) if !batch.is_late => {
+                self.process.after_hook((release, uid), clusters)?
             }
             (Call::Target(_), _) | (_, None) => {}
             (_, Some(index)) => {

@@ -23,7 +23,7 @@ impl Seen<'_> {
     }
 
     /// Whether no Release after it is known, so that it is the contender.
-    fn is_newest(&self, release: &Release) -> bool {
+    pub(super) fn is_newest(&self, release: &Release) -> bool {
         !release.is_terminating()
             && !self.is_given_up(release.name())
             && self

@@ -22,7 +22,12 @@ pub fn surplus<'a>(
             placement.clusters.is_empty() && version.targets.is_empty() && release.achieved_step().is_none();
         let is_idle = placement.names().all(|cluster| is_idle_in(snapshot, version, cluster));
         // One whose completion cannot be proven at present is not thrown away.
-        let is_in_doubt = release.is_complete() && !version.may_complete();
+        let is_unproven = release.is_complete() && !version.may_complete();
+        // After a rebuild it may serve out of sight, and only a contender that is placed could take over there.
+        let may_serve_unseen = never_ran
+            && lineage.newest() < Some(contender)
+            && snapshot.views.values().any(|it| it.targets().is_err());
+        let is_in_doubt = is_unproven || may_serve_unseen;
         (lineage.is_surplus(index, contender) && !is_in_doubt && (is_adopted || never_ran) && is_idle)
             .then_some(release)
     })

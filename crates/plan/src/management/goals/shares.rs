@@ -92,8 +92,11 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
 }
 
 fn block_in(rollout: &Rollout, cluster: &str) -> Option<Hold> {
-    let release = rollout.lead_release().filter(|_| !rollout.lineage.application.is_terminating())?;
-    blocks::hold_in(rollout.snapshot, release, cluster)
+    let application = Some(rollout.lineage.application).filter(|it| !it.is_terminating())?;
+    match rollout.lead_release() {
+        Some(release) => blocks::hold_in(rollout.snapshot, release, cluster),
+        None => blocks::hold_in(rollout.snapshot, &**application, cluster),
+    }
 }
 
 /// A replacement is filled under a block as it is without one.
@@ -115,8 +118,11 @@ fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Insta
         (it.placement().contains(name) && !split.is_held_back(*index)) || it.targets.contains_key(name)
     });
     let with_hold = |instance: Instance<'a>| {
-        let hold =
-            (!instance.leaving).then(|| entry::hold(snapshot, lineage, instance.version, name)).flatten();
+        let is_new = rollout.lead == Some(instance.index) && !instance.targets.exist();
+        let at_start =
+            rollout.holds.iter().find(|it| is_new && matches!(it, Hold::Unapproved(0, _) | Hold::HandMade));
+        let hold = || entry::hold(snapshot, lineage, instance.version, name).or(at_start.cloned());
+        let hold = (!instance.leaving).then(hold).flatten();
         // History that cannot follow into a cluster holds up nothing there.
         let is_needed =
             cluster.has_role(&instance) || instance.goal != Share::NOTHING || instance.targets.exist();

@@ -86,7 +86,10 @@ impl<'r, 'a> Split<'r, 'a> {
         });
         let target = match release {
             Some(release) if gate.is_some() => {
-                let before = release.achieved_step().min(gate.map(|step| step - 1));
+                // Where it has no targets, the gate keeps it out, and nothing else goes meanwhile.
+                let last = gate
+                    .map(|step| if lead.targets.contains_key(name) { step - 1 } else { (step - 1).max(0) });
+                let before = release.achieved_step().or(Some(0)).min(last);
                 Some(before.and_then(|step| Position::of(lead, name, step)).unwrap_or_default())
             }
             Some(_) if matches!(rollout.holds.first(), Some(Hold::UnsoundStep(_))) => {

@@ -42,7 +42,13 @@ fn cluster_gate(snapshot: &Snapshot, lineage: &Lineage, version: &Version, clust
     let gate = clearance.gate(first_step(version, cluster), rule);
     // A failover must not wait for people, where the same rule has let the Release in before.
     let stands_for = |old: &str| {
-        rule_of(snapshot, old) == Some(rule) && (snapshot.is_blind(old) || has_been_in(lineage, version, old))
+        let has_met_a_step = version.release.and_then(|it| it.achieved_step()) >= Some(gate.step)
+            && !version.state.behind.contains_key(old);
+        let was_there = match snapshot.is_blind(old) {
+            true => version.is_complete_in(old) || has_met_a_step,
+            false => has_been_in(lineage, version, old),
+        };
+        rule_of(snapshot, old) == Some(rule) && was_there
     };
     let is_open =
         has_been_in(lineage, version, cluster) || version.placement().replaced_by(cluster).any(stands_for);

@@ -235,3 +235,16 @@ fn a_remnant_that_goes_out_of_sight_is_still_the_incumbent() {
     let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
     assert_eq!(lineage.lead().map(|lead| &lineage.versions[lead].name), Some(&v1));
 }
+
+#[test]
+fn a_release_that_is_made_again_is_not_trimmed_while_it_may_serve_out_of_sight() {
+    let mut bench = Bench::with_v1(EU);
+    let mut remade = bench.release("v1").clone();
+    remade.metadata.annotations = Some([(annotation::GENERATION.into(), "0".into())].into());
+    (remade.metadata.uid, remade.status) = (Some("remade".into()), None);
+    bench.edit("v2", &["nowhere"]).run();
+    *bench.release("v1") = remade;
+    bench.blind("eu", Blindness::Unreadable(String::new())).run();
+    bench.site("eu").blindness = None;
+    assert_eq!((bench.run(), bench.images()), (String::new(), vec!["v1", "v2"]));
+}

@@ -1,10 +1,16 @@
+mod approvals;
 mod automation;
 mod blind_spots;
 mod gates;
+mod once;
+mod order;
 mod phases;
 mod placement;
 mod queues;
+mod remembered;
 mod returning;
+mod scoped_blocks;
+mod shared_strategies;
 mod skipping;
 mod soundness;
 mod surge;

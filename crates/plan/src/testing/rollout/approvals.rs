@@ -1,0 +1,160 @@
+//! Gates on steps and on Clusters.
+
+use serde_json::{Value, json};
+use slipway_api::{Approval, Failover, Meta};
+
+use super::placement::UP;
+use super::*;
+use crate::management::observe::seal::Key;
+use crate::present::steering::{self, To};
+
+impl Bench {
+    /// `ann` has shipped `v2`, which stands at its first step. The second has this gate.
+    fn with_gate(approval: Value) -> Self {
+        let mut bench = Self::with_v1(EU);
+        let steps = [json!({"advanceAfter": "1m"}), json!({"approval": approval}), json!({})];
+        bench.change_as("ann", |b| b.edit("v2", EU).extend_strategy(steps, json!({}))).run();
+        bench
+    }
+
+    fn guard(&mut self, cluster: &str) -> &mut Self {
+        self.cluster(cluster).spec.approval = Some(Approval::default());
+        self
+    }
+}
+
+#[test]
+fn a_gate_takes_distinct_people_of_its_groups_who_did_not_write_the_change() {
+    let mut bench = Bench::with_gate(json!({"count": 2, "groups": ["sre"]}));
+    for (person, refusal) in [
+        ("ann sre", "ann changed the template"),
+        ("eve dev", "eve is not in the group sre"),
+        ("bob sre", ""),
+        ("bob sre", "has approved that step already"),
+    ] {
+        let said = bench.approve_as(person).err().unwrap_or_default();
+        assert!(said.contains(refusal) && said.is_empty() == refusal.is_empty(), "{person}: {said}");
+        assert_eq!(bench.wait(60).run(), "");
+    }
+    bench.says(
+        "v2",
+        r#"AwaitingApproval True ApprovalNeeded the step "half" needs 1 approval from sre besides bob"#,
+    );
+    for to in [To::Next, To::Last] {
+        assert!(
+            bench
+                .steer_as("bob sre", |it| steering::promote(it, to))
+                .unwrap_err()
+                .contains("needs 1 approval")
+        );
+    }
+    bench.approve_as("cy dev sre").unwrap();
+    assert!(bench.wait(60).run().starts_with("eu v2 50%"));
+}
+
+#[test]
+fn with_the_webhook_down_no_edit_passes_a_gate_and_an_abort_works() {
+    let forgeries: [Act; 7] = [
+        |_| {},
+        |b| b.release("v2").annotate(annotation::APPROVE, "1"),
+        |b| {
+            let body = json!([{"step": 1, "user": "bob", "groups": []}]);
+            b.release("v2")
+                .annotate(annotation::APPROVALS, json!({"version": 1, "body": body, "seal": "00"}));
+        },
+        |b| {
+            let mut other = Bench::with_gate(json!({}));
+            other.release("v2").metadata.uid = Some("another".into());
+            other.approve_as("bob").unwrap();
+            b.release("v2").annotate(
+                annotation::APPROVALS,
+                other.release("v2").annotation(annotation::APPROVALS).unwrap(),
+            );
+        },
+        |b| b.release("v2").spec.environment.strategy.steps[1].approval = None,
+        |b| b.release("v2").annotate(annotation::COMPLETE, true),
+        |b| {
+            let to = b.release("v1").name().to_owned();
+            b.release("v2").annotate(annotation::ROLLBACK, json!({"to": to, "at": 0}));
+        },
+    ];
+    for (number, forge) in forgeries.into_iter().enumerate() {
+        let mut bench = Bench::with_gate(json!({}));
+        forge(bench.step("v2", 2));
+        let moves = bench.run();
+        assert!(!moves.contains("v2 50%") && !moves.contains("v2 100%"), "{number}: {moves}");
+        assert!(bench.abort("v2", true).run().contains("eu v2 0%"), "{number}");
+    }
+}
+
+#[test]
+fn a_hand_made_release_does_not_start() {
+    let mut bench = Bench::with_gate(json!({}));
+    let mut copy = bench.release("v2").clone();
+    copy.spec.environment.strategy.steps[1].approval = None;
+    (copy.metadata.name, copy.metadata.uid, copy.status) = (Some("mine".into()), Some("mine".into()), None);
+    copy.annotate(annotation::GENERATION, 9);
+    copy.spec.target_step = 2;
+    bench.snapshot.releases.push(copy.into());
+    bench.run();
+    assert!(bench.site("eu").targets.get("mine").is_none_or(|it| it.percent() == 0));
+}
+
+#[test]
+fn going_back_needs_no_approval() {
+    let mut bench = Bench::with_gate(json!({}));
+    bench.approve_as("bob").unwrap();
+    bench.step("v2", 2).run();
+    bench.change_as("ann", |b| _ = b.edit("v3", EU)).run();
+    bench.step("v3", 2).run();
+    let moves = bench.change_as("ann", |b| _ = b.roll_back("v2", false)).run();
+    assert!(moves.contains("eu v2 100%") && moves.contains("eu v3 0%"), "{moves}");
+}
+
+#[test]
+fn a_rebuild_keeps_the_gates_that_were_passed_and_forgets_the_author() {
+    for (is_approved, missing) in [(false, 2), (true, 0)] {
+        let mut bench = Bench::with_gate(json!({}));
+        if is_approved {
+            bench.approve_as("bob").unwrap();
+            bench.step("v2", 1).run();
+        }
+        bench.snapshot.policy.key = Key::new(&[8; 32]);
+        assert_eq!(bench.forget(&["v1", "v2"]).run(), "");
+        assert_eq!(bench.release("v2").gates()[0].missing, missing);
+    }
+}
+
+#[test]
+fn a_cluster_s_gate_stands_before_the_first_step_that_covers_it() {
+    let mut bench = Bench::with_v1(BOTH);
+    let steps = [json!({"clusters": {"names": ["eu"]}}), json!({}), json!({})];
+    assert_eq!(bench.guard("us").run(), "");
+    let moves = bench.change_as("ann", |b| b.edit("v2", BOTH).extend_strategy(steps, json!({}))).run();
+    assert!(moves.starts_with("eu v2 10%"), "{moves}");
+    assert_eq!(bench.step("v2", 2).run(), "");
+    bench.says("v2", r#"the step "half" into us needs 1 approval"#);
+    bench.approve_as("bob").unwrap();
+    assert!(bench.run().contains("us v2 100%"));
+}
+
+#[test]
+fn a_failover_passes_a_cluster_s_gate_only_where_the_same_one_was_passed() {
+    for (guards_the_old, is_complete, fills) in
+        [(true, true, true), (false, true, false), (true, false, false)]
+    {
+        let mut bench = Bench::with_v1(EU);
+        bench.application().spec.failover = Some(Failover { after: "1m".into() });
+        bench.join("spare").guard("spare").link("eu", UP).link("us", UP);
+        if guards_the_old {
+            bench.guard("eu").run();
+        }
+        if !is_complete {
+            bench.change_as("ann", |b| _ = b.edit("v2", EU)).run();
+        }
+        bench.lose("eu");
+        bench.run();
+        let moves = bench.wait(61).run();
+        assert_eq!(moves.contains(if is_complete { "spare v1" } else { "spare v2" }), fills, "{moves}");
+    }
+}

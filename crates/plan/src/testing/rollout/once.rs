@@ -1,0 +1,68 @@
+//! Which cluster runs a `once` hook.
+
+use std::sync::Arc;
+
+use slipway_api::{Hooks, ONCE_FEATURE, OnceStatus};
+
+use super::*;
+
+const RUN: &str = "pre/migrate";
+
+impl Bench {
+    fn with_once_hook(agents_that_know_it: &[&str]) -> Self {
+        let mut bench = Self::with_v1(BOTH);
+        for name in agents_that_know_it {
+            bench.cluster(name).status.get_or_insert_default().agent_features = vec![ONCE_FEATURE.into()];
+        }
+        bench.edit("v2", BOTH).application().spec.template.hooks =
+            Some(Hooks { once: vec!["migrate".into()] });
+        bench.run();
+        bench
+    }
+
+    fn report_hook(&mut self, cluster: &str, is_done: bool) -> &mut Self {
+        let target = Arc::make_mut(self.targets(cluster, "v2").installation.as_mut().unwrap());
+        let once = OnceStatus {
+            reached: (!is_done).then(|| RUN.into()),
+            done: Vec::from_iter(is_done.then(|| RUN.into())),
+        };
+        target.status.as_mut().unwrap().once = Some(once);
+        self.run();
+        self
+    }
+
+    fn told(&mut self, cluster: &str) -> String {
+        let once = self.targets(cluster, "v2").installation.as_ref().unwrap().spec.once.clone().unwrap();
+        once.runs.iter().map(|it| format!("{:?} {}", it.state, it.cluster)).collect()
+    }
+}
+
+#[test]
+fn the_first_cluster_to_reach_it_runs_it_whatever_befalls_mgmt() {
+    for is_rebuilt in [false, true] {
+        let mut bench = Bench::with_once_hook(BOTH);
+        bench.report_hook("us", false).forget(if is_rebuilt { &["v1", "v2"] } else { &[] }).run();
+        bench.report_hook("eu", false);
+        assert_eq!([bench.told("eu"), bench.told("us")], ["Elsewhere us", "Here us"]);
+        assert_eq!(bench.report_hook("us", true).told("eu"), "Done us");
+    }
+}
+
+#[test]
+fn after_a_rebuild_it_waits_for_each_cluster_that_may_have_run_it() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    let mut hidden = bench.report_hook("us", true).site("us").clone();
+    bench.site("eu").targets.retain(|_, it| it.percent() > 10);
+    bench.cut_off("us").forget(&["v1", "v2"]).run();
+    assert_eq!(bench.report_hook("eu", false).told("eu"), "");
+    std::mem::swap(bench.site("us"), &mut hidden);
+    bench.run();
+    assert_eq!(bench.told("eu"), "Done us");
+}
+
+#[test]
+fn an_agent_that_would_run_it_anyway_gets_nothing() {
+    let mut bench = Bench::with_once_hook(EU);
+    assert_eq!(bench.site("us").targets.len(), 1);
+    bench.says("v2", "the agent there does not know hooks.once");
+}

@@ -1,0 +1,133 @@
+//! `after`, and outputs.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use slipway_api::{After, Application, ValueSource};
+
+use super::*;
+use crate::management::observe::leaders::Leader;
+use crate::management::permit::order::cycle;
+
+impl Bench {
+    fn follow(&mut self, leader: &Self, same_label: Option<&str>) -> &mut Self {
+        let mut application = leader.subject().application;
+        Arc::make_mut(&mut application).metadata.name = Some("db".into());
+        let releases = leader.snapshot.releases.clone();
+        self.snapshot.leaders.insert("db".into(), Ok(Leader { application, releases }));
+        self.application().spec.after =
+            vec![After { application: "db".into(), same_label: same_label.map(Into::into) }];
+        self
+    }
+
+    fn give_out(&mut self, cluster: &str, address: &str) -> &mut Self {
+        let target = Arc::make_mut(self.targets(cluster, "v1").installation.as_mut().unwrap());
+        target.status.as_mut().unwrap().outputs = [("address".into(), address.into())].into();
+        self.run();
+        self
+    }
+}
+
+#[test]
+fn a_follower_says_what_it_waits_for_and_installs_nothing() {
+    let cases: [(Act, Option<&str>, &str); 5] = [
+        (|b| _ = b.edit("v2", EU), None, "WaitingForLeader it comes after db, which has yet to complete"),
+        (|b| _ = b.edit("v2", EU).run(), None, "which has yet to complete"),
+        (
+            |b| {
+                b.edit("v2", EU).run();
+                b.abort("v2", true).run();
+            },
+            None,
+            "LeaderFailed it comes after db, which is aborted",
+        ),
+        (|_| {}, Some("build"), "which has yet to get the label build=2"),
+        (|_| {}, Some("other"), "give this Application that label"),
+    ];
+    for (act, label, expected) in cases {
+        let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+        act(&mut leader);
+        follower.application().set_label("build", "2");
+        assert_eq!(follower.follow(&leader, label).edit("v2", EU).run(), "");
+        follower.says("v2", expected);
+
+        let mut leader = Bench::with_v1(EU);
+        leader.application().set_label("build", "2");
+        assert!(follower.follow(&leader, Some("build")).run().starts_with("eu v2 10%"));
+    }
+}
+
+#[test]
+fn aborts_and_rollbacks_wait_for_no_leader() {
+    let cases: [(i32, Act); 3] = [
+        (1, |b| _ = b.abort("v2", true)),
+        (2, |b| _ = b.roll_back("v1", false)),
+        (2, |b| _ = b.roll_back("v1", true)),
+    ];
+    for (step, act) in cases {
+        let mut follower = Bench::with_v2_at(step, EU);
+        act(follower.follow(&Bench::with_v2_at(0, EU), None));
+        assert!(follower.run().contains("eu v2 0%"));
+    }
+}
+
+#[test]
+fn in_a_cluster_that_both_come_to_the_leader_serves_first() {
+    let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+    assert_eq!(follower.follow(&leader, None).join("spare").drain("eu").run(), "");
+    leader.unwell.push(("spare", "v1"));
+    leader.join("spare").drain("eu").run();
+    assert_eq!(follower.follow(&leader, None).run(), "");
+    follower.says("v1", "it comes after db, which has yet to serve there");
+    leader.unwell.clear();
+    leader.run();
+    assert!(follower.follow(&leader, None).run().starts_with("spare v1 100%"));
+}
+
+#[test]
+fn an_output_comes_from_the_same_cluster_and_is_fixed_once_it_is_taken() {
+    let (mut leader, mut follower) = (Bench::with_v1(BOTH), Bench::with_v1(BOTH));
+    let output = json!([{"name": "address", "from": {"kind": "Service", "name": "db", "jsonPath": "{.spec.clusterIP}"}}]);
+    leader.release("v1").spec.environment.outputs = serde_json::from_value(output).unwrap();
+    leader.application().spec.template = leader.release("v1").spec.environment.clone();
+    let source = ValueSource {
+        application: "db".into(),
+        output: "address".into(),
+        path: "db.host".into(),
+        ..Default::default()
+    };
+    follower.edit("v2", BOTH).application().spec.template.values_from = vec![source];
+    let moves = follower.follow(leader.give_out("eu", "10.0.0.1"), None).run();
+    assert!(moves.starts_with("eu v2 10%") && !moves.contains("us"), "{moves}");
+    follower.says("v2", r#"us: it takes the output "address" of db, which has no value there yet"#);
+
+    follower.follow(leader.give_out("us", "10.0.0.2").give_out("eu", "10.9.9.9"), None).run();
+    follower.says("v2", "InputsChanged True");
+    for (cluster, address) in [("eu", "10.0.0.1"), ("us", "10.0.0.2")] {
+        follower.targets(cluster, "v2").installation = None;
+        follower.run();
+        let given = json!(follower.targets(cluster, "v2").installation.as_ref().unwrap().spec).to_string();
+        assert!(given.contains(address), "{given}");
+    }
+}
+
+#[test]
+fn a_cycle_is_named_by_its_members() {
+    for (graph, expected) in [
+        ("ab bc ca", "a after b after c after a"),
+        ("aa", "a after a"),
+        ("abc bc c", ""),
+        ("ab bc cb", ""),
+        ("ax", ""),
+    ] {
+        let all = Vec::from_iter(graph.split(' ').map(|names| {
+            let mut application = Application::new(&names[..1], Default::default());
+            application.spec.after =
+                names[1..].chars().map(|it| After { application: it.into(), same_label: None }).collect();
+            application
+        }));
+        let said = cycle(&all[0], |name| all.iter().find(|it| it.metadata.name.as_deref() == Some(name)))
+            .unwrap_or_default();
+        assert!(said.contains(expected) && said.is_empty() == expected.is_empty(), "{graph}: {said}");
+    }
+}

@@ -1,0 +1,52 @@
+//! Blocks with `clusters`.
+
+use std::sync::Arc;
+
+use slipway_api::ClusterMatch;
+
+use super::*;
+
+fn block_us(bench: &mut Bench) -> &mut Bench {
+    let mut block = Arc::unwrap_or_clone(block("retail", "sale"));
+    block.spec.clusters = Some(ClusterMatch { names: vec!["us".into()], ..ClusterMatch::default() });
+    (block.spec.message, block.spec.author.name) = ("the autumn sale".into(), "ann".into());
+    bench.snapshot.blocks.push(block.into());
+    bench
+}
+
+#[test]
+fn it_holds_the_moves_in_its_clusters_and_lets_an_abort_through() {
+    check(&[
+        (
+            "a step",
+            0,
+            BOTH,
+            |b| _ = block_us(b).step("v2", 1),
+            "eu v2 50%, eu v1 weight 50, eu v2 weight 50, eu v1 50%",
+        ),
+        (
+            "another cluster",
+            1,
+            EU,
+            |b| _ = block_us(b).step("v2", 2),
+            "eu v2 100%, eu v2 weight 100, eu v1 weight 0, eu v1 0%",
+        ),
+        (
+            "an abort",
+            1,
+            &["us"],
+            |b| _ = block_us(b).abort("v2", true),
+            "us v1 100%, us v1 weight 100, us v2 weight 0, us v2 0%, us v2 uninstall",
+        ),
+    ]);
+}
+
+#[test]
+fn the_step_is_not_met_until_it_is_lifted() {
+    let mut bench = Bench::with_v1(BOTH);
+    block_us(&mut bench).edit("v2", BOTH).run();
+    assert_eq!((bench.release("v2").achieved_step(), bench.site("us").targets.len()), (None, 1));
+    bench.says("v2", r#"retail/sale (ann says "the autumn sale")"#);
+    bench.snapshot.blocks.clear();
+    assert!(bench.run().starts_with("us v2 10%"));
+}
