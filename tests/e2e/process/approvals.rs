@@ -51,11 +51,9 @@ fn only_two_others_of_the_group_open_a_gate() -> Result<()> {
         }
         s.release_says(&v2, &["Ready False", "needs 2 approvals from sre"]).await?;
         s.kubectl("management", &format!("create -f- {PAST_THE_WEBHOOK}"), &json!(hand_made)).await?;
-        let is_answered = || async {
-            ensure!(s.current_release().await? != v2, "the template has no new Release");
-            Ok(())
-        };
-        until("mgmt has put the template's Release in front again", is_answered).await?;
+        s.release_says("mine", &["Stalled True NotMadeByMgmt"]).await?;
+        delete(&s.releases, "mine").await?;
+        s.gone(&s.releases, "mine").await?;
         let again = s.current_release().await?;
         s.release_says(&again, &["AwaitingApproval True", "needs 2 approvals from sre"]).await?;
         let (_, moments) = s.recovers_in(EU, &[(&v1, 4, 4), (&again, 1, 1)]).await?;
@@ -67,7 +65,7 @@ fn only_two_others_of_the_group_open_a_gate() -> Result<()> {
             person.mgmt("approve hello").await?;
         }
         s.status_says(&["APPROVED BY", "bob,cy"]).await?;
-        eve.mgmt("promote hello").await?;
+        eve.mgmt("promote hello --full").await?;
         s.release_says(&again, &["Complete True"]).await.map(drop)
     })
 }

@@ -58,7 +58,7 @@ fn a_block_holds_its_clusters_ends_by_itself_and_lets_a_rollback_pass_on_request
         merge(&s.management::<RolloutBlock>(), "quiet-times", ending).await?;
         s.go_to(&v2, 2).await?;
 
-        ensure!(s.mgmt("block -m outage --until 2h", "").await?.contains(" until "));
+        ensure!(s.mgmt("block failover -m outage --until 2h", "").await?.contains(" until "));
         s.application_says(&["Blocked True"]).await?;
         is_refused(s.mgmt("rollback hello --yes", "").await, "says \"outage\", until ")?;
         s.mgmt("rollback hello --yes --override-block -m broken", "").await?;

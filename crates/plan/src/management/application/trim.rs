@@ -20,7 +20,10 @@ pub fn surplus<'a>(
             && (release.chosen_clusters().is_empty() || !placement.clusters.is_empty());
         let never_ran =
             placement.clusters.is_empty() && version.targets.is_empty() && release.achieved_step().is_none();
-        let is_idle = placement.names().all(|cluster| is_idle_in(snapshot, version, cluster));
+        let is_idle = placement
+            .names()
+            .chain(version.targets.keys().copied())
+            .all(|cluster| is_idle_in(snapshot, version, cluster));
         // One whose completion cannot be proven at present is not thrown away.
         let is_unproven = release.is_complete() && !version.may_complete();
         // After a rebuild it may serve out of sight, and only a contender that is placed could take over there.

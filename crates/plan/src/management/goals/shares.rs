@@ -122,7 +122,9 @@ fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Insta
         let at_start =
             rollout.holds.iter().find(|it| is_new && matches!(it, Hold::Unapproved(0, _) | Hold::HandMade));
         let hold = || entry::hold(snapshot, lineage, instance.version, name).or(at_start.cloned());
-        let hold = (!instance.leaving).then(hold).flatten();
+        let only_shrinks =
+            instance.leaving || (instance.goal == Share::NOTHING && instance.targets.were_let_in());
+        let hold = (!only_shrinks).then(hold).flatten();
         // History that cannot follow into a cluster holds up nothing there.
         let is_needed =
             cluster.has_role(&instance) || instance.goal != Share::NOTHING || instance.targets.exist();
