@@ -95,8 +95,8 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ("leaves data behind", "management/place/change.rs", ".chain(&data)", ""),
     (
         "starts members beside an unrecovered cluster",
-        "management/targets/writer.rs",
-        "Known::Present(cluster) => request.fits(cluster),",
+        "management/place/recover.rs",
+        "Known::Present(cluster) => request.fits(cluster) || version.is_chosen(name),",
         "Known::Present(_) => false,",
     ),
     (
