@@ -8,8 +8,10 @@ mod relay;
 mod waves;
 
 use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Weak};
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use slipway_sandbox::Port;
 
 use crate::harness::*;
@@ -18,11 +20,18 @@ const A: usize = 0;
 const B: usize = 1;
 const NAMES: [&str; 2] = ["eu-1", "eu-2"];
 
-static POOL: Fixture = Fixture::new(NAMES, "blind-spots");
+/// The sandbox stops once no test uses it or waits for it, since idle API servers slow the other tests.
+fn pool() -> Arc<Fixture> {
+    static POOL: Mutex<Weak<Fixture>> = Mutex::new(Weak::new());
+    let mut known = POOL.lock();
+    let pool = known.upgrade().unwrap_or_else(|| Arc::new(Fixture::new(NAMES, "blind-spots")));
+    *known = Arc::downgrade(&pool);
+    pool
+}
 
 /// Runs alone. Until [`Scenario::open_only`] says otherwise, a first choice falls on `eu-1`.
 fn in_pool(namespace: &str, test: impl AsyncFnOnce(&Scenario) -> Result<()>) -> Result<()> {
-    POOL.whole_world(async |world| {
+    pool().whole_world(async |world| {
         let s = world.scenario(namespace).await?;
         let before = s.clusters().list(&ListParams::default()).await?;
         s.open_only(&[A]).await?;

@@ -13,6 +13,7 @@ use slipway_sandbox::observer::{Observer, follow};
 use slipway_sandbox::{Fleet, Programs, workspace};
 use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, RwLock};
+use tokio::task::JoinSet;
 
 pub use self::prelude::*;
 pub use self::scenario::{Scenario, delete, merge, refusal, says, waits_for};
@@ -37,12 +38,13 @@ pub struct World {
     observers: Vec<Observer>,
     /// Every version of every Release.
     releases: Arc<Mutex<Vec<Release>>>,
+    recorder: JoinSet<String>,
 }
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 static COMMON: Fixture = Fixture::new(CLUSTERS, "e2e");
 
-/// A world that is started when a test first needs it. It is never dropped: the sandbox's watchdog cleans up when
+/// A world that is started when a test first needs it. If it is never dropped, the sandbox's watchdog cleans up when
 /// this process ends.
 pub struct Fixture {
     clusters: [&'static str; 2],
@@ -112,7 +114,7 @@ impl World {
         let observers =
             try_join_all(fleet.sandbox.clusters.iter().map(|cluster| Observer::start(&cluster.client)))
                 .await?;
-        let world = Self { fleet, observers, releases: Arc::default() };
+        let mut world = Self { fleet, observers, releases: Arc::default(), recorder: JoinSet::new() };
         world.record_releases().await?;
         Ok(world)
     }
@@ -127,10 +129,11 @@ impl World {
         self.record_releases().await
     }
 
-    async fn record_releases(&self) -> Result<()> {
+    async fn record_releases(&mut self) -> Result<()> {
         let journal = self.releases.clone();
         let client = &self.fleet.sandbox.management.client;
-        tokio::spawn(
+        self.recorder.abort_all();
+        self.recorder.spawn(
             follow(client, label::RELEASE_HASH, move |release: &Release, _| {
                 journal.lock().push(release.clone())
             })
