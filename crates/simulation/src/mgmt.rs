@@ -297,7 +297,7 @@ impl Mgmt {
         for (index, name) in CLUSTERS.into_iter().enumerate().take(joined.len()) {
             snapshot.add_view(name, self.view(index));
             if self.is_crowded.get()[index] {
-                let turn = Turn { step: 0, stage: Stage::Moving, since: 0 };
+                let turn = Turn { step: 0, stage: Stage::Moving, since: 0, yields: false };
                 snapshot.queues.insert(name.into(), [Place { application: "other/one".into(), turn }].into());
             }
         }

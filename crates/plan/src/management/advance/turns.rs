@@ -17,17 +17,25 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
     let (lead, snapshot) = (rollout.lead_version()?, rollout.snapshot);
     let release = lead.release?;
     let is_stopped = !rollout.permits(Action::Step) || has_failed_a_check(lead, release);
+    let yields = would_be_aborted(lead, release);
     let (mut turns, mut arrivals) = (BTreeMap::new(), Vec::new());
-    for cluster in rollout.clusters.iter().filter(|_| !has_given_up(lead, release)) {
+    for cluster in rollout.clusters.iter().filter(|_| !lead.is_aborted()) {
         let Some(step) = needs_turn(snapshot, lead, cluster.name) else { continue };
-        match lead.turns.clusters.get(cluster.name).filter(|it| it.step == step) {
+        let stored = lead.turns.clusters.get(cluster.name).filter(|it| it.step == step);
+        let is_awaited =
+            || snapshot.rivals(cluster.name).any(|it| it.turn.stage == Stage::Waiting && !it.turn.yields);
+        match stored.map(|it| Turn { yields, ..*it }) {
             Some(turn) if turn.stage >= Stage::Moving => {
-                let stage = if is_met_in(rollout, cluster) { Stage::Met } else { turn.stage };
-                turns.insert(cluster.name.to_owned(), Turn { stage, ..*turn });
+                let stage = match turn.stage {
+                    _ if is_met_in(rollout, cluster) => Stage::Met,
+                    Stage::Moving if yields && is_awaited() => Stage::Waiting,
+                    stage => stage,
+                };
+                turns.insert(cluster.name.to_owned(), Turn { stage, ..turn });
             }
             // It could not use a place, and would keep those behind it from theirs.
             _ if is_stopped || !cluster.is_live() || cluster.block.is_some() => {}
-            Some(turn) => _ = turns.insert(cluster.name.to_owned(), *turn),
+            Some(turn) => _ = turns.insert(cluster.name.to_owned(), turn),
             None => arrivals.push((cluster, step)),
         }
     }
@@ -39,7 +47,7 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
             free -= usize::from(is_paced);
             turns.insert(
                 cluster.name.into(),
-                Turn { step, stage: Stage::Waiting, since: now.as_millisecond() },
+                Turn { step, stage: Stage::Waiting, since: now.as_millisecond(), yields },
             );
         }
     }
@@ -67,10 +75,10 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
     edit.finish()
 }
 
-/// With nothing to return to it only stands still, and must not keep the others waiting.
-fn has_given_up(lead: &Version, release: &Release) -> bool {
+/// With no incumbent it goes on instead, and must not keep the others waiting.
+fn would_be_aborted(lead: &Version, release: &Release) -> bool {
     let aborts = release.spec.environment.strategy.on_failure == Some(OnFailure::Abort);
-    lead.is_aborted() || (aborts && !lead.complete && lead.has_failed())
+    aborts && !lead.complete && lead.has_failed()
 }
 
 fn has_failed_a_check(lead: &Version, release: &Release) -> bool {
@@ -113,8 +121,7 @@ fn free_places(
 /// Applications are planned side by side, on caches that lag. Of two that claim one place, the later write sees
 /// the earlier when its own has come back, so no more than `most` ever move.
 fn next_stage<'p>(own: &Place, rivals: impl Iterator<Item = &'p Place> + Clone, most: usize) -> Stage {
-    let is_earlier = |it: &Place| (it.turn.since, &it.application) < (own.turn.since, &own.application);
-    let ahead = rivals.clone().filter(|it| it.turn.stage == Stage::Moving || is_earlier(it)).count();
+    let ahead = rivals.clone().filter(|it| it.turn.stage == Stage::Moving || it.rank() < own.rank()).count();
     let holders = rivals.filter(|it| it.turn.stage > Stage::Waiting).count();
     match own.turn.stage {
         _ if ahead >= most => Stage::Waiting,
@@ -139,7 +146,8 @@ mod tests {
         for _ in 0..5000 {
             let (own, mut next) = (below(written.len()), states[states.len() - 1].clone());
             let seen = &states[written[own] + below(states.len() - written[own])];
-            let arrival = Turn { step: 0, stage: Stage::Waiting, since: below(4).try_into().unwrap() };
+            let (since, yields) = (below(4).try_into().unwrap(), below(4) == 0);
+            let arrival = Turn { step: 0, stage: Stage::Waiting, since, yields };
             let mut place =
                 seen.get(&own).cloned().unwrap_or(Place { application: own.to_string(), turn: arrival });
             let rivals =

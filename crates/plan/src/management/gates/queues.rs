@@ -16,14 +16,13 @@ pub fn behind_whom(rollout: &Rollout, cluster: &ClusterGoals) -> String {
     let at_once = release.spec.environment.strategy.step(release.spec.target_step).and_then(Step::at_once);
     match (rollout.snapshot.max_rollouts(cluster.name), at_once) {
         (Some(most), _) if lead.turns.clusters.contains_key(cluster.name) => {
-            let own =
-                (lead.turns.clusters[cluster.name].since, &rollout.lineage.application.qualified_name());
+            let application = rollout.lineage.application.qualified_name();
+            let own = Place { application, turn: lead.turns.clusters[cluster.name] };
             let rivals = || rollout.snapshot.rivals(cluster.name);
-            let ahead =
-                match Place::line(rivals()).into_iter().rfind(|it| (it.turn.since, &it.application) < own) {
-                    Some(previous) => vec![previous],
-                    None => rivals().filter(|it| it.turn.stage > Stage::Waiting).collect(),
-                };
+            let ahead = match Place::line(rivals()).into_iter().rfind(|it| it.rank() < own.rank()) {
+                Some(previous) => vec![previous],
+                None => rivals().filter(|it| it.turn.stage > Stage::Waiting).collect(),
+            };
             let ahead = some_of(ahead.iter().map(|it| it.application.as_str()).collect());
             format!("it is queued{ahead}, since the Cluster's maxRollouts is {most}")
         }

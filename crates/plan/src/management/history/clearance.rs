@@ -17,6 +17,8 @@ pub struct Clearance {
     pub approvals: Vec<Approved>,
     /// The step before the first whose own gate is shut. -1 if it may enter none.
     pub last_step: i32,
+    /// The Release's clusters whose records cannot be seen, and might show more.
+    pub unseen: BTreeSet<String>,
 }
 
 /// Whether any gate may stand in the Application's way.
@@ -75,6 +77,12 @@ impl Clearance {
             approvals: sealed::approvals(release, &fingerprint).read(key).unwrap_or_default(),
             fingerprint,
             last_step: -1,
+            unseen: release
+                .placed_clusters()
+                .into_iter()
+                .filter(|it| snapshot.is_blind(it))
+                .map(Into::into)
+                .collect(),
         };
         if clearance.origin.is_some() || !has_rules(snapshot, application) {
             let shut = gated().find(|(step, rule)| clearance.step_gate(*step, rule).missing > 0);

@@ -48,7 +48,8 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
             targets.installation.as_ref().is_some_and(|it| it.spec.uninstall) || targets.cannot_run();
         let presence = if leaves { Presence::Leaving } else { Presence::Active };
         let record = targets.record();
-        let won = record.as_ref().is_some_and(|record| record.won);
+        // A rollback has won before it has a pod.
+        let won = record.as_ref().is_some_and(|record| record.won) && !targets.await_a_once_hook();
         clusters.insert((*cluster).into(), ClusterState { presence, waves: None, won });
         records.extend(record.map(|record| (*cluster, record)));
     }

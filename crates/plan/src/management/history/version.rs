@@ -239,7 +239,10 @@ impl<'a> Version<'a> {
     /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
     pub fn may_win(&self, cluster: &str) -> bool {
         let asks_for_all = |release: &Arc<Release>| {
-            let index = self.step_in(cluster, self.within_gates(release.spec.target_step))?;
+            // What would prove that it has passed its gates may be in that very cluster.
+            let is_unseen = self.clearance.as_ref().is_some_and(|it| it.unseen.contains(cluster));
+            let target = release.spec.target_step;
+            let index = self.step_in(cluster, if is_unseen { target } else { self.within_gates(target) })?;
             let step = release.spec.environment.strategy.step(index)?;
             let has_failed =
                 self.state.clock.as_ref().is_some_and(|it| it.step == index && it.has_failed_a_check());

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::condition::reason;
-use slipway_api::{CapacityTarget, InstallationTarget, Meta, Record, Target, TrafficTarget, label};
+use slipway_api::{
+    CapacityTarget, InstallationTarget, Meta, OnceState, Record, Target, TrafficTarget, label,
+};
 
 use crate::common::evidence::{
     capacity_is_within, runs_nothing, selects_nothing, traffic_is_settled, was_once_available,
@@ -137,6 +139,16 @@ impl Targets {
         self.installation.as_ref().is_some_and(|it| {
             it.spec.chart.name.is_empty() && it.complaint().is_some_and(|it| it.reason == reason::CHART_ERROR)
         })
+    }
+
+    /// Whether their first pods wait for a `once` hook, which goes on only while they have a Release.
+    pub(crate) fn await_a_once_hook(&self) -> bool {
+        let waits = |it: &InstallationTarget| {
+            let run = it.status.as_ref()?.once.as_ref()?.reached.as_ref()?;
+            let mut told = it.spec.once.iter().flat_map(|it| &it.runs).filter(|it| it.run == *run);
+            Some(told.all(|it| it.state == OnceState::Elsewhere))
+        };
+        self.installation.as_deref().and_then(waits) == Some(true) && self.weight() == 0
     }
 
     /// Whether no pod of theirs has ever been available, and their weight is an estimate or a late write's.

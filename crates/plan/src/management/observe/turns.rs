@@ -24,6 +24,9 @@ pub struct Turn {
     pub stage: Stage,
     /// When it joined the queue, and then when it began to move, in milliseconds since 1970.
     pub since: i64,
+    /// Its Release has failed, and has no incumbent to go back to. It moves only while nobody else waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub yields: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,15 +80,20 @@ impl Place {
         Some(Self { application: format!("{}/{}", release.ns(), release.application_name()?), turn })
     }
 
-    /// Those that have yet to move, in the order of their arrival.
+    /// The lower moves first.
+    pub(crate) fn rank(&self) -> (bool, i64, &str) {
+        (self.turn.yields, self.turn.since, &self.application)
+    }
+
+    /// Those that have yet to move, in their order.
     pub(crate) fn line<'p>(places: impl IntoIterator<Item = &'p Self>) -> Vec<&'p Self> {
         let mut line = Vec::from_iter(places.into_iter().filter(|it| it.turn.stage < Stage::Moving));
-        line.sort_by_key(|it| (it.turn.since, &it.application));
+        line.sort_by_key(|it| it.rank());
         line
     }
 
-    /// The Applications that a change of the queue may let move, or that now wait behind another. To wake all
-    /// would cost the square of the queue's length.
+    /// The Applications that a change of the queue may let move or make yield, or that now wait behind another.
+    /// To wake all would cost the square of the queue's length.
     pub fn stirred<'p>(before: &[Self], after: &'p [Self], most: usize) -> Vec<&'p str> {
         let (old, new) = (Self::line(before), Self::line(after));
         let neighbours =
@@ -95,6 +103,8 @@ impl Place {
                 || it.turn.stage == Stage::Claimed
                 || !neighbours.contains(&(&new[index - 1].application, &it.application))
         };
-        new.iter().enumerate().filter(is_stirred).map(|(_, it)| it.application.as_str()).collect()
+        let may_yield = after.iter().filter(|it| it.turn.yields && it.turn.stage == Stage::Moving);
+        let in_line = new.iter().enumerate().filter(is_stirred).map(|(_, it)| *it);
+        in_line.chain(may_yield).map(|it| it.application.as_str()).collect()
     }
 }

@@ -66,3 +66,17 @@ fn an_agent_that_would_run_it_anyway_gets_nothing() {
     assert_eq!(bench.site("us").targets.len(), 1);
     bench.says("v2", "the agent there does not know hooks.once");
 }
+
+#[test]
+fn a_lost_rollback_that_never_got_past_its_hook_is_no_incumbent() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.roll_back("v1", false).unwell.push(("eu", "v1"));
+    bench.run();
+    let mut targets = bench.site("eu").targets.values_mut();
+    let rollback = targets.find(|it| it.record().is_some_and(|it| it.won)).unwrap();
+    Arc::make_mut(rollback.installation.as_mut().unwrap()).status.as_mut().unwrap().once =
+        Some(OnceStatus { reached: Some(RUN.into()), done: Vec::new() });
+    bench.snapshot.releases.clear();
+    let moves = bench.edit("v3", EU).run();
+    assert!(moves.contains("eu v3 weight 1, eu v2 weight 9"), "{moves}");
+}

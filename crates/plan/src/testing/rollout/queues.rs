@@ -7,7 +7,7 @@ use crate::management::observe::turns::{Place, Stage, Turn};
 use crate::present::stuck::waiting_since;
 
 fn place(application: &str, stage: Stage, since: i64) -> Place {
-    Place { application: application.into(), turn: Turn { step: 0, stage, since } }
+    Place { application: application.into(), turn: Turn { step: 0, stage, since, yields: false } }
 }
 
 impl Bench {
@@ -16,6 +16,20 @@ impl Bench {
         self.cluster("eu").spec.max_rollouts = Some(1);
         self.snapshot.queues = [("eu".into(), rivals.into())].into();
         self
+    }
+
+    fn with_a_first_release_that_does_not_start() -> Self {
+        let mut bench =
+            Self::with_strategy(Default::default(), json!({"progressDeadline": "1m", "onFailure": "Abort"}));
+        bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+        bench.crowd(&[]).unwell.push(("eu", "v2"));
+        bench
+    }
+
+    /// Where `v2` comes to rest in the queue of `eu`.
+    fn stage(&mut self) -> Option<Stage> {
+        self.run();
+        Place::of(self.release("v2"), "eu").map(|it| it.turn.stage)
     }
 }
 
@@ -79,16 +93,27 @@ fn a_change_of_a_queue_wakes_its_head_and_those_with_a_new_neighbour() {
 
 #[test]
 fn a_release_that_can_no_longer_move_gives_its_place_up() {
-    let ends: [Act; 3] = [|b| _ = b.abort("v2", true), |b| _ = b.wait(60), |b| b.snapshot.application = None];
+    let ends: [Act; 2] = [|b| _ = b.abort("v2", true), |b| b.snapshot.application = None];
     for end in ends {
-        let mut bench =
-            Bench::with_strategy(Default::default(), json!({"progressDeadline": "1m", "onFailure": "Abort"}));
-        bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
-        bench.crowd(&[]).unwell.push(("eu", "v2"));
-        bench.run();
-        assert!(Place::of(bench.release("v2"), "eu").is_some());
+        let mut bench = Bench::with_a_first_release_that_does_not_start();
+        assert_eq!(bench.stage(), Some(Stage::Moving));
         end(&mut bench);
-        bench.run();
-        assert_eq!(Place::of(bench.release("v2"), "eu"), None);
+        assert_eq!(bench.stage(), None);
     }
+}
+
+#[test]
+fn a_first_release_that_has_failed_lets_all_others_pass_and_goes_on_when_nobody_waits() {
+    let mut bench = Bench::with_a_first_release_that_does_not_start();
+    let later = [place("a/later", Stage::Waiting, i64::MAX)];
+    assert_eq!(bench.crowd(&later).stage(), Some(Stage::Moving));
+    assert_eq!(bench.crowd(&[]).wait(60).stage(), Some(Stage::Moving));
+    let own = Place::of(bench.release("v2"), "eu").unwrap();
+    assert_eq!(Place::stirred(&[], std::slice::from_ref(&own), 1), [&own.application]);
+
+    assert_eq!(bench.crowd(&later).stage(), Some(Stage::Waiting));
+    bench.says("v2", "eu: it is queued behind a/later");
+    bench.unwell.clear();
+    assert_eq!(bench.crowd(&[]).stage(), None);
+    assert_eq!(bench.release("v2").achieved_step(), Some(0));
 }

@@ -3,6 +3,7 @@
 use slipway_api::{Meta, MetaMut, Step, annotation};
 
 use super::{BOTH, EU};
+use crate::management::observe::seal::Key;
 use crate::testing::fixtures::{Act, Bench, block};
 
 impl Bench {
@@ -95,4 +96,15 @@ fn a_fix_on_top_of_an_unfinished_rollback_does_not_bring_the_bad_version_back() 
     assert!(moves.contains("eu v3 10%") && !moves.contains("v2"), "{moves}");
     let moves = bench.abort("v3", true).run();
     assert!(moves.contains("eu v3 uninstall") && !moves.contains("v2"), "{moves}");
+}
+
+#[test]
+fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.snapshot.policy.requires_strategy = true;
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.cut_off("eu").cut_off("us").run();
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
 }
