@@ -119,6 +119,18 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ),
     ("forgets who has won a cluster", "management/history/lineage.rs", " || it.has_won(cluster)", ""),
     (
+        "takes back a win that it cannot see",
+        "management/history/version.rs",
+        "it.unseen.contains(cluster)",
+        "it.unseen.is_empty() && false",
+    ),
+    (
+        "waits for a lost rollback's hook",
+        "management/history/remnants.rs",
+        " && !targets.await_a_once_hook()",
+        "",
+    ),
+    (
         "trims what a skipped cluster runs",
         "management/history/lineage.rs",
         "&& !self.is_left_running(index)",
