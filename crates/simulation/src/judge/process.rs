@@ -52,10 +52,6 @@ impl Process {
             self.entered.insert((hash(), index));
         }
         let Some(gate) = steps.iter().position(|it| it.approval.is_some()) else { return Ok(()) };
-        let is_alone = || {
-            let mut targets = seen.cluster.into_iter().flat_map(|it| seen.targets_in(it));
-            targets.all(|(name, _)| name == release.name())
-        };
         let is_beyond = match call {
             Call::Target(Capacity(Write::Create(to) | Write::Update { to, .. })) => {
                 let pods = |percent: i32| {
@@ -64,8 +60,8 @@ impl Process {
                 pods(to.spec.percent)
                     > steps[..gate].iter().map(|it| pods(it.capacity.contender)).max().unwrap_or(0)
             }
-            // One that stands in for an incumbent has its weight, which says nothing of its own share.
-            Call::Target(Traffic(Write::Update { from, to })) if from.spec == to.spec && is_alone() => false,
+            // One that stands in for an incumbent has its weight, and may still have it when it is the newest again.
+            Call::Target(Traffic(Write::Update { from, to })) if from.spec == to.spec => false,
             Call::Target(Traffic(Write::Create(to) | Write::Update { to, .. }))
                 if seen.is_newest(release) =>
             {

@@ -34,11 +34,12 @@ fn route<'a>(lead: &Version<'a>, cluster: &str) -> Vec<(i32, &'a Step)> {
 }
 
 /// The first that asks for all that the lead has there already. `None` if it can simply move with the fleet.
-pub(super) fn first_step(lead: &Version, cluster: &ClusterGoals) -> Option<i32> {
-    let (own, others): (Vec<_>, Vec<_>) =
-        cluster.instances.iter().partition(|it| it.version.name == lead.name);
-    let held = own.first().map_or(Share::NOTHING, |it| it.targets.holding());
-    let others_weight: i64 = others.iter().map(|it| i64::from(it.targets.holding().weight)).sum();
+pub(super) fn first_step(rollout: &Rollout, cluster: &ClusterGoals) -> Option<i32> {
+    let lead = rollout.lead_version()?;
+    let own = cluster.instances.iter().find(|it| it.version.name == lead.name);
+    let held = own.map_or(Share::NOTHING, |it| it.targets.holding());
+    let older = cluster.instances.iter().filter(|it| Some(it.index) < rollout.lead);
+    let others_weight: i64 = older.map(|it| i64::from(it.targets.holding().weight)).sum();
     // With nobody else to take requests, a canary would only run too few pods.
     let is_ahead = |Step { capacity, traffic, .. }: &Step| {
         others_weight > 0

@@ -42,17 +42,11 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
             None => due.iter().any(|it| it.0 == name && it.1 <= now).then_some(Lag::Skipped),
             Some(Lag::WentBack(_)) if lead.is_chosen(name) => continue,
             Some(_) if is_kept_out || !cluster.is_live() => Some(Lag::Skipped),
-            // An abort ends there first.
-            Some(Lag::Skipped)
-                if cluster.instances.iter().any(|it| Some(it.index) > rollout.lead && it.targets.exist()) =>
-            {
-                continue;
-            }
+            Some(Lag::Skipped) if ends_an_abort_first(rollout, cluster) => continue,
             Some(Lag::CatchingUp(_)) => continue,
             Some(_) if awaited_leader(rollout, name).is_some() => Some(Lag::Skipped),
-            Some(_) => {
-                first_step(lead, cluster).map(|step| Lag::CatchingUp(Clock::default().next(step, false, now)))
-            }
+            Some(_) => first_step(rollout, cluster)
+                .map(|step| Lag::CatchingUp(Clock::default().next(step, false, now))),
         };
         match lag {
             Some(lag) => edit.state.behind.insert(name.into(), lag),
@@ -106,6 +100,12 @@ fn is_overtaken(rollout: &Rollout, cluster: &str) -> bool {
         .iter()
         .enumerate()
         .any(|(index, it)| Some(index) > rollout.lead && it.is_complete_in(cluster))
+}
+
+/// Only where it goes back to another than the lead, which would otherwise have to move for it to end.
+fn ends_an_abort_first(rollout: &Rollout, cluster: &ClusterGoals) -> bool {
+    cluster.lead != rollout.lead
+        && cluster.instances.iter().any(|it| Some(it.index) > rollout.lead && it.targets.exist())
 }
 
 fn holds_up(lead: &Version, cluster: &ClusterGoals) -> bool {

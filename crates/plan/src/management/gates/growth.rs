@@ -72,6 +72,12 @@ pub fn may_shrink_going_back(rollout: &Rollout, cluster: &ClusterGoals, instance
         it.instances.iter().any(|other| other.index != instance.index && other.goal.weight > 0)
     };
     let is_ready = |it: &ClusterGoals| it.is_live() && all_have_grown(rollout, it, Some(instance.index));
+    // The lead takes its traffic here, once the cluster may move.
+    let awaits_lead =
+        cluster.stands_still(rollout) && rollout.lead_version().is_some_and(|it| it.is_chosen(cluster.name));
+    if awaits_lead && instance.targets.weight() > 0 && !has_successor(&cluster) {
+        return false;
+    }
     // With none here, its traffic goes to other clusters. Those that answer must be ready, and one must answer.
     let elsewhere =
         Vec::from_iter(rollout.clusters.iter().filter(|it| !has_successor(&cluster) && has_successor(it)));

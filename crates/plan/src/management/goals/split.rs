@@ -114,7 +114,7 @@ impl<'r, 'a> Split<'r, 'a> {
             true if self.cluster.stands_still(self.rollout)
                 || (version.may_hide_lags() && !version.complete) =>
             {
-                version.targets.contains_key(name)
+                version.targets.get(name).is_some_and(|it| it.were_let_in())
             }
             true => self.target.is_none_or(|position| position.covers),
             false if version.lag(name).is_some() => self.cluster.incumbent == Some(index),

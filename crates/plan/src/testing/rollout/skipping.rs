@@ -1,7 +1,9 @@
 //! Going on without a cluster, and bringing it up to date.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
-use slipway_api::Pace;
+use slipway_api::{Meta, Pace};
 
 use super::placement::UP;
 use super::*;
@@ -206,4 +208,36 @@ fn a_suspended_cluster_comes_to_rest_when_a_complete_release_is_deleted() {
     let mut bench = Bench::with_v2_at(2, BOTH);
     bench.cluster("us").spec.suspended = true;
     assert!(bench.delete("v2").step("v1", 1).run().contains("us v2 uninstall"));
+}
+
+#[test]
+fn it_catches_up_where_a_deleted_release_has_all_the_traffic_and_no_incumbent_takes_it() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+    bench.edit("v2", BOTH).run();
+    let all_of_us = json!({"clusters": {"names": ["us"]}, "capacity": {"incumbent": 0, "contender": 100}, "traffic": {"incumbent": 0, "contender": 100}});
+    bench.edit("v3", BOTH).extend_strategy([all_of_us, json!({}), json!({})], json!({}));
+    bench.run();
+    bench.cluster("us").spec.suspended = true;
+    bench.delete("v3").run();
+    bench.cluster("us").spec.suspended = false;
+    let moves = bench.run();
+    assert!(moves.starts_with("us v2 10%, us v2 weight 1, us v3 weight 0"), "{moves}");
+    assert_eq!(bench.paces(), [None, None]);
+}
+
+#[test]
+fn targets_that_were_made_only_to_leave_bring_no_chart_to_a_skipped_cluster() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.cluster("us").spec.suspended = true;
+    bench.edit("v2", BOTH).run();
+    let mut stray = bench.targets("eu", "v2").clone();
+    let name = bench.release("v2").name().to_owned();
+    stray.installation = None;
+    stray.traffic = None;
+    let capacity = Arc::make_mut(stray.capacity.as_mut().unwrap());
+    (capacity.spec.percent, capacity.status) = (0, None);
+    bench.site("us").targets.insert(name.clone(), stray);
+    bench.run();
+    assert!(!bench.site("us").targets.contains_key(&name));
 }
