@@ -330,7 +330,7 @@ fn a_stateful_release_that_never_ran_in_a_cluster_has_no_data_there() {
 #[test]
 fn a_release_does_not_leave_the_last_cluster_whose_agent_runs() {
     let mut bench = Bench::with_v1(BOTH);
-    bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+    bench.never_ran_v1();
     let wave = serde_json::json!({"names": ["eu", "us"]});
     let steps = &mut bench.edit("v2", BOTH).application().spec.template.strategy.steps;
     steps[0].clusters = serde_json::from_value(wave).unwrap();

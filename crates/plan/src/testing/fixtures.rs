@@ -210,6 +210,11 @@ impl Bench {
         self
     }
 
+    /// The next Release is then the Application's first. No other may have targets yet.
+    pub fn never_ran_v1(&mut self) {
+        self.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+    }
+
     pub fn images(&self) -> Vec<&str> {
         self.snapshot.releases.iter().map(|release| image(&release.spec.environment.values)).collect()
     }

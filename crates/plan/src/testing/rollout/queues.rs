@@ -21,7 +21,7 @@ impl Bench {
     fn with_a_first_release_that_does_not_start() -> Self {
         let mut bench =
             Self::with_strategy(Default::default(), json!({"progressDeadline": "1m", "onFailure": "Abort"}));
-        bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+        bench.never_ran_v1();
         bench.crowd(&[]).unwell.push(("eu", "v2"));
         bench
     }

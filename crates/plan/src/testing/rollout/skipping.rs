@@ -213,7 +213,7 @@ fn a_suspended_cluster_comes_to_rest_when_a_complete_release_is_deleted() {
 #[test]
 fn it_catches_up_where_a_deleted_release_has_all_the_traffic_and_no_incumbent_takes_it() {
     let mut bench = Bench::with_v1(BOTH);
-    bench.forget(&["v1"]).sites.values_mut().for_each(|site| site.targets.clear());
+    bench.never_ran_v1();
     bench.edit("v2", BOTH).run();
     let all_of_us = json!({"clusters": {"names": ["us"]}, "capacity": {"incumbent": 0, "contender": 100}, "traffic": {"incumbent": 0, "contender": 100}});
     bench.edit("v3", BOTH).extend_strategy([all_of_us, json!({}), json!({})], json!({}));
