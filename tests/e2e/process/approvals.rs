@@ -51,8 +51,7 @@ fn only_two_others_of_the_group_open_a_gate() -> Result<()> {
         }
         s.release_says(&v2, &["Ready False", "needs 2 approvals from sre"]).await?;
         s.kubectl("management", &format!("create -f- {PAST_THE_WEBHOOK}"), &json!(hand_made)).await?;
-        s.release_says("mine", &["Stalled True NotMadeByMgmt"]).await?;
-        delete(&s.releases, "mine").await?;
+        // It never starts, and the template gets a Release with its own gates again.
         s.gone(&s.releases, "mine").await?;
         let again = s.current_release().await?;
         s.release_says(&again, &["AwaitingApproval True", "needs 2 approvals from sre"]).await?;

@@ -1,13 +1,13 @@
 //! Takes a cluster that was skipped through the steps that split capacity or traffic, and then to the fleet's.
 
-use slipway_api::{CheckStatus, Release, Step, Write};
+use slipway_api::{CheckStatus, Meta, Release, Step, Write};
 
 use super::checks::questions::Query;
 use super::probes::Probes;
 use super::timers::{Alarm, span};
 use crate::common::time::{after, time};
 use crate::management::gates::progress::{is_met_in, progress_in};
-use crate::management::goals::roles::{ClusterGoals, Rollout};
+use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::targets::Share;
 use crate::management::permit::soundness;
@@ -39,7 +39,9 @@ pub(super) fn first_step(rollout: &Rollout, cluster: &ClusterGoals) -> Option<i3
     let own = cluster.instances.iter().find(|it| it.version.name == lead.name);
     let held = own.map_or(Share::NOTHING, |it| it.targets.holding());
     let older = cluster.instances.iter().filter(|it| Some(it.index) < rollout.lead);
-    let others_weight: i64 = older.map(|it| i64::from(it.targets.holding().weight)).sum();
+    // An incumbent that is still being installed there will take its share.
+    let promised = |it: &Instance| if it.is_proven && !it.leaving { it.targets.weight() } else { 0 };
+    let others_weight: i64 = older.map(|it| i64::from(it.targets.holding().weight.max(promised(it)))).sum();
     // With nobody else to take requests, a canary would only run too few pods.
     let is_ahead = |Step { capacity, traffic, .. }: &Step| {
         others_weight > 0
@@ -63,7 +65,10 @@ pub(super) struct Outcome {
 pub(super) fn plan(rollout: &Rollout, alarm: &mut Alarm) -> Outcome {
     let mut outcome = Outcome::default();
     let lead = rollout.lead_version().filter(|it| it.unreadable().is_none() && !it.state.behind.is_empty());
-    let Some((lead, release)) = lead.and_then(|it| Some((it, it.release?))) else { return outcome };
+    let Some((lead, release)) = lead.and_then(|it| Some((it, it.release.filter(|it| !it.is_terminating())?)))
+    else {
+        return outcome;
+    };
     let mut edit = Edit::of(rollout.snapshot, lead, release);
     for cluster in &rollout.clusters {
         let Some(clock) = cluster.lag.and_then(Lag::own_clock) else { continue };

@@ -42,7 +42,9 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
             None => due.iter().any(|it| it.0 == name && it.1 <= now).then_some(Lag::Skipped),
             Some(Lag::WentBack(_)) if lead.is_chosen(name) => continue,
             Some(_) if is_kept_out || !cluster.is_live() => Some(Lag::Skipped),
-            Some(Lag::Skipped) if ends_an_abort_first(rollout, cluster) => continue,
+            Some(Lag::Skipped) if release.is_terminating() || ends_an_abort_first(rollout, cluster) => {
+                continue;
+            }
             Some(Lag::CatchingUp(_)) => continue,
             Some(_) if awaited_leader(rollout, name).is_some() => Some(Lag::Skipped),
             Some(_) => first_step(rollout, cluster)

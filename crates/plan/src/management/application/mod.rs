@@ -13,7 +13,7 @@ use slipway_api::{Application, Chart, Meta, MetaMut, Release, Strategy, Write, a
 
 use self::new_release::{iteration, make_a_rollback, new_release, owner_reference};
 use self::status::Obstacle;
-use super::history::clearance::is_same_template;
+use super::history::clearance::{has_rules, is_same_template};
 use super::history::lineage::Lineage;
 use super::history::ownership::{Ownership, is_orphaning, ownership};
 use super::history::version::Version;
@@ -142,6 +142,9 @@ impl History<'_> {
             return self.create(ahead, next, plan);
         };
         let version = &self.lineage.versions[index];
+        if ahead.is_none() && self.can_never_start(version, release) {
+            return self.create(None, next, plan);
+        }
         if let Some(ahead) = ahead {
             // A Release that has not begun can follow the remnant. Any other would resume out of turn.
             let has_begun = version.complete || release.spec.target_step > 0;
@@ -167,6 +170,14 @@ impl History<'_> {
         }
         plan.releases.extend(trim::surplus(self.snapshot, self.lineage, index).cloned().map(Write::Delete));
         Ok(())
+    }
+
+    /// Nothing vouches for its steps, as after a restore across an edit of its Strategy, and it has run nowhere.
+    fn can_never_start(&self, version: &Version, release: &Release) -> bool {
+        version.clearance.as_ref().is_some_and(|it| it.origin.is_none() && it.unseen.is_empty())
+            && has_rules(self.snapshot, self.application)
+            && (version.state.uid == release.uid() && version.state.unrecovered.is_empty())
+            && !(version.has_run || version.is_aborted())
     }
 
     /// The newest Release that is not being deleted, with its place in the lineage.

@@ -6,6 +6,7 @@ use slipway_api::{SharedStrategy, Step, Strategy, StrategyRef};
 
 use super::*;
 use crate::management::observe::policy::Lookup;
+use crate::management::observe::seal::Key;
 
 fn starting_at(percent: i32) -> Lookup {
     let steps = vec![Step::new("first", (100, percent), (1, 0)), Step::new("full", (0, 100), (0, 1))];
@@ -55,4 +56,21 @@ fn requiring_one_stops_only_new_templates_with_steps_of_their_own() {
     assert!(bench.step("v2", 2).run().contains("eu v2 100%"));
     assert_eq!((bench.edit("v3", EU).run(), bench.images()), (String::new(), vec!["v1", "v2"]));
     assert!(bench.roll_back("v1", false).run().contains("eu v1 100%"));
+}
+
+#[test]
+fn a_release_that_nothing_vouches_for_and_that_never_ran_makes_way_for_a_new_one() {
+    let gated = |percent| {
+        let mut strategy = Arc::unwrap_or_clone(starting_at(percent).unwrap().unwrap());
+        strategy.spec.steps[0].approval = Some(Default::default());
+        Some(Ok(Arc::new(strategy)))
+    };
+    let mut bench = Bench::with_v1(EU);
+    refer(&mut bench).snapshot.policy.shared = gated(30);
+    assert_eq!(bench.run(), "");
+    // As after a restore, with the Strategy edited meanwhile.
+    (bench.snapshot.policy.key, bench.snapshot.policy.shared) = (Key::new(&[8; 32]), gated(60));
+    assert_eq!((bench.run(), bench.images()), ("eu v2 uninstall".into(), vec!["v1", "v2"]));
+    assert_eq!(bench.release("v2").spec.environment.strategy.steps[0].capacity.contender, 60);
+    bench.says("v2", "AwaitingApproval True");
 }

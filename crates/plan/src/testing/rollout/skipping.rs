@@ -7,10 +7,14 @@ use slipway_api::{Meta, Pace};
 
 use super::placement::UP;
 use super::*;
+use crate::management::advance::skipping;
+use crate::management::goals::shares;
+use crate::management::history::lineage::Lineage;
+use crate::management::state::stored;
 use crate::present::steering;
 use crate::present::summary::State;
 use crate::present::vigil::{Goal, Outcome, Vigil};
-use crate::testing::fixtures::Site;
+use crate::testing::fixtures::{NOW, Site};
 
 const CANARY: &str = "us v3 10%, us v3 weight 1, us v1 weight 9, us v1 90%";
 
@@ -241,4 +245,29 @@ fn targets_that_were_made_only_to_leave_bring_no_chart_to_a_skipped_cluster() {
     bench.site("us").targets.insert(name.clone(), stray);
     bench.run();
     assert!(!bench.site("us").targets.contains_key(&name));
+}
+
+#[test]
+fn a_cluster_does_not_catch_up_with_a_release_that_is_being_deleted() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.metrics = vec![("eu", 0.5)];
+    let away = bench.lose("us");
+    bench.ship("v2").minutes(5);
+    let seen = bench.delete("v2").bring_back("us", away).seen();
+    let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
+    assert!(skipping::plan(&shares::rollout(&seen, &lineage), NOW).is_none());
+}
+
+#[test]
+fn an_incumbent_that_has_yet_to_start_there_is_no_reason_to_leave_the_canary_out() {
+    let (mut bench, away) = Bench::two_releases_on();
+    let incumbent = bench.bring_back("us", away).targets("us", "v1");
+    Arc::make_mut(incumbent.traffic.as_mut().unwrap()).spec.provisional = true;
+    let status = Arc::make_mut(incumbent.capacity.as_mut().unwrap()).status.as_mut().unwrap();
+    (status.replicas, status.available_replicas) = (Some(0), 0);
+    let seen = bench.seen();
+    let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
+    let write = skipping::plan(&shares::rollout(&seen, &lineage), NOW).unwrap();
+    let lag = stored::read(write.object()).0.behind.remove("us").unwrap();
+    assert_eq!(lag.own_clock().map(|it| it.step), Some(0));
 }
