@@ -22,3 +22,24 @@ labels: {{- include "slipway.labels" . | nindent 2 }}
 name: {{ .Chart.Name }}
 labels: {{- include "slipway.labels" . | nindent 2 }}
 {{- end }}
+
+{{- define "slipway.podSettings" -}}
+enableServiceLinks: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "slipway.containerSettings" -}}
+{{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository -}}
+image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+env: {{ toJson .Values.extraEnv }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

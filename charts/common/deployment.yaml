@@ -13,15 +13,9 @@ spec:
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ .Chart.Name }}
-      enableServiceLinks: false
       # The pod's pause process then reaps the helpers of a `git` that had to be ended.
       shareProcessNamespace: true
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "slipway.podSettings" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -32,9 +26,7 @@ spec:
         {{- end }}
       containers:
         - name: {{ trimPrefix "slipway-" .Chart.Name }}
-          {{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository }}
-          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "slipway.containerSettings" . | nindent 10 }}
           args:
             - run
             - --leader-elect
@@ -48,7 +40,6 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          env: {{ toJson .Values.extraEnv }}
           ports:
             {{- range $name, $port := include "slipway.ports" . | fromYaml }}
             - {name: {{ $name }}, containerPort: {{ $port }}}
@@ -61,10 +52,6 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             {{- if include "slipway.tlsSecret" . }}

@@ -41,6 +41,30 @@ strategies:
       - {name: 50%, weight: 50}
       - {name: done, weight: 100}
 
+# Slipway's own dashboard, for the whole team. People sign in, and it acts with their Kubernetes rights.
+webDashboard:
+  enabled: false
+  # Browsers reach it at https://HOST.
+  host: ""
+  # A provider and a client whose ID tokens this cluster's API server accepts.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the key clientSecret. Empty for a public client.
+    secretName: ""
+    # A ConfigMap with the key ca.crt, for a provider with a private authority.
+    caConfigMap: ""
+    scopes: [email, profile]
+  # It ends TLS. Switch it off to route to the Service slipway-dashboard yourself.
+  ingress:
+    enabled: true
+    className: ""
+    tlsSecret: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 1Gi}
+
 # A ConfigMap that Grafana's sidecar loads.
 dashboard:
   enabled: false

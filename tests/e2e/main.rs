@@ -29,6 +29,7 @@ mod process;
 mod recovery;
 mod rollout;
 mod strategies;
+mod team_dashboard;
 mod tunnel;
 mod tutorial;
 mod upgrade;

@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use crate::harness::*;
 
-async fn render(sandbox: &Sandbox, chart: &str, values: &str) -> Result<Vec<Value>> {
+pub async fn render(sandbox: &Sandbox, chart: &str, values: &str) -> Result<Vec<Value>> {
     let (folder, values) =
         (workspace().join("charts").join(chart), format!("--set=image.repository=any,{values}"));
     let yaml = sandbox.helm("management", &["template", &folder.to_string_lossy(), &values]).await?;

@@ -39,6 +39,30 @@ tunnel: 8443
 {{- end }}
 {{- end }}
 
+{{/* Takes the metadata of a Service, the ingress's values, a host and the name of the Service's port. */}}
+{{- define "slipway.ingress" -}}
+{{- $metadata := index . 0 }}
+{{- $ingress := index . 1 }}
+{{- $host := index . 2 -}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {{ merge (dict "annotations" ($ingress.annotations | default dict)) $metadata | toJson }}
+spec:
+  {{- with $ingress.className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  tls:
+    - hosts: [{{ quote $host }}]
+      {{- with $ingress.tlsSecret }}
+      secretName: {{ quote . }}
+      {{- end }}
+  rules:
+    - host: {{ quote $host }}
+      http:
+        paths:
+          - {path: /, pathType: Prefix, backend: {service: {name: {{ $metadata.name }}, port: {name: {{ index . 3 }}}}}}
+{{- end }}
+
 {{- define "slipway.alerts" -}}
 - alert: SlipwayRolloutStuck
   expr: max by (namespace, shipper_app) (shipper_objects_rollout_wait_seconds) > {{ int64 .Values.prometheusRule.stuckAfterSeconds }}
@@ -47,6 +71,9 @@ tunnel: 8443
   annotations:
     summary: The rollout of {{ "{{ $labels.namespace }}/{{ $labels.shipper_app }}" }} is stuck.
     description: The conditions Stalled of the Application and Ready of its newest Release say where and why.
+    {{- if (.Values.webDashboard).enabled }}
+    dashboard_url: https://{{ .Values.webDashboard.host }}/applications/{{ "{{ $labels.namespace }}/{{ $labels.shipper_app }}" }}
+    {{- end }}
 - alert: SlipwayClusterBehind
   expr: count by (cluster) (shipper_objects_rollout_clusters{pace!="Queued"})
   for: {{ .Values.prometheusRule.behindFor | default "1h" }}
@@ -68,6 +95,9 @@ tunnel: 8443
   annotations:
     summary: mgmt cannot reach the cluster {{ "{{ $labels.name }}" }}.
     description: Its workloads run on, and a rollout that covers it waits or skips it. The Cluster's status has the cause.
+    {{- if (.Values.webDashboard).enabled }}
+    dashboard_url: https://{{ .Values.webDashboard.host }}/clusters/{{ "{{ $labels.name }}" }}
+    {{- end }}
 - alert: SlipwayAgentStopped
   expr: max by (name) (shipper_objects_cluster_conditions{cond_type="AgentReady", cond_status="False"})
   for: {{ .Values.prometheusRule.for }}
@@ -75,6 +105,9 @@ tunnel: 8443
   annotations:
     summary: No agent runs in the cluster {{ "{{ $labels.name }}" }}.
     description: Nothing is installed, scaled or repaired there. Look at the pods of slipway-app.
+    {{- if (.Values.webDashboard).enabled }}
+    dashboard_url: https://{{ .Values.webDashboard.host }}/clusters/{{ "{{ $labels.name }}" }}
+    {{- end }}
 - alert: SlipwayCredentialExpiring
   expr: max by (name) (shipper_objects_cluster_conditions{cond_type="CredentialExpiring", cond_status="True"})
   for: {{ .Values.prometheusRule.for }}

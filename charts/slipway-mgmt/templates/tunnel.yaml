@@ -21,26 +21,7 @@ spec:
     - {name: tunnel, port: {{ if or .Values.tunnel.tlsSecret (not $ingress.host) }}443{{ else }}80{{ end }}, targetPort: tunnel}
 {{- if $ingress.host }}
 ---
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata:
-  name: slipway-tunnel
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "slipway.labels" . | nindent 4 }}
-  annotations: {{ $ingress.annotations | default dict | toJson }}
-spec:
-  {{- with $ingress.className }}
-  ingressClassName: {{ quote . }}
-  {{- end }}
-  tls:
-    - hosts: [{{ quote $ingress.host }}]
-      {{- with $ingress.tlsSecret }}
-      secretName: {{ quote . }}
-      {{- end }}
-  rules:
-    - host: {{ quote $ingress.host }}
-      http:
-        paths:
-          - {path: /, pathType: Prefix, backend: {service: {name: slipway-tunnel, port: {name: tunnel}}}}
+{{- $metadata := dict "name" "slipway-tunnel" "namespace" .Release.Namespace "labels" (include "slipway.labels" . | fromYaml) }}
+{{ include "slipway.ingress" (list $metadata $ingress $ingress.host "tunnel") }}
 {{- end }}
 {{- end }}

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, anyhow};
 use clap::Args;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
 use kube::api::DeleteParams;
@@ -86,9 +85,7 @@ pub async fn create(hub: &Hub, name: &str, message: &str, until: Option<(&str, &
         namespace.metadata.name = hub.namespace.clone();
         let _unless_it_exists = Api::all(hub.client.clone()).create(&posting(), &namespace).await;
     }
-    let review =
-        Api::<SelfSubjectReview>::all(hub.client.clone()).create(&posting(), &Default::default()).await;
-    let user = review.ok().and_then(|it| it.status?.user_info?.username).unwrap_or("unknown".into());
+    let user = hub.user().await.unwrap_or("unknown".into());
     let spec = RolloutBlockSpec {
         message: message.into(),
         author: BlockAuthor { kind: "user".into(), name: user },

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client, Resource};
@@ -161,6 +162,14 @@ impl Hub {
             }
         }
         Ok((readable, unreadable))
+    }
+
+    /// As the API server knows them.
+    pub async fn user(&self) -> Result<String> {
+        let review =
+            Api::<SelfSubjectReview>::all(self.client.clone()).create(&posting(), &Default::default()).await;
+        let status = review.map_err(|error| anyhow!(describe(&error)))?.status;
+        status.and_then(|it| it.user_info?.username).context("the API server names no user")
     }
 
     pub async fn clusters(&self) -> Result<Vec<Arc<Cluster>>> {

@@ -65,8 +65,8 @@ pub enum Command {
     Diff(preview::DiffFlags),
     /// Try a template's checks on the pods that run, now or over the past. Exits with 3 unless all pass
     Check(preview::CheckFlags),
-    /// Serve a live page on loopback, which acts with your credentials
-    Dashboard(dashboard::Flags),
+    /// Serve a live page: on loopback with your credentials, or for a team with each person's own
+    Dashboard(Box<dashboard::Flags>),
     /// Check the installation and every cluster, and name each remedy. Exits with 3 if something is broken
     Doctor(doctor::Flags),
     /// Manage the application clusters
@@ -103,7 +103,7 @@ impl Command {
             Self::Render(flags) => preview::render(connection, &flags).await,
             Self::Diff(flags) => return preview::diff(connection, &flags).await,
             Self::Check(flags) => return preview::check(connection, &flags).await,
-            Self::Dashboard(flags) => dashboard::serve(connection, &flags).await,
+            Self::Dashboard(flags) => dashboard::serve(connection, *flags).await,
             Self::Doctor(flags) => return doctor::run(connection, &flags).await,
             Self::Clusters(command) => command.run(connection).await,
             Self::Backup(command) => command.run(connection).await,

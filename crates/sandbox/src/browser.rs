@@ -48,7 +48,8 @@ impl Browser {
         flags.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let mut browser = Self { session: format!("{url}/session"), http, _driver: (process, port) };
-        let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"binary": chromium, "args": flags}}}});
+        // The sandbox's servers have an authority of their own.
+        let wanted = json!({"capabilities": {"alwaysMatch": {"acceptInsecureCerts": true, "goog:chromeOptions": {"binary": chromium, "args": flags}}}});
         let id = browser.post("", wanted).await?["sessionId"].take();
         browser.session += &format!("/{}", id.as_str().context("there is no session")?);
         Ok(browser)
@@ -109,6 +110,12 @@ impl Browser {
             crate::until("it asks", || self.call(Method::GET, "/alert/text", String::new())).await?;
         self.post("/alert/accept", json!({})).await?;
         Ok(question.as_str().unwrap_or_default().into())
+    }
+
+    pub async fn forget_cookies(&self) -> Result<()> {
+        self.post("/goog/cdp/execute", json!({"cmd": "Network.clearBrowserCookies", "params": {}}))
+            .await
+            .map(drop)
     }
 
     pub async fn evaluate(&self, expression: &str) -> Result<Value> {

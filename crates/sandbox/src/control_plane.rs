@@ -52,7 +52,14 @@ pub struct ControlPlane {
 
 impl Identity {
     /// Starts an API server on the cluster's part of etcd, and waits for it.
-    async fn serve(&self, ground: &Ground, name: &str, log: &str, port: &Port) -> Result<(Process, Client)> {
+    async fn serve(
+        &self,
+        ground: &Ground,
+        name: &str,
+        log: &str,
+        port: &Port,
+        flags: &[String],
+    ) -> Result<(Process, Client)> {
         let file = |name| self.folder.join(name).display().to_string();
         let prefix = self.folder.file_name().unwrap_or_default().display();
         let mut arguments = vec![
@@ -86,6 +93,7 @@ impl Identity {
             format!("--audit-log-path={}", file("audit.log")),
             "--audit-log-maxsize=10000".into(),
         ];
+        arguments.extend_from_slice(flags);
         // No pod answers here, and the addresses of a chart's webhooks and APIs may be someone's on this network.
         if ground.nodes == Nodes::Simulated && name != crate::MANAGEMENT {
             arguments.push(
@@ -119,7 +127,7 @@ impl ControlPlane {
         let address =
             if ground.nodes == Nodes::Real { crate::real::lab::ADDRESS } else { Ipv4Addr::LOCALHOST };
         let identity = Identity::create(folder, address, 96 + number)?;
-        let (api_server, client) = identity.serve(ground, name, "kube-apiserver", &port).await?;
+        let (api_server, client) = identity.serve(ground, name, "kube-apiserver", &port, &[]).await?;
         let kubelet = SimulatedKubelet::new(client.clone());
         let mut task = None;
         if ground.nodes == Nodes::Simulated {
@@ -182,9 +190,17 @@ impl ControlPlane {
     /// Another API server over the same objects, for an observer that faults must not blind.
     pub async fn second_api_server(&self) -> Result<(Client, impl Send + Sync + use<>)> {
         let port = Port::reserve()?;
-        let (server, client) =
-            self.identity.serve(&self.ground, &self.name, "second-kube-apiserver", &port).await?;
+        let (server, client) = self.another_api_server("second-kube-apiserver", &port, &[]).await?;
         Ok((client, (server, port)))
+    }
+
+    pub(crate) async fn another_api_server(
+        &self,
+        log: &str,
+        port: &Port,
+        flags: &[String],
+    ) -> Result<(Process, Client)> {
+        self.identity.serve(&self.ground, &self.name, log, port, flags).await
     }
 
     pub async fn until_ready(&self) -> Result<()> {

@@ -14,6 +14,7 @@ mod identity;
 pub mod images;
 mod kubelet;
 pub mod observer;
+pub mod openid;
 mod page;
 mod process;
 mod programs;

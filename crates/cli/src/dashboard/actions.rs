@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use axum::extract::{Path, State};
+use axum::Extension;
+use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use kube::api::DeleteParams;
@@ -28,7 +29,7 @@ fn answer(action: &str, outcome: Result<()>, back: &str) -> Result<Redirect, Pag
 }
 
 pub async fn on_application(
-    State(view): State<Arc<View>>,
+    Extension(view): Extension<Arc<View>>,
     Path((namespace, name, action)): Path<(String, String, String)>,
     body: String,
 ) -> Result<Redirect, Page> {
@@ -77,7 +78,7 @@ async fn steer(hub: &Hub, name: &str, action: &str, form: &Fields) -> Result<()>
 }
 
 pub async fn on_block(
-    State(view): State<Arc<View>>,
+    Extension(view): Extension<Arc<View>>,
     Path(action): Path<String>,
     body: String,
 ) -> Result<Redirect, Page> {

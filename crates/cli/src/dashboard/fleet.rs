@@ -26,6 +26,8 @@ pub struct Fleet {
     pub blocks: Vec<Arc<RolloutBlock>>,
     /// If the dashboard is for one only.
     pub namespace: Option<String>,
+    /// Whether another can be opened in its place.
+    pub has_other_namespaces: bool,
 }
 
 impl Fleet {
@@ -41,12 +43,19 @@ impl Fleet {
         }));
         let page = page.parse().unwrap_or(0).min(shown.len().saturating_sub(1) / ROWS);
         let rows = &shown[page * ROWS..shown.len().min((page + 1) * ROWS)];
+        let chosen = self.namespace.as_deref().filter(|_| self.has_other_namespaces);
         let link = |state: &str, page: usize| {
             let fields = [("q", filter), ("state", state), ("page", &page.to_string())];
-            format!("/?{}", Serializer::new(String::new()).extend_pairs(fields).finish())
+            format!(
+                "/?{}",
+                Serializer::new(String::new())
+                    .extend_pairs(fields)
+                    .extend_pairs(chosen.map(|it| ("namespace", it)))
+                    .finish()
+            )
         };
         html! {
-            h1 { "Fleet" }
+            header.title { h1 { "Fleet" } @if chosen.is_some() { (layout::namespace_form(chosen)) } }
             section #attention .card data-live { h2 { "Needs attention" } (self.attention(&all)) }
             section #clusters .card data-live {
                 h2 { "Clusters" }
@@ -146,9 +155,12 @@ pub fn cell(summary: &Summary, cluster: &str, silent: &Silent) -> Markup {
     let (available, desired) =
         placements.iter().flatten().map(|it| pods(it)).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
     html! { td.stale[silent.contains(cluster)] {
-        @if placements.iter().any(Option::is_some) {
-            (layout::bar(placements.iter().map(|it| it.map_or(0, |it| it.traffic))))
-            small.short[available < desired] { (available) "/" (desired) " pods" @if silent.contains(cluster) { " " (layout::last_seen()) } }
+        @if let Some(newest) = placements.iter().flatten().next() {
+            @if !newest.unshifted { (layout::bar(placements.iter().map(|it| it.map_or(0, |it| it.traffic)))) }
+            small.short[available < desired] {
+                @if newest.in_place && desired == 0 { "in place" } @else { (available) "/" (desired) " pods" }
+                @if silent.contains(cluster) { " " (layout::last_seen()) }
+            }
         }
         @if let Some(pace) = summary.pace(cluster) {
             (layout::badge(if pace == Pace::WentBack { "bad" } else { "held" }, &pace.to_string()))
@@ -179,6 +191,7 @@ mod tests {
             silent: Silent::new(),
             blocks: vec![Arc::new(block)],
             namespace: None,
+            has_other_namespaces: false,
         };
         let show = |query: &str| fleet.page(&layout::fields(query)).into_string();
         let last = show("page=99");

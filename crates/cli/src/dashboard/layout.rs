@@ -29,7 +29,7 @@ pub fn cluster_address(name: &str) -> String {
 }
 
 /// The script replaces each element with `data-live` when it changes.
-pub fn page(title: &str, outage: Option<String>, body: &Markup) -> Page {
+pub fn frame(title: &str, person: Option<&str>, outage: Option<String>, body: &Markup) -> Page {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -44,6 +44,9 @@ pub fn page(title: &str, outage: Option<String>, body: &Markup) -> Page {
             body {
                 header.top {
                     a #home href="/" { "Slipway" }
+                    @if let Some(name) = person {
+                        form #person method="post" action="/sign-out" { span.quiet { (name) } " " button.small { "Sign out" } }
+                    }
                     p #offline role="status" {}
                     p #outage role="status" data-live { @if let Some(cause) = &outage { "This may be out of date: " (cause) } }
                 }
@@ -56,7 +59,15 @@ pub fn page(title: &str, outage: Option<String>, body: &Markup) -> Page {
 
 pub fn refusal(status: StatusCode, text: &str, back: &str) -> Page {
     let body = html! { section.card { h1 { "That did not work" } p #refusal role="alert" { (text) } a href=(back) { "Go back" } } };
-    (status, page("That did not work", None, &body).1)
+    (status, frame("That did not work", None, None, &body).1)
+}
+
+/// For those who may not list every namespace, and so have to name theirs.
+pub fn namespace_form(current: Option<&str>) -> Markup {
+    html! { form.fields action="/" {
+        label { "Namespace" input #namespace name="namespace" value=[current] required; }
+        button { "Open" }
+    } }
 }
 
 /// As people say it, with the exact time at hand.

@@ -20,6 +20,7 @@ const COSIGN: &str = "3.0.4";
 const KUSTOMIZE: &str = "5.8.1";
 const SYFT: &str = "1.44.0";
 const AXE: &str = "4.10.3";
+const OIDC_PROVIDER: &str = "8.8.1";
 const PATRONI: &str = "4.1.5";
 const PROGRAMS: [&str; 6] =
     ["etcd", "helm", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
@@ -100,24 +101,15 @@ impl Tools {
         Ok(folder)
     }
 
-    /// The script of axe-core, from npm. `None` without that.
+    /// The script of axe-core. `None` without npm.
     pub(crate) async fn axe() -> Result<Option<String>> {
-        let Some(npm) = on_path("npm") else { return Ok(None) };
-        let (cache, _held) = lock_cache().await?;
-        let folder = cache.join(format!("axe-{AXE}"));
-        if !folder.join("complete").exists() {
-            let mut install = tokio::process::Command::new(npm);
-            install.args([
-                "install",
-                "--ignore-scripts",
-                "--no-audit",
-                &format!("axe-core@{AXE}"),
-                "--prefix",
-            ]);
-            crate::run(install.arg(&folder)).await.context("cannot fetch axe-core")?;
-            File::create(folder.join("complete"))?;
-        }
-        Ok(Some(std::fs::read_to_string(folder.join("node_modules/axe-core/axe.min.js"))?))
+        let folder = from_npm("axe-core", AXE).await?;
+        Ok(folder.map(|it| std::fs::read_to_string(it.join("axe.min.js"))).transpose()?)
+    }
+
+    /// The module of node-oidc-provider. `None` without npm.
+    pub(crate) async fn openid_provider() -> Result<Option<PathBuf>> {
+        Ok(from_npm("oidc-provider", OIDC_PROVIDER).await?.map(|it| it.join("lib/index.js")))
     }
 
     /// A program in the folder named by `SLIPWAY_TOOLS`, or on the `PATH`.
@@ -175,6 +167,25 @@ pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())
+}
+
+async fn from_npm(package: &str, version: &str) -> Result<Option<PathBuf>> {
+    let Some(npm) = on_path("npm") else { return Ok(None) };
+    let (cache, _held) = lock_cache().await?;
+    let folder = cache.join(format!("{package}-{version}"));
+    if !folder.join("complete").exists() {
+        let mut install = tokio::process::Command::new(npm);
+        install.args([
+            "install",
+            "--ignore-scripts",
+            "--no-audit",
+            &format!("{package}@{version}"),
+            "--prefix",
+        ]);
+        crate::run(install.arg(&folder)).await.with_context(|| format!("cannot fetch {package}"))?;
+        File::create(folder.join("complete"))?;
+    }
+    Ok(Some(folder.join("node_modules").join(package)))
 }
 
 async fn from_conda(conda: &Path, packages: &[(&str, &str)], prefix: &Path) -> Result<()> {
