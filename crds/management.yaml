@@ -2732,6 +2732,9 @@ spec:
                       maximum: 2147483647.0
                       minimum: -2147483648.0
                       type: integer
+                    inPlace:
+                      description: All its workloads are updated in place, so it has no pods of its own.
+                      type: boolean
                     incumbent:
                       description: >-
                         The Release that this one replaces there, and that an abort returns to. Absent
@@ -2804,6 +2807,9 @@ spec:
                       maximum: 2147483647.0
                       minimum: -2147483648.0
                       type: integer
+                    unshifted:
+                      description: It has no Service whose traffic is shifted, as with a worker.
+                      type: boolean
                     valuesDigest:
                       description: Equal for clusters that got the same values. What Secrets hold is no part of it.
                       type: string

@@ -19,6 +19,8 @@ pub mod kind {
     pub const CHART_WARNINGS: &str = "ChartWarnings";
     pub const CLUSTERS_CHOSEN: &str = "ClustersChosen";
     pub const COMPLETE: &str = "Complete";
+    /// On a Cluster: the fleet's receiver has been told that it is out of service.
+    pub const OUTAGE_NOTIFIED: &str = "OutageNotified";
     pub const CREDENTIAL_EXPIRING: &str = "CredentialExpiring";
     pub const INPUTS_CHANGED: &str = "InputsChanged";
     pub const MEMBERS_MOVED: &str = "MembersMoved";

@@ -90,6 +90,12 @@ pub struct Placement {
     pub serving: i32,
     /// Its percentage of the requests: by a route's weights if it has one, and else by the pods that serve.
     pub traffic: i32,
+    /// It has no Service whose traffic is shifted, as with a worker.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unshifted: bool,
+    /// All its workloads are updated in place, so it has no pods of its own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_place: bool,
     pub ready: bool,
     /// The rollout has gone on without it, and it has yet to catch up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

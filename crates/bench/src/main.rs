@@ -1,5 +1,6 @@
 //! `cargo xtask bench`
 
+mod dashboard;
 mod follower;
 mod limits;
 mod meter;
@@ -21,7 +22,7 @@ use slipway_sandbox::Programs;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Flags {
-    #[arg(default_values = ["rollouts", "tunnel", "scale", "planner", "limits", "verdicts"])]
+    #[arg(default_values = ["rollouts", "tunnel", "scale", "planner", "dashboard", "limits", "verdicts"])]
     parts: Vec<Part>,
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
@@ -38,6 +39,8 @@ enum Part {
     Scale,
     /// The planner and the caches alone, with up to 10,000 Applications and 500 clusters
     Planner,
+    /// The dashboard's first page, with 1,000 Applications
+    Dashboard,
     /// Large and odd input, beside an ordinary rollout
     Limits,
     /// How often a comparison is wrong, on simulated canaries
@@ -60,6 +63,7 @@ async fn run(flags: Flags) -> Result<()> {
                 Part::Tunnel => tunnel::run(programs()?).await?,
                 Part::Scale => scale::run(programs()?, count(1000)).await?,
                 Part::Planner => planner::run(programs()?, count(10_000)).await?,
+                Part::Dashboard => dashboard::run(programs()?, count(1000)).await?,
                 Part::Limits => limits::run(programs()?).await?,
                 Part::Verdicts => verdicts::run().await?,
             }

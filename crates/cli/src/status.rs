@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use slipway_api::meta::join;
 use slipway_plan::present::stack;
-use slipway_plan::present::summary::{Cause, ReleaseSummary, Subject, Summary, pods};
+use slipway_plan::present::summary::{Cause, ReleaseSummary, Subject, Summary, holding};
 use slipway_runtime::flags::Connection;
 
 use crate::hub::{Hub, PACE, Scope, Target};
@@ -125,12 +125,7 @@ pub fn one(summary: &Summary) -> String {
     let has_own_incumbents = summary.clusters().into_iter().any(|it| summary.own_incumbent(it).is_some());
     let row = |cluster: &str| {
         let cell =
-            |release: &ReleaseSummary| match release.placement(cluster).map(|it| (pods(it), it.traffic)) {
-                None | Some(((0, 0), 0)) => "-".into(),
-                Some(((available, desired), traffic)) => {
-                    format!("{available}/{desired} pods, {traffic}% traffic")
-                }
-            };
+            |release: &ReleaseSummary| release.placement(cluster).and_then(holding).unwrap_or("-".into());
         let step = standing(summary, cluster).unwrap_or("-".into());
         let incumbent = has_own_incumbents.then(|| summary.own_incumbent(cluster).unwrap_or("-").into());
         Vec::from_iter([cluster.into(), step].into_iter().chain(summary.active().map(cell)).chain(incumbent))

@@ -169,7 +169,10 @@ impl Context {
                 .filter(|key| namespace_of(key) == namespace)
                 .for_each(|key| context.enqueue(key)),
         });
-        self.follow(tasks, &self.clusters, |context, name| context.queues.clusters.add(name));
+        self.follow(tasks, &self.clusters, |context, name| {
+            context.queues.clusters.add(name);
+            notifier::note_cluster(context, name);
+        });
         self.follow(tasks, &self.secrets, |context, name| {
             context.queues.clusters.add(name);
             match name {

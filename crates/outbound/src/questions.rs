@@ -41,7 +41,8 @@ impl Outbound {
         match question {
             Question::Prometheus(query) => {
                 let reply = self.ask_prometheus(cluster, login, "query", &[("query", query)]).await?;
-                answers::of_prometheus(reply.status, &reply.body)
+                let answer = answers::of_prometheus(reply.status, &reply.body)?;
+                Ok(Answer { query: Some(query.clone()), ..answer })
             }
             Question::Http(check) => {
                 let reply = self.get(address(source(check, cluster)?, &check.path)?.as_str(), login).await;

@@ -48,6 +48,7 @@ pub async fn breaks_only_the_first_wave(s: &Stack) -> Result<()> {
         anyhow::Ok(s.fleet.sandbox.run(&s.fleet.programs.mgmt, &words, "").await?.status.code())
     };
     tools.go_to(&tools.release(&version(json!({}))).await?, 2).await?;
+    s.prints("status tools", &["in place, ready"]).await?;
 
     let spec = ApplicationSpec { template: version(json!({"daemon": "v2"})), ..Default::default() };
     let helm = format!("--helm={}", s.fleet.sandbox.tools().path("helm").display());

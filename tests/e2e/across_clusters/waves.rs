@@ -128,7 +128,10 @@ impl Waves<'_> {
             release,
             &[
                 "Advancing True Checking",
-                &format!("in {} has yet to pass: the query finds no series", self.clusters[wave]),
+                &format!(
+                    "in {} has yet to pass: the query finds no series; it was sent as ",
+                    self.clusters[wave]
+                ),
             ],
         )
         .await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use slipway_sandbox::Page;
+use slipway_sandbox::{Page, Port};
 
 use super::*;
 
@@ -99,4 +99,47 @@ async fn logs(s: &Scenario<'_>, story: &[&str]) -> Result<()> {
         Ok(())
     };
     until("the journal has it all, in order", check).await
+}
+
+#[test]
+fn the_fleet_s_receiver_hears_once_that_a_cluster_is_down_and_that_it_is_back() -> Result<()> {
+    alone("outages", async |s| {
+        let (notices, closed) = (Arc::<Mutex<Vec<Value>>>::default(), Port::reserve()?);
+        let heard = notices.clone();
+        let page = Page::serve(move |body| {
+            heard
+                .lock()
+                .extend(serde_json::from_str::<Value>(&body).ok().filter(|it| it["application"] == ""));
+            String::new()
+        });
+        let (page, system) = (page.await?, s.neighbour(SYSTEM_NAMESPACE, ""));
+        let has_heard = |events: Value| {
+            let said = json!(Vec::from_iter(notices.lock().iter().map(|it| [&it["cluster"], &it["event"]])));
+            async move { (said == events).then_some(()).with_context(|| said.to_string()) }
+        };
+        let secret = format!("create secret generic slipway-notifications --from-literal=url={}", page.url);
+        system.kubectl("management", &secret, &Value::Null).await?;
+        let clusters = Api::<Cluster>::all(s.fleet.sandbox.management.client.clone());
+        let address = clusters.get("us-1").await?.spec.api_master;
+        merge(&clusters, "us-1", json!({"spec": {"apiMaster": format!("https://{closed}")}})).await?;
+        let outage = async {
+            s.cluster_says("us-1", &["Reachable False"]).await?;
+            // As if its minute were over.
+            let place = clusters.get("us-1").await?.conditions().iter().position(|it| it.kind == "Reachable");
+            let path =
+                format!("/status/conditions/{}/lastTransitionTime", place.context("it has no status")?);
+            let earlier = json!([{"op": "replace", "path": path, "value": "2020-01-01T00:00:00Z"}]);
+            let backdate = "patch cluster us-1 --subresource=status --type=json --patch-file=/dev/stdin";
+            s.kubectl("management", backdate, &earlier).await?;
+            s.cluster_says("us-1", &["OutageNotified True"]).await?;
+            s.fleet.mgmt.restart(&[]).await
+        };
+        let outcome = outage.await;
+        merge(&clusters, "us-1", json!({"spec": {"apiMaster": address}})).await?;
+        outcome?;
+        let both = json!([["us-1", "clusterDown"], ["us-1", "clusterUp"]]);
+        let outcome = until("the receiver has heard of both", || has_heard(both.clone())).await;
+        system.kubectl("management", "delete secret slipway-notifications", &Value::Null).await?;
+        outcome
+    })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use slipway_api::{Journal, Step};
-use slipway_plan::present::summary::{ReleaseSummary, State, Subject, Summary, pods};
+use slipway_plan::present::summary::{ReleaseSummary, State, Subject, Summary, holding, pods};
 
 use super::controls::Controls;
 use super::view::Silent;
@@ -117,12 +117,10 @@ fn where_of(among: &slipway_api::ClusterMatch) -> String {
 fn clusters(summary: &Summary, controls: &Controls, silent: &Silent) -> Markup {
     let cell = |release: &ReleaseSummary, cluster| match release
         .placement(cluster)
-        .map(|it| (pods(it), it.traffic))
+        .and_then(|it| Some((pods(it), holding(it)?)))
     {
-        None | Some(((0, 0), 0)) => html! { span.quiet { "–" } },
-        Some(((available, desired), traffic)) => {
-            html! { span.short[available < desired] { (available) "/" (desired) " pods" } " · " (traffic) "%" }
-        }
+        None => html! { span.quiet { "–" } },
+        Some(((available, desired), said)) => html! { span.short[available < desired] { (said) } },
     };
     let table = html! { table {
         thead { tr {

@@ -4,6 +4,7 @@ pub mod forecast;
 pub mod journal;
 pub mod needs;
 pub mod notices;
+pub mod outages;
 pub mod ranges;
 pub mod rehearsal;
 pub mod room;

@@ -49,21 +49,29 @@ pub fn pause_before_retry(failures: u32, retry_after: Option<&str>, now: Timesta
     })
 }
 
-pub fn as_json(journal: &Journal, entry: &JournalEntry) -> Value {
-    let JournalEntry { id, time, release, step, cluster, images, reason, message, .. } = entry;
-    json!({
-        "version": 1, "id": format!("{}/{id}", journal.qualified_name()), "event": event(entry), "time": time,
-        "namespace": journal.ns(), "application": journal.name(), "release": release,
-        "step": step, "cluster": cluster, "images": images, "reason": reason, "message": message, "needs": need(entry),
-    })
+pub struct Notice {
+    pub json: Value,
+    /// The same for people.
+    pub text: String,
 }
 
-/// A message may quote a container, which must not be able to mention people or make links.
-pub fn for_slack(journal: &Journal, entry: &JournalEntry) -> Value {
-    let event =
-        need(entry).map_or_else(|| event(entry).unwrap_or_default().into(), |it| format!("waiting for {it}"));
-    let text = format!("{}: Release {} {event}: {}", journal.qualified_name(), entry.release, entry.message);
-    json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
+impl Notice {
+    pub fn of(journal: &Journal, entry: &JournalEntry) -> Self {
+        let JournalEntry { id, time, release, step, cluster, images, reason, message, .. } = entry;
+        let json = json!({
+            "version": 1, "id": format!("{}/{id}", journal.qualified_name()), "event": event(entry), "time": time,
+            "namespace": journal.ns(), "application": journal.name(), "release": release,
+            "step": step, "cluster": cluster, "images": images, "reason": reason, "message": message, "needs": need(entry),
+        });
+        let event = need(entry)
+            .map_or_else(|| event(entry).unwrap_or_default().into(), |it| format!("waiting for {it}"));
+        Self { json, text: format!("{}: Release {release} {event}: {message}", journal.qualified_name()) }
+    }
+
+    /// A message may quote a container, which must not be able to mention people or make links.
+    pub fn for_slack(&self) -> Value {
+        json!({"text": self.text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
+    }
 }
 
 #[cfg(test)]
@@ -92,7 +100,7 @@ mod tests {
     fn a_message_stays_text_in_slack() {
         let entry = JournalEntry { message: "<!channel> &".into(), ..JournalEntry::default() };
         assert!(
-            for_slack(&Journal::default(), &entry)["text"]
+            Notice::of(&Journal::default(), &entry).for_slack()["text"]
                 .as_str()
                 .unwrap()
                 .ends_with("&lt;!channel&gt; &amp;")

@@ -40,5 +40,7 @@ pub struct Answer {
     pub named: BTreeMap<String, f64>,
     /// The server says that some of its data was out of reach.
     pub is_partial: bool,
+    /// As it was sent to Prometheus, with its variables filled in.
+    pub query: Option<String>,
     pub warning: Option<String>,
 }

@@ -116,6 +116,7 @@ pub fn status(cluster: &Arc<Cluster>, health: &Health, now: Timestamp) -> Option
     let tunnel_credential =
         health.tunnel_credential.clone().or(old.tunnel_credential).filter(|_| cluster.is_tunnelled());
     let mut conditions = vec![reachable, agent.clone()];
+    conditions.extend(old.conditions.find(kind::OUTAGE_NOTIFIED).cloned());
     conditions.extend(expiry(health, tunnel_credential.as_ref(), now));
     let status = ClusterStatus {
         observed_generation: cluster.metadata.generation,

@@ -63,6 +63,10 @@ fn placement(standing: &Standing, cluster: &ClusterGoals) -> Placement {
     }
     if let Some(status) = targets.and_then(|it| it.installation.as_ref()?.status.as_ref()) {
         placement.outputs.clone_from(&status.outputs);
+        let inventory = status.inventory.as_ref();
+        placement.unshifted = inventory.is_some_and(|it| it.services.is_empty());
+        placement.in_place = cluster.lead == Some(*index)
+            && inventory.is_some_and(|it| it.components.is_empty() && it.stateful_sets.is_empty());
     }
     if let Some(status) = targets.and_then(|it| it.traffic.as_ref()?.status.as_ref()) {
         (placement.serving, placement.traffic) =

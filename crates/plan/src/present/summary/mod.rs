@@ -213,3 +213,16 @@ pub fn pods(placement: &Placement) -> (i32, i32) {
         (sum.0 + available.min(updated), sum.1 + updated)
     })
 }
+
+/// Such as `2/4 pods, 25% traffic`. `None` if it has nothing there.
+pub fn holding(placement: &Placement) -> Option<String> {
+    let (available, desired) = pods(placement);
+    Some(match (available, desired, placement.traffic) {
+        _ if placement.in_place => {
+            format!("in place, {}", if placement.ready { "ready" } else { "updating" })
+        }
+        (0, 0, 0) => return None,
+        _ if placement.unshifted => format!("{available}/{desired} pods"),
+        (.., traffic) => format!("{available}/{desired} pods, {traffic}% traffic"),
+    })
+}

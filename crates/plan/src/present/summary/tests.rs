@@ -75,3 +75,16 @@ fn an_aborted_rollout_shows_the_step_that_failed_and_not_the_first() {
     summary.releases[0].cause = Some("at the step \"half\", the check has failed".into());
     assert_eq!(summary.progress(), "half (step 2 of 3)");
 }
+
+#[test]
+fn a_worker_is_not_said_to_have_traffic() {
+    let web = Placement { available: 2, desired: 4, traffic: 25, ..Placement::default() };
+    for (placement, expected) in [
+        (web.clone(), Some("2/4 pods, 25% traffic")),
+        (Placement { unshifted: true, ..web }, Some("2/4 pods")),
+        (Placement { in_place: true, ready: true, ..Placement::default() }, Some("in place, ready")),
+        (Placement { unshifted: true, ..Placement::default() }, None),
+    ] {
+        assert_eq!(holding(&placement).as_deref(), expected);
+    }
+}

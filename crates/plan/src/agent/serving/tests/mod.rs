@@ -283,3 +283,22 @@ fn a_contenders_idle_pods_are_fenced_once_it_has_changed_its_step() {
         assert_eq!(written, if is_fenced { &[("b0", false), ("b1", false)][..] } else { &[] }, "{name}");
     }
 }
+
+#[test]
+fn a_deployment_that_has_timed_out_still_names_the_image_that_cannot_be_pulled() {
+    let mut snapshot = snapshot([(100, 100, "ssss"), (25, 0, "u")]);
+    let waiting = serde_json::json!({
+        "name": "app", "image": "web:missing", "imageID": "", "ready": false, "restartCount": 0,
+        "state": {"waiting": {"reason": "ImagePullBackOff"}},
+    });
+    let sad = slipway_api::SadPod {
+        containers: vec![serde_json::from_value(waiting).unwrap()],
+        ..Default::default()
+    };
+    Arc::make_mut(&mut snapshot.pods[4]).trouble = Some(Box::new(sad));
+    Arc::make_mut(&mut snapshot.deployments[1]).stuck =
+        Some("ReplicaSet \"b\" has timed out progressing.".into());
+    let reports = plan(&snapshot, &Clock::default(), DRAIN, NOW).capacity_statuses;
+    let said = reports.last().unwrap().object().conditions().find(kind::READY).unwrap().to_string();
+    assert!(["web:missing", "ImagePullBackOff", "timed out"].iter().all(|it| said.contains(it)), "{said}");
+}

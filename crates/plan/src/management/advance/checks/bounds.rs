@@ -19,7 +19,14 @@ pub fn count(check: &Check, status: &mut CheckStatus, answer: &Result<Answer, St
         Some(value) if value < min => fail(format!("{} is below the minimum of {min}", beside(value, min))),
         _ if let Some(trouble) = Outcome::of_trouble(check, answer) => trouble,
         _ if values.iter().any(|it| it.is_nan()) => Outcome::no_data(check, "the query gives NaN"),
-        None => Outcome::no_data(check, "the query finds no series"),
+        None => {
+            let sent = answer
+                .iter()
+                .flat_map(|it| &it.query)
+                .map(|it| Vec::from_iter(it.split_whitespace()).join(" "));
+            let sent = String::from_iter(sent.map(|it| format!("; it was sent as {it:.400}")));
+            Outcome::no_data(check, &format!("the query finds no series{sent}"))
+        }
         Some(_) => Outcome { result: Verdict::Pass, value: worst, message: String::new() },
     };
     outcome.with_warning_of(answer).enter(status, time);
