@@ -190,7 +190,9 @@ impl Agent {
         all: &[Arc<InstallationTarget>],
     ) -> Option<(Vec<Call>, Outcome)> {
         let (release, mut snapshot) = (target.name(), self.snapshot()?);
-        if let Err(wait) = install::may_uninstall(release, &snapshot) {
+        let done = Vec::from_iter(cluster.migrated.contains(release).then(|| RUN.into()));
+        let may_forget = || target.spec.once.iter().try_for_each(|_| once::may_forget(target, &done));
+        if let Err(wait) = install::may_uninstall(release, &snapshot).and_then(|()| may_forget()) {
             return Some((Vec::new(), Outcome::Waiting(wait)));
         }
         let has_heir = all.iter().any(|it| it.spec.can_override && !it.spec.uninstall && !it.is_retired());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use slipway_api::rendered::Rendered;
-use slipway_api::{Meta, annotation, label};
+use slipway_api::{InstallationTarget, Meta, annotation, label};
 use slipway_plan::agent::install::hooks::{self, Step};
 use slipway_plan::agent::install::once::{self, Turn};
 use slipway_plan::agent::install::{apply, compare, health};
@@ -71,6 +71,21 @@ impl Pass<'_> {
                 self.note(work.target, &note).await
             }
         }
+    }
+
+    /// Before an uninstall takes their Jobs and the notes on them away.
+    pub(super) async fn report_once_hooks(&mut self, target: &InstallationTarget) -> Result<(), Halt> {
+        let manifest = if target.spec.once.is_some() { self.recall(target).await? } else { None };
+        for hook in manifest.iter().flat_map(|it| &it.objects).filter(|it| once::is_listed(target, it)) {
+            let Some(live) = self.locate(hook).await?.fetch_json().await? else { continue };
+            let event = live.annotation(annotation::HOOK_EVENT).unwrap_or_default();
+            if let Some(run) = once::run_of(target, hook, event)
+                && matches!(hooks::step(hook, event, Some(&live)), Step::Done)
+            {
+                self.note(target, &format!("{ONCE}{run}")).await?;
+            }
+        }
+        once::may_forget(target, &self.runs_done(target)).map_err(Halt::waiting)
     }
 
     pub(super) async fn try_out_hook(&mut self, work: &Work<'_>, hook: &Value) -> Result<(), Halt> {

@@ -29,6 +29,7 @@ impl Pass<'_> {
         let mut snapshot = self.shared.context.snapshot(self.key)?;
         may_uninstall(release, &snapshot).map_err(Halt::waiting)?;
         self.bind().await?;
+        self.report_once_hooks(target).await?;
         for doubtful in unvouched(all, &snapshot) {
             let (group, kind) = ("apps".into(), "Deployment".into());
             let id = ObjectId { group, kind, namespace: target.ns().into(), name: doubtful.name.clone() };

@@ -17,6 +17,10 @@ fn listed(target: &InstallationTarget) -> &[String] {
     target.spec.once.as_ref().map_or(&[], |once| &once.hooks)
 }
 
+pub fn is_listed(target: &InstallationTarget, hook: &Value) -> bool {
+    hook.is_task() && listed(target).iter().any(|it| it == hook.name())
+}
+
 /// Names the hook's run, if it is to run once. One cluster's install is another's upgrade, so those are one run.
 pub fn run_of(target: &InstallationTarget, hook: &Value, event: &str) -> Option<String> {
     let occasion = match event {
@@ -25,13 +29,24 @@ pub fn run_of(target: &InstallationTarget, hook: &Value, event: &str) -> Option<
         _ if event.contains("-rollback") => event,
         _ => return None,
     };
-    (hook.is_task() && listed(target).iter().any(|it| it == hook.name()))
-        .then(|| format!("{occasion}/{}", hook.name()))
+    is_listed(target, hook).then(|| format!("{occasion}/{}", hook.name()))
+}
+
+/// The runs that have succeeded here. The status keeps them when the render Secret has gone.
+pub fn reported(target: &InstallationTarget) -> &[String] {
+    target.status.as_ref().and_then(|it| it.once.as_ref()).map_or(&[], |once| &once.done)
+}
+
+/// Whether the notes of these runs may go with an uninstall. The Release may come back, and must not run them again.
+pub fn may_forget(target: &InstallationTarget, done: &[String]) -> Result<(), String> {
+    let untold = done.iter().find(|run| !reported(target).contains(run));
+    untold.map_or(Ok(()), |run| Err(format!("first reporting that the hook {run} has succeeded")))
 }
 
 pub fn turn(target: &InstallationTarget, run: &str) -> Turn {
     let name = run.rsplit('/').next().unwrap_or_default();
     match target.spec.once.iter().flat_map(|once| &once.runs).find(|it| it.run == run) {
+        _ if reported(target).iter().any(|it| it == run) => Turn::Pass,
         Some(it) if it.state == OnceState::Here => Turn::Run,
         Some(it) if it.state == OnceState::Done => Turn::Pass,
         Some(it) => Turn::Wait(format!(
@@ -58,9 +73,11 @@ pub fn misspelling(target: &InstallationTarget, objects: &[Value]) -> Option<Str
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use slipway_api::{InstallationTargetSpec, OnceSpec};
+    use slipway_api::{InstallationTargetSpec, OnceRun, OnceSpec, OnceStatus};
 
     use super::*;
+    use crate::agent::install::{Findings, Outcome, status_with};
+    use crate::testing::fixtures::NOW;
 
     fn hook(kind: &str, name: &str) -> Value {
         let annotations = json!({annotation::ROLE: role::HOOK, annotation::HELM_HOOK: "pre-upgrade"});
@@ -85,6 +102,20 @@ mod tests {
             ("ServiceAccount", "migrate", "pre-upgrade", None),
         ] {
             assert_eq!(run_of(&target(), &hook(kind, name), event).as_deref(), expected, "{kind} {event}");
+        }
+    }
+
+    #[test]
+    fn a_success_is_reported_before_an_uninstall_and_outlasts_it() {
+        let (run, mut target) = ("pre/migrate", target());
+        let told = OnceRun { run: run.into(), cluster: "eu".into(), state: OnceState::Here };
+        target.spec.once.as_mut().unwrap().runs.push(told);
+        assert!(turn(&target, run) == Turn::Run && may_forget(&target, &[run.into()]).is_err());
+        for done in [vec![run.into()], Vec::new()] {
+            let findings = Findings { once: Some(OnceStatus { reached: None, done }), ..Findings::default() };
+            let write = status_with(&target.clone().into(), &Outcome::Uninstalled, findings, NOW);
+            target = write.map_or(target, |it| it.object().clone());
+            assert!(turn(&target, run) == Turn::Pass && may_forget(&target, &[run.into()]).is_ok());
         }
     }
 

@@ -93,7 +93,7 @@ pub fn status_with(
         rights_needed,
         images,
         outputs,
-        once,
+        mut once,
         tests,
     }: Findings,
     now: Timestamp,
@@ -126,6 +126,12 @@ pub fn status_with(
     let conditions =
         [Some(operational), Some(ready), changed, moved, hooks, warned].into_iter().flatten().collect();
     let conditions = condition::merge(target.conditions(), conditions, now);
+    for run in super::once::reported(target) {
+        let done = &mut once.get_or_insert_default().done;
+        done.push(run.clone());
+        done.sort();
+        done.dedup();
+    }
     let status = InstallationTargetStatus {
         inventory,
         rights_needed,

@@ -3,7 +3,7 @@
 use slipway_api::meta::join;
 use slipway_api::{InstallationTarget, OnceRun, OnceSpec, OnceState, Target};
 
-use crate::management::goals::roles::Rollout;
+use crate::management::goals::roles::{Instance, Rollout};
 use crate::management::history::version::Version;
 use crate::management::place::recover::unheard;
 
@@ -15,6 +15,12 @@ pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
 pub fn reached(target: &InstallationTarget) -> Option<&String> {
     let run = target.status.as_ref()?.once.as_ref()?.reached.as_ref().filter(|_| target.is_observed())?;
     Some(run).filter(|_| !target.spec.uninstall && runs(target).iter().all(|it| it.run != *run))
+}
+
+/// Whether only its target knows that a hook has succeeded, because the Release's record cannot be written.
+pub fn is_unnoted(Instance { version, targets, .. }: &Instance) -> bool {
+    let statuses = targets.installation.iter().flat_map(|it| &it.status).flat_map(|it| &it.once);
+    version.unreadable().is_some() && !version.deleted && statuses.flat_map(|it| &it.done).next().is_some()
 }
 
 /// Says so if a cluster that has yet to answer may have started a hook already.
@@ -32,14 +38,16 @@ pub fn due(version: &Version, cluster: &str) -> Option<OnceSpec> {
     let installations =
         || version.targets.iter().filter_map(|(name, it)| Some((*name, it.installation.as_deref()?)));
     let held = installations().find(|it| it.0 == cluster).and_then(|(_, it)| it.spec.once.clone());
-    let Some(release) = version
-        .release
-        .filter(|it| version.unreadable().is_none() && it.metadata.deletion_timestamp.is_none())
-    else {
+    let Some(release) = version.release.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
         return held;
     };
+    // A success is passed on even so, since a new target may soon be all that remembers it.
+    let is_unsure = version.unreadable().is_some();
+    if is_unsure && held.is_some() {
+        return held;
+    }
     let hooks = Some(release.spec.environment.once_hooks().to_vec()).filter(|it| !it.is_empty())?;
-    let runs = version.state.once.iter().map(|(name, run)| {
+    let runs = version.state.once.iter().filter(|(_, run)| run.done || !is_unsure).map(|(name, run)| {
         let knows = |target| runs(target).iter().any(|it| it.run == *name && it.cluster == run.cluster);
         let was_told =
             held.iter().flat_map(|it| &it.runs).any(|it| it.run == *name && it.state == OnceState::Here);

@@ -11,6 +11,7 @@ use crate::management::gates::filling::{awaits_incumbent, is_vacated};
 use crate::management::gates::growth::{
     has_capacity, has_grown, is_installed, may_shrink, may_shrink_going_back,
 };
+use crate::management::gates::once;
 use crate::management::gates::returning::has_to_trade;
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::permit::holds::Action;
@@ -41,7 +42,12 @@ pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
         }
     }
     writes.extend(weights.into_iter().filter_map(|(instance, level)| writer(instance).traffic(Some(level))));
-    writes.extend(finished.into_iter().flat_map(|instance| removal(instance.targets)));
+    writes.extend(
+        finished
+            .into_iter()
+            .filter(|it| !once::is_unnoted(it))
+            .flat_map(|instance| removal(instance.targets)),
+    );
     writes
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Hooks, ONCE_FEATURE, OnceStatus};
+use slipway_api::{Hooks, Meta, ONCE_FEATURE, OnceState, OnceStatus};
 
 use super::*;
 
@@ -79,4 +79,16 @@ fn a_lost_rollback_that_never_got_past_its_hook_is_no_incumbent() {
     bench.snapshot.releases.clear();
     let moves = bench.edit("v3", EU).run();
     assert!(moves.contains("eu v3 weight 1, eu v2 weight 9"), "{moves}");
+}
+
+#[test]
+fn a_target_that_is_made_while_an_annotation_cannot_be_read_is_told_of_a_success() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    bench.report_hook("us", true).release("v2").annotate(annotation::INPUTS, "{");
+    let name = bench.release("v2").name().to_owned();
+    let targets = bench.site("us").targets.get_mut(&name).unwrap();
+    targets.installation = None;
+    bench.run();
+    let once = bench.site("us").targets[&name].installation.as_ref().unwrap().spec.once.clone().unwrap();
+    assert_eq!(Vec::from_iter(once.runs.iter().map(|it| it.state)), [OnceState::Done]);
 }
