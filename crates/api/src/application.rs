@@ -93,7 +93,7 @@ pub struct ApplicationStatus {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlacementStatus {
-    /// Every Cluster, and whether the template could run there.
+    /// The Clusters that it is in and up to 16 others, and whether the template could run in each.
     #[serde(default)]
     pub candidates: Vec<Candidate>,
 }

@@ -150,9 +150,14 @@ fn play(seed: u64) -> Result<Verdict<Counts>> {
 
 /// Shrinks a history that breaks a guarantee, and tells what is left of it.
 fn tell(seed: u64, first: Violation) -> Result<String> {
+    // Names and counts change as a history shrinks. Other words would mean that it has drifted to another fault.
+    let gist = |it: &Violation| {
+        let words =
+            it.message.split(' ').filter(|word| word.len() > 2 && word.chars().all(char::is_alphabetic));
+        (it.guarantee, String::from_iter(words))
+    };
     let fails_alike = |history: &History| {
-        live_through(history, &mut World::new())
-            .is_err_and(|violation| violation.guarantee == first.guarantee)
+        live_through(history, &mut World::new()).is_err_and(|it| gist(&it) == gist(&first))
     };
     let (mut runner, mut shrunk) = (runner(seed), history_of(seed)?);
     // Leaving one event out often frees an earlier one, so the rounds go on while they gain something.

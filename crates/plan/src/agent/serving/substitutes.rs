@@ -62,8 +62,10 @@ impl<'a> Substitutes<'a> {
                 && group.weight() == 0
                 && !group.pods.iter().any(|pod| lane.is_selected(pod))
         };
-        if clock.may_make_room() && !lane.groups.iter().any(|group| is_going(group) || is_about_to_go(group))
-        {
+        // The pod that has taken the last room must serve first.
+        let is_unsettled =
+            |group: &Group| is_going(group) || is_about_to_go(group) || group.has_unseen_pods();
+        if clock.may_make_room() && !lane.groups.iter().any(is_unsettled) {
             // One Release at a time, and first one that has never been complete.
             let trader =
                 traders.into_iter().filter(|group| group.surplus > 0).min_by_key(|group| group.is_complete());

@@ -275,10 +275,11 @@ impl<'a> Split<'a> {
             if !self.remaining().all(|pod| workloads.is_listed_everywhere(pod)) {
                 return Err(Wait::ForListing);
             }
-            let someone_should_serve = workloads
-                .groups
-                .iter()
-                .any(|group| (group.weight() > 0 || !group.has_final_weight()) && group.desired != Some(0));
+            let someone_should_serve = workloads.groups.iter().any(|group| {
+                (group.weight() > 0 || !group.has_final_weight())
+                    && group.desired != Some(0)
+                    && !group.is_idle_orphan()
+            });
             if someone_should_serve && self.remaining().next().is_none() {
                 return Err("the last serving pods stay until a pod that should serve is ready".into());
             }

@@ -166,6 +166,13 @@ impl<'a> Group<'a> {
         duration::parse(wait(self.traffic?.spec.traffic.as_ref()?).as_ref()?).ok()
     }
 
+    /// It has no targets, and asks for no pod. Nothing would ever start it.
+    pub fn is_idle_orphan(&self) -> bool {
+        self.capacity.is_none()
+            && self.traffic.is_none()
+            && self.deployments.iter().all(|it| it.replicas == 0)
+    }
+
     pub fn has_final_weight(&self) -> bool {
         self.traffic.is_some_and(|target| !target.spec.provisional)
     }

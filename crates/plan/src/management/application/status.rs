@@ -2,8 +2,8 @@
 
 use slipway_api::condition::{kind, merge};
 use slipway_api::{
-    Application, ApplicationStatus, Condition, Conditions, Meta, PlacementStatus, Release, Truth, Write,
-    annotation,
+    Application, ApplicationStatus, Candidate, Cluster, Condition, Conditions, Meta, PlacementStatus,
+    Release, Truth, Write, annotation,
 };
 
 use crate::Timestamp;
@@ -16,6 +16,8 @@ use crate::management::permit::holds::BLOCKED_REASON;
 use crate::management::place::choose::Request;
 use crate::management::report::pace::CATCH_UP_FAILED;
 use crate::management::rollout;
+
+const OTHER_CANDIDATES: usize = 16;
 
 /// Why the template has no Release.
 pub(super) enum Obstacle {
@@ -111,7 +113,7 @@ pub(super) fn write(
     let request =
         Request::new(application, &application.spec.template.cluster_requirements, &snapshot.clusters);
     let status = ApplicationStatus {
-        placement: Some(PlacementStatus { candidates: request.candidates(&snapshot.clusters) }),
+        placement: Some(PlacementStatus { candidates: candidates(&request, snapshot, lineage) }),
         observed_generation: application.metadata.generation,
         history: lineage.releases().map(|(version, _)| version.name.to_owned()).collect(),
         conditions: merge(application.conditions(), conditions, now),
@@ -120,6 +122,22 @@ pub(super) fn write(
         return None;
     }
     Write::status(application, |application| application.status = Some(status))
+}
+
+/// The clusters that it is in, and a few others, so that its status does not grow with the fleet. Those of other regions
+/// are of interest only while it has found none.
+fn candidates(request: &Request, snapshot: &Snapshot, lineage: &Lineage) -> Vec<Candidate> {
+    let newest = lineage.releases().next_back().map(|(version, _)| version.placement());
+    let is_placed = newest.is_some_and(|it| !it.has_no_choice());
+    let is_asked_for =
+        |it: &Cluster| request.requirements.regions.iter().any(|region| region.name == it.spec.region);
+    let (own, mut others): (Vec<_>, Vec<_>) =
+        snapshot.clusters.iter().partition(|cluster| newest.is_some_and(|it| it.contains(cluster.name())));
+    others.retain(|it| !is_placed || is_asked_for(it));
+    others.sort_by_cached_key(|it| (!is_asked_for(it), it.name()));
+    request.candidates(&Vec::from_iter(
+        own.into_iter().chain(others.into_iter().take(OTHER_CANDIDATES)).cloned(),
+    ))
 }
 
 /// Clients edit the Application as soon as they see `Complete`, and do not retry a conflict. So the

@@ -233,7 +233,12 @@ impl<'r, 'a> Split<'r, 'a> {
         let is_filled_here = stays && version.placement().fills(name);
         // With no part here it is filled no further, so what it has says more than the replaced cluster does.
         let has_begun = targets.capacity.is_some() || targets.traffic.is_some();
-        let is_modelled = is_filled_here && (is_lead || cluster.incumbent == Some(index) || !has_begun);
+        let lead_serves = || {
+            let lead = cluster.lead.and_then(|it| rollout.lineage.versions[it].targets.get(name));
+            lead.is_some_and(|it| it.weight() > 0)
+        };
+        let has_part = is_lead || cluster.incumbent == Some(index);
+        let is_modelled = is_filled_here && (has_part || !(has_begun || lead_serves()));
         let model = version.model_for(name).filter(|_| is_modelled);
         let is_proven =
             version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));

@@ -34,6 +34,8 @@ pub enum Change<'a> {
     CallOff(&'a str),
     /// The Release has nothing to fill this cluster with.
     SkipFilling(&'a str),
+    /// The Release has nothing in this cluster that would need its replacement.
+    LetGo(&'a str),
 }
 
 /// What the clusters have shown to be so already.
@@ -72,7 +74,7 @@ impl<'a> Edit<'a> {
         let (action, data) = match change {
             Change::Choose(clusters) => (Action::Place, homes.hold(|home| clusters.contains(home))),
             Change::Join(_) => (Action::Place, None),
-            Change::Replace { old, .. } | Change::GiveUp(old) => {
+            Change::Replace { old, .. } | Change::GiveUp(old) | Change::LetGo(old) => {
                 (Action::Replace, homes.hold(|home| home != *old))
             }
             Change::Filled(new) | Change::SkipFilling(new) => (
@@ -196,6 +198,13 @@ fn apply(change: Change, placement: &mut Placement) {
             let replaced = replaced_by(new).into_iter().filter(|old| placement.contains(old));
             let filled = (new.into(), with(placement, new, Presence::Active));
             replaced.map(|old| (old, presence.clone().into())).chain([filled]).collect()
+        }
+        Change::LetGo(old) => {
+            let without = |new| {
+                let rest = replaced_by(new).into_iter().filter(|it| it != old).collect();
+                (String::from(new), with(placement, new, Presence::Filling(rest)))
+            };
+            placement.names().filter(|new| replaced_by(new).contains(old)).map(without).collect()
         }
         Change::CallOff(new) => vec![(new.into(), Presence::Replaced.into())],
     };

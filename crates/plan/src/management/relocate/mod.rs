@@ -111,6 +111,14 @@ impl<'a> Planner<'a> {
                     ref replaced if !is_in_use && !replaced.iter().any(has_a_goal) => {
                         Change::SkipFilling(new.name)
                     }
+                    // Another of them may keep it for good, and the lead's step may need this one emptied.
+                    ref replaced
+                        if !is_in_use
+                            && let Some(old) =
+                                replaced.iter().find(|it| !placement.is_chosen(it) && !has_a_goal(it)) =>
+                    {
+                        Change::LetGo(old)
+                    }
                     _ => continue,
                 };
                 obstacle = obstacle.or(self.change(position, change).err().filter(|_| is_in_use));

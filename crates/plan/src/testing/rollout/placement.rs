@@ -12,6 +12,7 @@ use crate::management::observe::health::Link;
 use crate::management::observe::sight::Blindness;
 use crate::management::observe::targets::Targets;
 use crate::management::rollout;
+use crate::management::targets::write::TargetWrite;
 use crate::testing::fixtures::Site;
 use crate::testing::fixtures::{Act, Bench, block, texts};
 
@@ -410,4 +411,50 @@ fn a_superseded_release_is_not_filled_further_when_its_target_is_lost() {
     bench.targets("spare", "v1").capacity = None;
     bench.run();
     assert!(bench.targets("spare", "v1").percent() <= 50);
+}
+
+#[test]
+fn a_superseded_release_leaves_a_failed_replacement_though_it_still_serves_where_it_came_from() {
+    let mut bench = Bench::unfinished_with_spare();
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.unwell.extend([("spare", "v1"), ("third", "v1")]);
+    bench.drain("eu").run();
+    let held = bench.join("third").lose("spare");
+    bench.wait(60).run();
+    assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("third=eu,third=spare"));
+    *bench.site("spare") = held;
+    bench.link("spare", UP).edit("v2", &["eu"]).run();
+    bench.says("v2", "Ready True");
+}
+
+#[test]
+fn a_superseded_release_does_not_start_in_a_replacement_where_its_successor_serves() {
+    let mut bench = Bench::unfinished_with_spare();
+    bench.unwell.push(("spare", "v1"));
+    bench.drain("eu").run();
+    bench.unwell.clear();
+    bench.edit("v2", &["eu"]).run();
+    let name = bench.release("v1").name().to_owned();
+    bench.site("spare").targets.remove(&name);
+    let writes =
+        rollout::plan(&bench.seen(), &Default::default(), bench.now).targets.remove("spare").unwrap();
+    let made = writes
+        .iter()
+        .find_map(|it| if let TargetWrite::Capacity(it) = it { Some(it.object()) } else { None });
+    assert_eq!(made.map(|it| (it.name(), it.spec.percent)), Some((&*name, 0)));
+}
+
+#[test]
+fn an_application_s_status_does_not_grow_with_the_fleet() {
+    let mut bench = Bench::with_v1(&["us"]);
+    let before = bench.application().status.clone();
+    (0..40).for_each(|number| _ = bench.join(&format!("eu-{number:02}")));
+    bench.drain("eu-07").lose("eu-08");
+    bench.run();
+    assert_eq!(bench.application().status, before);
+
+    bench.edit("v2", &["eu"]).run();
+    let chosen = bench.release("v2").annotation(annotation::CLUSTERS).unwrap().to_owned();
+    let listed = bench.application().status.clone().unwrap().placement.unwrap().candidates;
+    assert!(listed.len() == 17 && listed.iter().any(|it| it.cluster == chosen), "{listed:?}");
 }

@@ -302,3 +302,13 @@ fn a_deployment_that_has_timed_out_still_names_the_image_that_cannot_be_pulled()
     let said = reports.last().unwrap().object().conditions().find(kind::READY).unwrap().to_string();
     assert!(["web:missing", "ImagePullBackOff", "timed out"].iter().all(|it| said.contains(it)), "{said}");
 }
+
+#[test]
+fn a_deployment_with_no_targets_keeps_the_last_pods_in_only_if_it_asks_for_pods() {
+    for (pods, takes_out) in [("", true), ("u", false)] {
+        let mut snapshot = snapshot([(50, 0, "ss"), (0, 0, pods)]);
+        snapshot.capacity_targets.pop();
+        snapshot.traffic_targets.pop();
+        assert_eq!(run(snapshot, true).contains("-a"), takes_out, "{pods}");
+    }
+}

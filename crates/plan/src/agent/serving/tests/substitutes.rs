@@ -112,3 +112,14 @@ fn the_overlap_starts_again_for_a_pod_that_failed_unless_most_are_steady() {
         assert_eq!((later.pods.is_empty(), later.wake_at.is_some()), (!is_taken_out, !is_taken_out));
     }
 }
+
+#[test]
+fn no_more_is_traded_until_the_pod_that_took_the_last_room_is_seen() {
+    for (available, is_traded) in [(2, true), (3, false)] {
+        let mut snapshot = with_incumbent([(100, 100, "ss"), (0, 0, "s")]);
+        let incumbent = Arc::make_mut(&mut snapshot.deployments[0]);
+        (incumbent.replicas, incumbent.available) = (4, available);
+        incumbent.stuck = Some("exceeded quota: small".into());
+        assert_eq!(run(snapshot, true).contains("-b0"), is_traded);
+    }
+}

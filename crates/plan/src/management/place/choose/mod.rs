@@ -181,7 +181,7 @@ impl<'r> Request<'r> {
             _ => String::new(),
         };
         let message = format!(
-            "region {name:?} has {found} and {count} are required{others}; join one or change clusterRequirements. The Application's status.placement has the reason for each cluster"
+            "region {name:?} has {found} and {count} are required{others}; join one or change clusterRequirements. `plan` and the Application's status.placement say why each cluster does not do"
         );
         Err(Shortfall { reason, message })
     }
