@@ -33,6 +33,13 @@ pub fn cells(entry: &JournalEntry) -> [String; 7] {
         or(&entry.release, "-"),
         or(&entry.step, "-"),
         or(&entry.cluster, "-"),
-        if is_given { format!("{}: {:?}", entry.message, entry.reason) } else { entry.message.clone() },
+        match &entry.message {
+            message if is_given => format!("{message}: {:?}", entry.reason),
+            // A Release that has failed is deleted, and then only this says what it was.
+            message if entry.event == "started" && !entry.images.is_empty() => {
+                format!("{message}: {}", entry.images.join(", "))
+            }
+            message => message.clone(),
+        },
     ]
 }

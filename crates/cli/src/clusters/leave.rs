@@ -46,6 +46,12 @@ pub async fn run(connection: &Connection, flags: &Flags) -> Result<()> {
         join(&tenants)
     );
     consent.ask(&format!("Forget the cluster {name}, and revoke its credentials?"))?;
+    if !tenants.is_empty() {
+        eprintln!(
+            "warning: what runs in {name} is left running, and these wait for it until their next Release: {:.500}",
+            plain(&join(&tenants))
+        );
+    }
     let secret = hub.within(namespace).api::<Secret>().get(name).await.map_err(explain);
     // This ends its tunnel too.
     Api::<Cluster>::all(hub.client).delete(name, &DeleteParams::background()).await.map_err(explain)?;

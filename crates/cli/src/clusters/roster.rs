@@ -88,7 +88,7 @@ pub async fn drain(connection: &Connection, DrainFlags { name, undo, consent }: 
     let hub = Hub::everywhere(connection).await?;
     let tenants = tenants(&hub, name).await?;
     if !undo {
-        consent.ask(&format!("Move {} Applications off {name}?", tenants.len()))?;
+        consent.ask(&format!("Move every Application off {name} ({} in all)?", tenants.len()))?;
     }
     let patch = Patch::Merge(json!({"spec": {"scheduler": {"drain": !undo}}}));
     Api::<Cluster>::all(hub.client).patch(name, &patching(), &patch).await.map_err(explain)?;

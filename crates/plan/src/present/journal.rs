@@ -14,6 +14,7 @@ use slipway_api::{
 use xxhash_rust::xxh64::xxh64;
 
 use super::notices;
+use super::summary::step_of_abort;
 use crate::Timestamp;
 use crate::common::time::after;
 use crate::management::observe::seal::Key;
@@ -172,7 +173,7 @@ fn facts(release: &Release, now: Timestamp) -> Vec<(String, JournalEntry)> {
         release.strategy_status().is_some_and(|it| it.state.waiting_for_command == Truth::True);
     let is_deleted = conditions.find(kind::READY).is_some_and(|it| it.reason == "Terminating");
     if let Some(it) = holding(kind::ABORTED) {
-        tell(none(), "aborted", step, place, (&it.reason, &it.message));
+        tell(none(), "aborted", step_of_abort(release).or(step), place, (&it.reason, &it.message));
     } else if is_deleted {
         tell(none(), "deleted", None, none(), ("Deleted", "it was deleted"));
     } else if let Some(it) = holding(kind::STALLED) {
@@ -188,7 +189,7 @@ fn facts(release: &Release, now: Timestamp) -> Vec<(String, JournalEntry)> {
             (&it.reason, &it.message),
         );
     } else if let Some(name) = strategy.step(target).filter(|_| awaits_command).map(|it| &it.name) {
-        let said = format!("the step {name:?} is achieved; raise spec.targetStep to go on");
+        let said = format!("the step {name:?} is achieved; promote it to go on");
         tell(format!("{achieved:?}"), "waiting", achieved, none(), ("WaitingForCommand", &said));
     }
     facts

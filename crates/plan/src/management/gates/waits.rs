@@ -1,7 +1,7 @@
 //! What one instance's capacity and traffic still wait for, and whether the evidence can be trusted.
 
 use slipway_api::condition::{kind, reason};
-use slipway_api::{Conditions, SadPod, Target};
+use slipway_api::{Conditions, SadPod, Target, annotation};
 
 use super::members::members_wait;
 use crate::common::evidence::{capacity_is_settled, runs_nothing, saw_the_same_pods, traffic_is_settled};
@@ -32,7 +32,10 @@ pub type Outcome = Result<Option<String>, Wait>;
 pub fn blindness(cluster: &ClusterGoals) -> Option<Wait> {
     let message = match cluster.view {
         Some(view) => view.targets().err()?.to_string(),
-        None => "no Cluster of this name is joined; join it, or edit the annotation release.clusters".into(),
+        None => format!(
+            "no Cluster of this name is joined; join it, or take it out of the Release's annotation {}",
+            annotation::CLUSTERS
+        ),
     };
     Some(Wait { reason: "TargetClusterClientError", ..Wait::on(message) })
 }
@@ -44,7 +47,8 @@ pub fn refusal(cluster: &ClusterGoals, namespace: &str) -> Option<String> {
         .any(|it| cluster.refuses(it) && it.hold.is_none() && it.goal != Share::NOTHING)
     {
         return Some(format!(
-            "the Cluster's allowedNamespaces leave out {namespace:?}; edit the annotation release.clusters"
+            "the Cluster's allowedNamespaces leave out {namespace:?}; edit the Release's annotation {}",
+            annotation::CLUSTERS
         ));
     }
     cluster.view?.refusal.as_ref().map(|refusal| match refusal {
@@ -140,7 +144,9 @@ fn pods(instance: &Instance, must_be_ready: bool) -> Outcome {
     if target.spec.provisional && due == 0 && !runs_nothing(target) {
         return Err(Wait::on("pods that were found running have yet to go"));
     }
-    judge(target, if must_be_ready { target.is_ready() } else { capacity_is_settled(target) })
+    let outcome = judge(target, if must_be_ready { target.is_ready() } else { capacity_is_settled(target) });
+    // Pods that are stuck need nobody's help to go.
+    outcome.map_err(|wait| Wait { stalled: wait.stalled.filter(|_| due > 0), ..wait })
 }
 
 fn weight(instance: &Instance, must_be_ready: bool) -> Outcome {

@@ -96,7 +96,7 @@ fn abort<'a>(standing: &Standing<'a>) -> Option<Cause<'a>> {
         .then(|| failure(standing).unwrap_or(("Requested", "someone has aborted it".into())))?;
     let effect =
         if version.withdrawn { "" } else { "; with no incumbent to go back to, it only stands still" };
-    Some((reason, format!("{message}{effect}; change the template, or clear spec.aborted to try again")))
+    Some((reason, format!("{message}{effect}; change the template, or run `mgmt retry`")))
 }
 
 fn unplaced<'a>(standing: &Standing<'a>) -> Option<Cause<'a>> {

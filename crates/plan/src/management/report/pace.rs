@@ -87,7 +87,8 @@ fn catching_up(rollout: &Rollout, cluster: &ClusterGoals, clock: &Clock) -> Opti
         (Some(hold), ..) => hold.cause().1,
         (_, Some(unmet), _) => unmet.message,
         (.., Some((achieved, soak))) => {
-            format!("it stays until {:.0}, and until its checks pass", after(time(achieved), soak))
+            let checks = if step.checks.is_empty() { "" } else { ", and until its checks pass" };
+            format!("it stays until {:.0}{checks}", after(time(achieved), soak))
         }
         _ => "it goes on once its checks pass".into(),
     };

@@ -37,6 +37,7 @@ fn it_says_who_did_what_and_why_and_a_restore_repeats_nothing() {
     bench.steer_as("cy", |it| Ok(steering::because(Some("too slow"), steering::abort(it)?))).unwrap();
     bench.run();
     assert_eq!(bench.journal.entries[0].reason, "too slow");
+    assert_eq!(Vec::from_iter(bench.journal.entries.iter().map(|it| &it.step)), ["half", "half"]);
     assert_eq!(news(&mut bench), "abort cy, aborted");
 
     ["v1", "v2"].into_iter().for_each(|image| bench.release(image).status = None);

@@ -64,6 +64,15 @@ pub(super) fn of_abort(release: &Release) -> Option<String> {
     Some(format!("{} has aborted it at the step {:?}{when}{reason}{effect}", act.user, act.step))
 }
 
+/// The step that an abort has ended. That sets `targetStep` back to 0, so only its cause names it.
+pub(crate) fn step_of_abort(release: &Release) -> Option<i32> {
+    let (cause, steps) = (of_abort(release)?, &release.spec.environment.strategy.steps);
+    (0..)
+        .zip(steps)
+        .find(|(_, it)| cause.contains(&format!("at the step {:?}", it.name)))
+        .map(|(index, _)| index)
+}
+
 fn cause(place: &str, cause: &str, next: &str) -> Cause {
     Cause { place: place.into(), cause: cause.into(), next: next.into() }
 }
@@ -90,6 +99,9 @@ pub(super) fn of(subject: &Subject, state: State) -> Vec<Cause> {
             &said,
             &format!("wait, or `unblock {} -n {}`", block.name(), block.ns()),
         ));
+    }
+    if state == State::Aborted && subject.current().is_some_and(|it| of_abort(it).is_none()) {
+        return vec![cause("", "it is to go back, and mgmt has yet to begin with that", "")];
     }
     let Some(release) = subject.current() else {
         let application = &subject.application;
@@ -173,5 +185,9 @@ fn in_clusters(release: &Release, causes: &mut Vec<Cause>) {
                 causes.push(cause(&cluster.name, &wait.message, &next))
             }
         }
+    }
+    // Nothing shrinks until every cluster has grown, so a healthy one only waits for the one at fault.
+    if causes.iter().any(|it| it.needs_a_person() && !it.place.is_empty()) {
+        causes.retain(|it| !it.next.is_empty() || !it.cause.contains("has yet to move"));
     }
 }

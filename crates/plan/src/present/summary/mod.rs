@@ -14,6 +14,7 @@ use slipway_api::condition::kind;
 use slipway_api::{CheckStatus, Conditions, Gate, Meta, Pace, Placement, Release, Step};
 
 pub use self::causes::Cause;
+pub(crate) use self::causes::step_of_abort;
 pub use self::subject::{State, Subject};
 use crate::Timestamp;
 use crate::common::rollback::Rollback;
@@ -32,6 +33,8 @@ pub struct Summary {
     pub gates: Vec<Gate>,
     pub target_step: Option<i32>,
     pub achieved_step: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aborted_step: Option<i32>,
     /// Newest first.
     pub releases: Vec<ReleaseSummary>,
     pub checks: Vec<CheckStatus>,
@@ -121,6 +124,7 @@ impl Subject {
             steps: newest.map(|it| it.spec.environment.strategy.steps.clone()).unwrap_or_default(),
             target_step: newest.map(|it| it.spec.target_step),
             achieved_step: newest.and_then(|it| it.achieved_step()),
+            aborted_step: newest.and_then(|it| step_of_abort(it)),
             releases: self.releases.iter().rev().map(describe).collect(),
             checks: newest.map(|it| it.checks().to_vec()).unwrap_or_default(),
             causes: causes::of(self, state),
@@ -177,12 +181,7 @@ impl Summary {
 
     /// Such as `canary (step 2 of 3)`.
     pub fn progress(&self) -> String {
-        // An abort sets `targetStep` back to 0, and only its cause names the step that it ended.
-        let cause = self.releases.first().and_then(|it| it.cause.as_deref()).unwrap_or_default();
-        let ended =
-            || (0..).zip(&self.steps).find(|(_, it)| cause.contains(&format!("at the step {:?}", it.name)));
-        let step =
-            if self.state == State::Aborted { ended().map(|(index, _)| index) } else { self.target_step };
+        let step = if self.state == State::Aborted { self.aborted_step } else { self.target_step };
         let Some((index, name)) = step.zip(self.step_name(step)) else { return String::new() };
         match self.steps.len() {
             1 => name.into(),

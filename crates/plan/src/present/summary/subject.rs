@@ -123,6 +123,7 @@ impl Subject {
             return match self.current() {
                 None if is_observed && application.conditions().holds(kind::STALLED) => State::Stalled,
                 None if is_blocked => State::Blocked,
+                Some(release) if release.spec.aborted && !release.is_complete() => State::Aborted,
                 _ => State::Progressing,
             };
         };

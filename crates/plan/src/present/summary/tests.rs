@@ -68,12 +68,12 @@ fn a_command_that_cannot_be_obeyed_says_what_can() {
 
 #[test]
 fn an_aborted_rollout_shows_the_step_that_failed_and_not_the_first() {
-    let mut summary = Bench::with_v2_at(1, &["eu"]).subject().summary();
-    assert_eq!(summary.progress(), "half (step 2 of 3)");
-    (summary.state, summary.target_step) = (State::Aborted, Some(0));
-    assert_eq!(summary.progress(), "");
-    summary.releases[0].cause = Some("at the step \"half\", the check has failed".into());
-    assert_eq!(summary.progress(), "half (step 2 of 3)");
+    let mut bench = Bench::with_v2_at(1, &["eu"]);
+    bench.steer_as("ann", steering::abort).unwrap();
+    assert_eq!(bench.subject().state(), State::Aborted, "before mgmt has seen it");
+    bench.run();
+    let summary = bench.subject().summary();
+    assert_eq!((summary.target_step, summary.progress()), (Some(0), "half (step 2 of 3)".into()));
 }
 
 #[test]
@@ -87,4 +87,22 @@ fn a_worker_is_not_said_to_have_traffic() {
     ] {
         assert_eq!(holding(&placement).as_deref(), expected);
     }
+}
+
+#[test]
+fn only_the_cluster_at_fault_is_blamed() {
+    let mut bench = Bench::with_v2_at(1, &["eu", "us"]);
+    bench.cut_off("us").step("v2", 2).run();
+    assert_eq!(Vec::from_iter(bench.subject().summary().causes.iter().map(|it| &it.place)), ["us"]);
+}
+
+#[test]
+fn a_stuck_release_does_not_stall_its_fix_while_it_goes() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.over_quota.push(("eu", "v2"));
+    bench.edit("v2", &["eu"]).run();
+    bench.journal.entries.clear();
+    bench.edit("v3", &["eu"]).run();
+    let stalls = bench.journal.entries.iter().filter(|it| it.event == "stalled").count();
+    assert_eq!((stalls, bench.subject().state()), (0, State::Waiting));
 }
