@@ -1,5 +1,6 @@
 //! `cargo xtask bench`
 
+mod aborts;
 mod dashboard;
 mod follower;
 mod limits;
@@ -22,7 +23,7 @@ use slipway_sandbox::Programs;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Flags {
-    #[arg(default_values = ["rollouts", "tunnel", "scale", "planner", "dashboard", "limits", "verdicts"])]
+    #[arg(default_values = ["rollouts", "aborts", "tunnel", "scale", "planner", "dashboard", "limits", "verdicts"])]
     parts: Vec<Part>,
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
@@ -33,6 +34,8 @@ struct Flags {
 enum Part {
     /// Single steps, and a burst of 100 rollouts, in two clusters
     Rollouts,
+    /// An abort in an idle fleet, and in such a burst
+    Aborts,
     /// A step through a tunnel, beside a direct one
     Tunnel,
     /// 1,000 Applications in twelve clusters
@@ -60,6 +63,7 @@ async fn run(flags: Flags) -> Result<()> {
             let programs = || Programs::build_as("release");
             match part {
                 Part::Rollouts => rollouts::run(programs()?, count(100)).await?,
+                Part::Aborts => aborts::run(programs()?, count(100)).await?,
                 Part::Tunnel => tunnel::run(programs()?).await?,
                 Part::Scale => scale::run(programs()?, count(1000)).await?,
                 Part::Planner => planner::run(programs()?, count(10_000)).await?,

@@ -2,16 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{Patch, PatchParams};
-use serde_json::json;
-use slipway_api::{Meta, Release};
-use slipway_runtime::cache::Source;
-use slipway_sandbox::{ControlPlane, Programs};
+use slipway_sandbox::Programs;
 
-use crate::follower::Follower;
 use crate::meter::{self, Meter};
 use crate::report;
 use crate::rig::{Rig, User, median, roll_all};
@@ -53,7 +47,6 @@ pub async fn run(programs: Programs, count: usize) -> Result<()> {
         format!("{:.2} ({among:.2} and {alone:.2} s)", among / alone),
     );
     report("A rollout to all twelve", format!("{:.1} s", everywhere.roll_out("v2").await?.0));
-    abort_in_a_burst(rig, &users[..count / BATCHES]).await?;
     let (mgmt, agent) = (meter::peak([&rig.fleet.mgmt])?, meter::peak(&rig.fleet.agents)?);
     report("Peak memory of mgmt and of an agent", format!("{mgmt:.0} and {agent:.0} MiB"));
 
@@ -93,44 +86,4 @@ async fn single_rollout(rig: &Rig, namespace: &str) -> Result<f64> {
         times.push(user.roll_out(&format!("v{round}")).await?.0);
     }
     Ok(median(times))
-}
-
-/// From half way, until the incumbent is scaled up, and until it has all the traffic again. In between, it waits
-/// in Kubernetes' own queues.
-async fn abort_in_a_burst(rig: &Rig, burst: &[User<'_>]) -> Result<()> {
-    let user = rig.user("aborted", &REGIONS[..2]).await?;
-    user.roll_out("v1").await?;
-    let release = user.begin("v2").await?;
-    user.step(&release, 1).await?;
-    let follow =
-        |plane: &ControlPlane| Follower::start(&plane.client, Source::of::<Deployment>().within("aborted"));
-    let deployments = Vec::from_iter(rig.fleet.sandbox.clusters.iter().take(2).map(follow));
-    let (started, name) = (Instant::now(), release.name());
-    let abort = async {
-        // By the time that the middle one has begun, every queue has its share of the burst.
-        let middle = burst.get(burst.len() / 2).context("the burst is empty")?;
-        rig.releases.until(&middle.key, |it| !it.is_complete() && it.status.is_some()).await?;
-        let (asked, order) = (started.elapsed(), Patch::Merge(json!({"spec": {"aborted": true}})));
-        user.handle.releases.patch(name, &PatchParams::default(), &order).await?;
-        let is_whole = |it: &Deployment| it.spec.as_ref().and_then(|it| it.replicas) == Some(4);
-        try_join_all(deployments.iter().map(|it| it.until(&user.key, is_whole))).await?;
-        let scaled = started.elapsed() - asked;
-        let has_all = |it: &Release| {
-            it.name() != name
-                && it
-                    .status
-                    .iter()
-                    .flat_map(|it| &it.placements)
-                    .all(|it| it.traffic == 100 && it.serving == 4)
-        };
-        rig.releases.until(&user.key, has_all).await?;
-        Ok((asked, scaled, started.elapsed() - asked))
-    };
-    let ((asked, scaled, took), ()) = tokio::try_join!(abort, roll_all(burst, "v2"))?;
-    let figures = format!(
-        "scaled in {scaled:.1?}, over in {took:.1?}, from {asked:.1?} into a burst of {:.0?}",
-        started.elapsed()
-    );
-    report(&format!("An abort during {} rollouts", burst.len()), figures);
-    Ok(())
 }

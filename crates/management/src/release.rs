@@ -19,6 +19,7 @@ use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
 
 use crate::context::Context;
+use crate::fleet::admission;
 use crate::{application, checks, fleet, journal, metrics};
 
 /// A pass waits this long for its target writes. Those to a slower cluster go on without it.
@@ -61,6 +62,12 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     if plan.releases.is_empty() && !plan.is_partial {
         context.answers.forget(&key, &snapshot.measurements);
         context.fleet.forget_refusals(&key, |cluster| !plan.targets.contains_key(cluster));
+    }
+    match pacing::patience(&snapshot.releases) {
+        Some(patience) => {
+            plan.targets.retain(|cluster, _| admission::admit(&context, cluster, &key, patience))
+        }
+        None => admission::leave(&context, &key),
     }
     let deliveries: Vec<_> = plan
         .targets

@@ -1,7 +1,7 @@
 //! Writes one Application's targets to one cluster, apart from the pass that planned them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::Api;
 use slipway_api::{Event, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Write, label};
@@ -38,8 +38,15 @@ pub fn deliver(
 ) -> Option<JoinHandle<()>> {
     let member = context.fleet.member(cluster)?;
     let State { session, creates_namespaces, .. } = member.state.read().clone();
-    let delivery =
-        Delivery { context: context.clone(), session: session?, member, key: key.into(), creates_namespaces };
+    let is_urgent = pacing::is_aborted(&context.releases.peek(key));
+    let delivery = Delivery {
+        context: context.clone(),
+        session: session?,
+        member,
+        key: key.into(),
+        creates_namespaces,
+        is_urgent,
+    };
     if std::mem::replace(&mut delivery.member.lanes.lock().entry(key.into()).or_default().is_busy, true) {
         return None;
     }
@@ -52,11 +59,12 @@ struct Delivery {
     session: Arc<Session>,
     key: String,
     creates_namespaces: bool,
+    is_urgent: bool,
 }
 
 impl Delivery {
     async fn run(self, writes: Vec<TargetWrite>) {
-        let _turn = if pacing::is_aborted(&self.context.releases.peek(&self.key)) {
+        let _turn = if self.is_urgent {
             None
         } else {
             let Ok(turn) = tokio::time::timeout(SHELF_LIFE, self.member.turns.acquire()).await else {
@@ -65,7 +73,12 @@ impl Delivery {
             };
             Some(turn)
         };
-        self.finish(self.send_all(&writes).await);
+        let outcome = self.send_all(&writes).await;
+        // One that is refused again and again must not keep its place.
+        if outcome.as_ref().is_err_and(|it| !matches!(it, WriteError::Stale)) {
+            self.member.leave(&self.context, &self.key);
+        }
+        self.finish(outcome);
     }
 
     async fn send_all(&self, writes: &[TargetWrite]) -> Result<(), WriteError> {
@@ -89,7 +102,9 @@ impl Delivery {
     }
 
     async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
+        let started = Instant::now();
         apply(&self.session.client, cache, write).await?;
+        self.member.window.lock().note_answer(started.elapsed(), self.is_urgent, Instant::now());
         let Write::Create(target) = write else { return Ok(()) };
         if let Some(release) =
             self.context.releases.peek(&self.key).iter().find(|release| release.name() == target.name())

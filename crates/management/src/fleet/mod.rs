@@ -1,10 +1,13 @@
 //! The connections to the application clusters, and the controller that keeps one for each Cluster.
 
+pub mod admission;
 mod delivery;
 mod link;
 mod renewal;
+mod window;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -30,6 +33,7 @@ use self::delivery::Lane;
 pub use self::delivery::deliver;
 use self::link::Session;
 use self::renewal::{Renewal, renew_if_due};
+use self::window::Window;
 use crate::context::Context;
 
 /// A timer may stand still while the machine sleeps, and an expiry does not.
@@ -59,6 +63,9 @@ struct Member {
     lanes: Mutex<HashMap<String, Lane>>,
     /// Bounds the Applications that write at once. Each takes a connection.
     turns: Semaphore,
+    window: Mutex<Window>,
+    /// Whether a task works its backlog off.
+    is_ticking: AtomicBool,
 }
 
 #[derive(Clone, Default)]
@@ -106,7 +113,11 @@ impl Member {
         match session.map(|session| session.targets(key)).transpose() {
             Ok(targets) => {
                 let refusal = self.lanes.lock().get(key).and_then(|lane| lane.refusal.clone());
-                ClusterView { refusal, ..ClusterView::new(link, targets.unwrap_or_default()) }
+                ClusterView {
+                    refusal,
+                    is_busy: self.window.lock().is_queued(key),
+                    ..ClusterView::new(link, targets.unwrap_or_default())
+                }
             }
             Err(Unusable::Undecodable(cause)) => ClusterView::blind(Blindness::Unreachable(cause)),
             Err(Unusable::Behind) => ClusterView::blind(Blindness::Lagging),
@@ -172,6 +183,8 @@ fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
         token: Mutex::new(token),
         renewal: Mutex::default(),
         lanes: Mutex::default(),
+        window: Mutex::default(),
+        is_ticking: false.into(),
         turns: Semaphore::new(context.flags.workers.get().into()),
     });
     let link =

@@ -1,11 +1,12 @@
 use serde_json::{Value, json};
 
-use slipway_api::{CapacityTarget, Record, Release, TrafficTarget, Write};
+use slipway_api::{CapacityTarget, MetaMut, Record, Release, TrafficTarget, Write};
 use std::sync::Arc;
 
 use crate::agent::pacing::{capacity_can_wait, is_turning_back};
 use crate::agent::serving;
 use crate::management::rollout::pacing::has_reports_that_can_wait;
+use crate::testing::fixtures::{Act, Bench, NOW, texts};
 
 fn conditions(reason: &str) -> Value {
     let ready = json!({"type": "Ready", "status": if reason.is_empty() { "True" } else { "False" }, "reason": reason});
@@ -115,4 +116,34 @@ fn only_the_way_back_is_urgent() {
     assert!(is_turning_back(&[target(0, 100, 2), target(1, 0, 2)]));
     assert!(!is_turning_back(&[target(0, 100, 4), target(1, 0, 0)]));
     assert!(!is_turning_back(&[target(0, 0, 2), target(1, 100, 2)]));
+}
+
+#[test]
+fn only_a_move_forward_queues_for_a_busy_cluster() {
+    let cases: [(Act, Option<u64>); 6] = [
+        (|_| {}, None),
+        (|b| _ = b.step("v2", 2), Some(120)),
+        (
+            |b| b.step("v2", 2).release("v2").spec.environment.strategy.progress_deadline = Some("5m".into()),
+            Some(30),
+        ),
+        (|b| _ = b.step("v2", 0), None),
+        (|b| _ = b.step("v2", 2).abort("v2", true), None),
+        (|b| b.step("v2", 2).release("v2").annotate(slipway_api::annotation::RELOCATIONS, "us=eu"), None),
+    ];
+    for (number, (act, expected)) in cases.into_iter().enumerate() {
+        let mut bench = Bench::with_v2_at(1, &["eu"]);
+        act(&mut bench);
+        let patience = crate::management::rollout::pacing::patience(&bench.snapshot.releases);
+        assert_eq!(patience.map(|it| it.as_secs()), expected, "{number}");
+    }
+}
+
+#[test]
+fn a_rollout_that_queues_for_a_busy_cluster_says_so() {
+    let mut seen = Bench::with_v2_at(1, &["eu"]).step("v2", 2).seen();
+    seen.views.get_mut("eu").unwrap().is_busy = true;
+    let writes = crate::management::rollout::plan(&seen, &Default::default(), NOW).releases;
+    let said = String::from_iter(writes.iter().map(|it| texts(it.object().conditions())));
+    assert!(said.contains("eu: it waits behind other rollouts"), "{said}");
 }

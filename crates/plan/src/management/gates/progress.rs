@@ -11,6 +11,7 @@ use super::waits::{self, Outcome, Wait};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::observe::known::Known;
 
+const BUSY: &str = "it waits behind other rollouts, so as not to overload the API server there";
 const NO_AGENT: &str = "the agent is not running there";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,6 +137,12 @@ fn outcome(rollout: &Rollout, cluster: &ClusterGoals, phase: Phase, instances: &
         let explain = |wait: Wait| match waits::refusal(cluster, rollout.lineage.application.ns()) {
             // That says more than the target that it holds up.
             Some(refusal) => Wait { stalled: Some("TargetRefused".into()), ..Wait::on(refusal) },
+            None if wait.stalled.is_none()
+                && cluster.is_live()
+                && cluster.view.is_some_and(|it| it.is_busy) =>
+            {
+                Wait::on(BUSY)
+            }
             None if cluster.is_live() => Wait { message: named(wait.message), ..wait },
             None => Wait::on(NO_AGENT),
         };

@@ -10,6 +10,8 @@ pub struct ClusterView {
     pub sight: Sight,
     /// Why the cluster refused the last write, if it did.
     pub refusal: Option<Refusal>,
+    /// Its API server is slow to answer, and this Application's writes queue behind those of others.
+    pub is_busy: bool,
 }
 
 /// The targets are by Release name.
@@ -39,7 +41,8 @@ pub enum Refusal {
 }
 
 impl ClusterView {
-    pub(super) const EMPTY: &Self = &Self { sight: Sight::Live(BTreeMap::new()), refusal: None };
+    pub(super) const EMPTY: &Self =
+        &Self { sight: Sight::Live(BTreeMap::new()), refusal: None, is_busy: false };
 
     pub fn new(link: Link, mut targets: BTreeMap<String, Targets>) -> Self {
         let sight = match link {
@@ -51,11 +54,11 @@ impl ClusterView {
             Link::Connecting => Sight::Blind(Blindness::Connecting),
             Link::Down(cause) => Sight::Blind(Blindness::Unreachable(cause)),
         };
-        Self { sight, refusal: None }
+        Self { sight, refusal: None, is_busy: false }
     }
 
     pub fn blind(cause: Blindness) -> Self {
-        Self { sight: Sight::Blind(cause), refusal: None }
+        Self { sight: Sight::Blind(cause), refusal: None, is_busy: false }
     }
 
     pub fn targets(&self) -> Result<&BTreeMap<String, Targets>, &Blindness> {

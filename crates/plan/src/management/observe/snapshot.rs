@@ -37,7 +37,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn add_view(&mut self, cluster: &str, view: ClusterView) {
-        if view.refusal.is_some() || !matches!(&view.sight, Sight::Live(targets) if targets.is_empty()) {
+        if view.refusal.is_some()
+            || view.is_busy
+            || !matches!(&view.sight, Sight::Live(targets) if targets.is_empty())
+        {
             self.views.insert(cluster.into(), view);
         }
     }

@@ -1,11 +1,14 @@
 //! Which of `mgmt`'s reports can wait, and which work cannot.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use slipway_api::condition::kind;
-use slipway_api::{Condition, Conditions, Meta, Release, Write};
+use slipway_api::{Condition, Conditions, Meta, Release, Write, annotation, duration};
 
 use crate::common::rollback::Rollback;
+
+const LONGEST_PATIENCE: Duration = Duration::from_secs(120);
 
 /// Whether it tells only of progress.
 pub fn can_wait(write: &Write<Release>) -> bool {
@@ -38,4 +41,15 @@ pub fn is_aborted(releases: &[Arc<Release>]) -> bool {
             Rollback::holding(it).is_some() || (Rollback::that_made(it).is_some() && !it.is_complete());
         it.spec.aborted || it.is_terminating() || rolls_back
     })
+}
+
+/// For how long its writes may queue for a busy cluster. `None` unless they only take it forward to its step.
+pub fn patience(releases: &[Arc<Release>]) -> Option<Duration> {
+    let newest = releases.iter().max_by_key(|it| it.generation()).filter(|_| !is_aborted(releases))?;
+    let is_relocating = releases.iter().any(|it| !it.annotation_list(annotation::RELOCATIONS).is_empty());
+    let goes_forward = newest.achieved_step() < Some(newest.spec.target_step) && !is_relocating;
+    let deadline =
+        newest.spec.environment.strategy.progress_deadline.as_deref().and_then(|it| duration::parse(it).ok());
+    // The deadline runs meanwhile.
+    goes_forward.then(|| deadline.map_or(LONGEST_PATIENCE, |it| LONGEST_PATIENCE.min(it / 10)))
 }

@@ -1,0 +1,55 @@
+//! Puts an Application through a cluster's [`Window`](super::window::Window), and wakes those whose turn has come.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use super::Member;
+use crate::context::Context;
+
+/// Places also come free by time alone.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Whether its writes to the cluster may go now. If not, it is planned again when they may.
+pub fn admit(context: &Arc<Context>, cluster: &str, key: &str, patience: Duration) -> bool {
+    let Some(member) = context.fleet.member(cluster) else { return true };
+    if member.window.lock().admit(key, patience, Instant::now()) {
+        return true;
+    }
+    let waited = member.window.lock().queued_for(key, Instant::now());
+    context.queues.releases.add_after(key, patience.saturating_sub(waited));
+    if !member.is_ticking.swap(true, Ordering::Relaxed) {
+        tokio::spawn(tick(context.clone(), member));
+    }
+    false
+}
+
+/// It no longer moves forward anywhere.
+pub fn leave(context: &Context, key: &str) {
+    context.fleet.members.read().values().for_each(|joined| joined.member.leave(context, key));
+}
+
+async fn tick(context: Arc<Context>, member: Arc<Member>) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        member.call_next(&context);
+        let window = member.window.lock();
+        if !window.has_a_backlog() {
+            return member.is_ticking.store(false, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Member {
+    pub(super) fn leave(&self, context: &Context, key: &str) {
+        self.window.lock().leave(key);
+        self.call_next(context);
+    }
+
+    fn call_next(&self, context: &Context) {
+        let mut window = self.window.lock();
+        if window.has_a_backlog() {
+            window.call_next(Instant::now()).iter().for_each(|key| context.queues.releases.add(key));
+        }
+    }
+}
