@@ -1261,7 +1261,9 @@ spec:
               placement:
                 properties:
                   candidates:
-                    description: Every Cluster, and whether the template could run there.
+                    description: >-
+                      The Clusters that it is in and up to 16 others, and whether the template could
+                      run in each.
                     items:
                       properties:
                         cluster:

@@ -8,6 +8,9 @@ imagePullSecrets: []
 
 # One leads, and the others stand by.
 replicas: 2
+# For many thousands of Applications: so many replicas lead at once, each for a part of the namespaces.
+# Keep replicas at least one higher. It does not go with tunnels.
+shards: 1
 
 webhook:
   # With Fail, Applications and Releases cannot be edited while every replica is down.

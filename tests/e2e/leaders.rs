@@ -24,7 +24,7 @@ fn only_the_holder_of_the_lease_writes_and_counts() -> Result<()> {
         let leases = system.management::<Lease>();
         first.restart(&["--leader-elect"]).await?;
         let v1 = s.roll_out(&s.template("v1"), 0).await?;
-        let second = s.fleet.second_mgmt(&["--leader-elect", "--log-format=json"])?;
+        let second = s.fleet.another_mgmt("second-mgmt", &["--leader-elect", "--log-format=json"])?;
         second.until_ready().await?;
         assert!(shows(first, "shipper_leader 1").await?.contains("shipper_objects_applications"));
         assert!(!shows(&second, "shipper_leader 0").await?.contains("shipper_objects_"));

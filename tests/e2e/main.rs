@@ -28,6 +28,7 @@ mod pipeline;
 mod process;
 mod recovery;
 mod rollout;
+mod shards;
 mod strategies;
 mod team_dashboard;
 mod tunnel;

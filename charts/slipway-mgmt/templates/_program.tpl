@@ -1,6 +1,15 @@
 {{- define "slipway.args" -}}
 # The API server calls the webhook until it hears that the pod is going.
 - --shutdown-delay=5s
+{{- if gt (int .Values.shards) 1 }}
+{{- if and .Values.replicas (lt (int .Values.replicas) (int .Values.shards)) }}
+{{- fail "each shard needs a replica; set replicas to one more than shards" }}
+{{- end }}
+{{- if (.Values.tunnel).enabled }}
+{{- fail "a tunnel ends at one replica, and every shard has to reach every cluster; set shards to 1, or switch tunnel.enabled off" }}
+{{- end }}
+- --shards={{ .Values.shards }}
+{{- end }}
 {{- if .Values.requireStrategy }}
 - --require-strategy
 {{- end }}
@@ -64,6 +73,15 @@ spec:
 {{- end }}
 
 {{- define "slipway.alerts" -}}
+{{- if gt (int .Values.shards) 1 -}}
+- alert: SlipwayShardHasNoLeader
+  expr: sum(shipper_leader{job="{{ .Chart.Name }}"}) < {{ .Values.shards }}
+  for: {{ .Values.prometheusRule.for }}
+  labels: {severity: critical}
+  annotations:
+    summary: A shard of {{ .Chart.Name }} has no leader, so the rollouts of its namespaces stand still.
+    description: See whether at least as many of its pods run as there are shards.
+{{ end -}}
 - alert: SlipwayRolloutStuck
   expr: max by (namespace, shipper_app) (shipper_objects_rollout_wait_seconds) > {{ int64 .Values.prometheusRule.stuckAfterSeconds }}
   for: {{ .Values.prometheusRule.for }}

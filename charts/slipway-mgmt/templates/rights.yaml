@@ -68,6 +68,12 @@ rules:
     resources: [leases]
     resourceNames: [slipway-mgmt-leader]
     verbs: [get, update]
+  {{- range untilStep 1 (int .Values.shards) 1 }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [slipway-mgmt-leader-{{ . }}]
+    verbs: [get, update]
+  {{- end }}
 {{- with .Values.chartSecrets }}
 ---
 # Bound in each namespace whose Applications have a chartSecretRef or a chart.verify.

@@ -9,6 +9,7 @@ mod routes;
 mod serving;
 mod tunnel;
 
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,6 +76,11 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     }
     tasks.spawn(in_office(lease::renew(context.clone(), tunnel)));
     let synced = |context: Arc<Context>| async move { context.synced().await };
-    tasks.stand_for_election(unfenced, &context.flags.common, NAME, synced(context.clone()));
+    tasks.stand_for_election(
+        unfenced,
+        &context.flags.common,
+        (NAME, NonZeroU8::MIN),
+        synced(context.clone()),
+    );
     tasks.run(synced(context)).await
 }

@@ -155,6 +155,8 @@ pub mod annotation {
     pub const TAKEN_FROM: &str = "shipper.booking.com/takeover.from";
     pub const AGENT_VERSION: &str = "shipper.booking.com/agent.version";
     pub const AGENT_FEATURES: &str = "shipper.booking.com/agent.features";
+    /// On the first shard's Lease: how many shards `mgmt` has, if more than one.
+    pub const SHARDS: &str = "shipper.booking.com/leader.shards";
     /// On the agent's Lease: the [`Validity`](crate::Validity) of its credential for the tunnel, as JSON.
     pub const TUNNEL_CREDENTIAL: &str = "shipper.booking.com/agent.tunnelCredential";
     /// On a Cluster's Secret: the seconds that a renewed token is asked to last. Without it, none is renewed.

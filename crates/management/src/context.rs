@@ -24,7 +24,7 @@ use slipway_runtime::flags::RunFlags;
 use slipway_runtime::pacer::Pacer;
 use slipway_runtime::process::Tasks;
 use slipway_runtime::queue::Queue;
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 
 use crate::checks::Answers;
 use crate::fleet::Fleet;
@@ -84,6 +84,7 @@ pub struct Queues {
     pub journals: Arc<Queue>,
     /// By the namespace of a receiver.
     pub notices: Arc<Queue>,
+    pub sweep: Notify,
 }
 
 impl Context {
@@ -136,6 +137,7 @@ impl Context {
                 certificate: Queue::new(&[]),
                 journals: Queue::new(&[]),
                 notices: Queue::new(&[]),
+                sweep: Notify::new(),
             },
             controllers,
             pacer: Pacer::default(),
@@ -170,6 +172,7 @@ impl Context {
                 .for_each(|key| context.enqueue(key)),
         });
         self.follow(tasks, &self.clusters, |context, name| {
+            context.fleet.note_change();
             context.queues.clusters.add(name);
             notifier::note_cluster(context, name);
         });
@@ -250,7 +253,7 @@ impl Context {
     }
 
     pub fn enqueue_all(&self) {
-        self.application_keys().iter().for_each(|key| self.enqueue(key));
+        self.queues.sweep.notify_one();
     }
 
     pub fn application_keys(&self) -> Vec<String> {

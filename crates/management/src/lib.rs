@@ -13,17 +13,22 @@ mod notifier;
 mod policy;
 mod questions;
 mod release;
+mod sweep;
 mod tunnels;
 mod turns;
 mod webhook;
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
+use futures::FutureExt;
+use futures::future::OptionFuture;
+use slipway_runtime::cache::namespace_of;
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::{Connection, RunFlags};
-use slipway_runtime::leadership::{fence, in_office};
+use slipway_runtime::leadership::{fence, in_office, shard};
 use slipway_runtime::process::Tasks;
 use slipway_runtime::queue::{Queue, Slot};
 
@@ -44,6 +49,9 @@ pub struct Flags {
     /// Refuse a template with a strategy of its own, or of its namespace's, so that no team can drop a gate
     #[arg(long)]
     require_strategy: bool,
+    /// How many replicas lead at once, each for its own part of the namespaces
+    #[arg(long, default_value = "1", value_name = "COUNT")]
+    shards: NonZeroU8,
     /// The buckets of shipper_objects_release_durations, in seconds
     #[arg(long, value_delimiter = ',', default_value = "15,30,45,60,120", value_name = "SECONDS,…")]
     release_duration_buckets: Vec<f64>,
@@ -51,6 +59,13 @@ pub struct Flags {
 
 pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     let controllers = flags.common.controllers(&CONTROLLERS)?;
+    if flags.shards.get() > 1 {
+        ensure!(flags.common.leader_elect, "shards are given out by election; add --leader-elect");
+        ensure!(
+            !flags.tunnel.is_listening(),
+            "a tunnel ends at one replica, and every shard has to reach every cluster; leave out --shards or --tunnel-addr"
+        );
+    }
     let unfenced = slipway_runtime::client::connect(connection.config().await?, flags.common.rest_timeout)?;
     let client = fence(&unfenced);
     let mut tasks = Tasks::default();
@@ -65,20 +80,21 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
 
     let queues = &context.queues;
     if context.runs("application") {
-        tasks.spawn(work(context.clone(), queues.applications.clone(), application::pass));
+        tasks.spawn(work(context.clone(), queues.applications.clone(), is_own, application::pass));
         tasks.spawn(resync(context.clone(), queues.applications.clone()));
     }
     if context.runs("release") {
-        tasks.spawn(work(context.clone(), queues.releases.clone(), release::pass));
+        tasks.spawn(work(context.clone(), queues.releases.clone(), is_own, release::pass));
         tasks.spawn(resync(context.clone(), queues.releases.clone()));
-        tasks.spawn(work(context.clone(), queues.journals.clone(), journal::pass));
-        tasks.spawn(work(context.clone(), queues.notices.clone(), notifier::pass));
+        tasks.spawn(work(context.clone(), queues.journals.clone(), is_own, journal::pass));
+        tasks.spawn(work(context.clone(), queues.notices.clone(), |_| true, notifier::pass));
     }
     if context.runs("application") || context.runs("release") {
-        tasks.spawn(work(context.clone(), queues.clusters.clone(), fleet::pass));
+        tasks.spawn(work(context.clone(), queues.clusters.clone(), |_| true, fleet::pass));
+        tasks.spawn(sweep::run(context.clone()));
     }
     if context.runs("rolloutblock") {
-        tasks.spawn(work(context.clone(), queues.blocks.clone(), block::pass));
+        tasks.spawn(work(context.clone(), queues.blocks.clone(), |_| shard().is_first(), block::pass));
     }
     if context.runs("metrics") {
         metrics::start(&context, flags.release_duration_buckets, &mut tasks)?;
@@ -88,7 +104,9 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
         .then(|| webhook::start(&context, unfenced.clone(), flags.webhook, &mut tasks))
         .transpose()?;
     let candidate = context.clone();
-    tasks.stand_for_election(unfenced, &flags.common, NAME, async move { candidate.synced().await });
+    tasks.stand_for_election(unfenced, &flags.common, (NAME, flags.shards), async move {
+        candidate.synced().await
+    });
     let started = async move {
         context.synced().await;
         if let Some(serving) = webhook {
@@ -98,13 +116,26 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
     tasks.run(started).await
 }
 
-async fn work<F>(context: Arc<Context>, queue: Arc<Queue>, pass: fn(Arc<Context>, String, Slot) -> F)
-where
+fn is_own(application: &str) -> bool {
+    shard().owns(namespace_of(application))
+}
+
+/// A standby does not know its shard yet, so every key is queued, and those of other shards are dropped here.
+async fn work<F>(
+    context: Arc<Context>,
+    queue: Arc<Queue>,
+    is_ours: fn(&str) -> bool,
+    pass: fn(Arc<Context>, String, Slot) -> F,
+) where
     F: Future<Output = Result<()>> + Send + 'static,
 {
     let work = async {
         context.caught_up().await;
-        queue.run(context.flags.workers.get().into(), |key, slot| pass(context.clone(), key, slot)).await;
+        let own_pass = |key: String, slot| {
+            let pass = OptionFuture::from(is_ours(&key).then(|| pass(context.clone(), key, slot)));
+            pass.map(|outcome| outcome.unwrap_or(Ok(())))
+        };
+        queue.run(context.flags.workers.get().into(), own_pass).await;
     };
     in_office(work).await;
 }

@@ -11,7 +11,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Conditions, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, SYSTEM_NAMESPACE, Truth, Write};
 use slipway_plan::present::stuck::waiting_since;
 use slipway_runtime::cache::{Cache, Source};
-use slipway_runtime::leadership::is_leading;
+use slipway_runtime::leadership::is_leading_the_fleet;
 use slipway_runtime::metrics::register;
 use slipway_runtime::now;
 use slipway_runtime::process::Tasks;
@@ -85,7 +85,7 @@ impl Collector for State {
 
     fn collect(&self) -> Vec<MetricFamily> {
         // Every replica has the caches, and a sum over them would count each object twice.
-        if !is_leading() {
+        if !is_leading_the_fleet() {
             return Vec::new();
         }
         [self.by_namespace(), self.releases(), self.waits(), self.paces(), self.clusters()]

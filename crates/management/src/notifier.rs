@@ -13,6 +13,7 @@ use slipway_outbound::Reply;
 use slipway_plan::present::notices::{Notice, is_hopeless, pause_before_retry};
 use slipway_plan::present::outages::{self, News};
 use slipway_runtime::cache::{Cache, Source};
+use slipway_runtime::leadership::shard;
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::{WriteError, apply};
@@ -75,7 +76,8 @@ pub async fn pass(context: Arc<Context>, receiver: String, mut slot: Slot) -> Re
     }
     let mut journals = context.journals.all();
     // A journal names its own namespace's receiver or the fleet's, and no other tenant's.
-    journals.retain(|it| it.ns() == receiver || receiver == context.flags.namespace);
+    journals
+        .retain(|it| (it.ns() == receiver || receiver == context.flags.namespace) && shard().owns(it.ns()));
     let due =
         journals.iter().flat_map(|journal| journal.spec.entries.iter().map(move |entry| (journal, entry)));
     let Some((journal, entry)) =
@@ -93,7 +95,7 @@ pub async fn pass(context: Arc<Context>, receiver: String, mut slot: Slot) -> Re
 }
 
 fn due_outage(context: &Context, receiver: &str) -> Option<News> {
-    settings(context, receiver).filter(|_| receiver == context.flags.namespace)?;
+    settings(context, receiver).filter(|_| receiver == context.flags.namespace && shard().is_first())?;
     let next = context.clusters.all().iter().filter_map(outages::news).min_by_key(|it| it.due)?;
     let left = Duration::try_from(next.due.duration_since(now())).unwrap_or_default();
     if !left.is_zero() {

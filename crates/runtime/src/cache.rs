@@ -44,6 +44,7 @@ pub struct Source {
     namespace: Option<String>,
     config: watcher::Config,
     keys: fn(&Head) -> Vec<String>,
+    is_kept: fn(&Head) -> bool,
 }
 
 impl Source {
@@ -58,7 +59,13 @@ impl Source {
             namespace: None,
             config: watcher::Config::default(),
             keys: |head| application_key(head).into_iter().collect(),
+            is_kept: |_| true,
         }
+    }
+
+    /// For what no selector can say. The others are still sent, and dropped here.
+    pub fn keeping(self, is_kept: fn(&Head) -> bool) -> Self {
+        Self { is_kept, ..self }
     }
 
     pub fn within(self, namespace: &str) -> Self {
@@ -253,7 +260,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
     fn put(&self, raw: &Raw) -> Vec<String> {
         let entry = self.entry(raw);
-        self.state.write().set(&raw.head, Some(entry))
+        self.state.write().set(&raw.head, entry)
     }
 
     /// Holds back [`Cache::get`] for the object's keys until the watch has shown this version of it.
@@ -325,7 +332,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
                     continue;
                 }
                 Ok(Event::InitApply(raw)) => {
-                    relist.set(&raw.head, Some(self.entry(&raw)));
+                    relist.set(&raw.head, self.entry(&raw));
                     continue;
                 }
                 Ok(Event::InitDone) => {
@@ -350,7 +357,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
         }
     }
 
-    fn entry(&self, raw: &Raw) -> Entry<V> {
+    fn entry(&self, raw: &Raw) -> Option<Entry<V>> {
+        if !(self.source.is_kept)(&raw.head) {
+            return None;
+        }
         let value = (self.decode)(raw.json.get()).map(Arc::new).map_err(|error| {
             let message = format!(
                 "{} {} cannot be read: {error}",
@@ -360,7 +370,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
             tracing::warn!("{message}");
             message
         });
-        Entry { keys: (self.source.keys)(&raw.head), value }
+        Some(Entry { keys: (self.source.keys)(&raw.head), value })
     }
 
     fn replace(&self, fresh: State<V>, list_began: Instant) -> Vec<String> {

@@ -1,12 +1,13 @@
 //! Whether this replica may write.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
 use http::{Method, Request};
 use kube::Client;
 use kube::client::Body;
 use prometheus::PullingGauge;
+use slipway_plan::common::shards::Shard;
 use tokio::sync::watch;
 use tower::BoxError;
 
@@ -26,6 +27,19 @@ static ROLE: LazyLock<watch::Sender<Role>> = LazyLock::new(|| {
     crate::metrics::register(PullingGauge::new("shipper_leader", "1 while this replica leads.", is_leader));
     watch::Sender::new(Role::Standby)
 });
+
+/// Set before the first lead. A replica ends before it would lead another.
+pub(crate) static SHARD: OnceLock<Shard> = OnceLock::new();
+
+/// What this replica works on, once it is elected.
+pub fn shard() -> Shard {
+    SHARD.get().copied().unwrap_or(Shard::ONLY)
+}
+
+/// Whether it is for this replica to do what concerns no one namespace.
+pub fn is_leading_the_fleet() -> bool {
+    is_leading() && shard().is_first()
+}
 
 /// A replica that has resigned never leads again.
 pub(crate) fn assume(role: Role) {

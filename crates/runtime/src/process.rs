@@ -1,6 +1,7 @@
 //! The life of a long-running program: logs, probes and shutdown.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU8;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -97,7 +98,7 @@ impl Tasks {
         &mut self,
         client: Client,
         flags: &RunFlags,
-        program: &str,
+        (program, shards): (&str, NonZeroU8),
         is_fit: impl Future<Output = ()> + Send + 'static,
     ) {
         self.shutdown_delay = flags.shutdown_delay;
@@ -105,7 +106,7 @@ impl Tasks {
             return assume(Role::Leader { until: None });
         }
         assume(Role::Standby);
-        let candidate = Candidate::new(client, &flags.namespace, program);
+        let candidate = Candidate::new(client, &flags.namespace, program, shards);
         let campaign = candidate.clone().campaign();
         let campaign = self.running.spawn(async move {
             is_fit.await;

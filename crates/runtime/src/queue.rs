@@ -28,6 +28,9 @@ pub struct Queue {
 #[derive(Default)]
 struct State {
     waiting: VecDeque<(String, Instant)>,
+    /// May also hold keys that have since been added in earnest.
+    swept: VecDeque<(String, Instant)>,
+    is_the_sweep_s_turn: bool,
     phases: HashMap<String, Phase>,
     urgent: HashSet<String>,
     timers: HashMap<String, Instant>,
@@ -38,10 +41,30 @@ struct State {
 
 #[derive(PartialEq)]
 enum Phase {
+    Swept,
     Waiting,
     Running,
     /// Something changed during the pass, so another follows.
     RunningAndDirty,
+}
+
+impl State {
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.swept.is_empty()
+    }
+
+    fn next(&mut self) -> Option<(String, Instant)> {
+        while self.swept.front().is_some_and(|(key, _)| self.phases.get(key) != Some(&Phase::Swept)) {
+            self.swept.pop_front();
+        }
+        let sweeps = !self.swept.is_empty()
+            && self
+                .waiting
+                .front()
+                .is_none_or(|(key, _)| self.is_the_sweep_s_turn && !self.urgent.contains(key));
+        self.is_the_sweep_s_turn = !sweeps;
+        if sweeps { self.swept.pop_front() } else { self.waiting.pop_front() }
+    }
 }
 
 /// A worker's place, held for one pass.
@@ -79,8 +102,8 @@ impl Queue {
         let mut state = self.state.lock();
         match state.phases.get_mut(key) {
             Some(Phase::Waiting) => {}
-            Some(phase) => *phase = Phase::RunningAndDirty,
-            None => {
+            Some(phase @ (Phase::Running | Phase::RunningAndDirty)) => *phase = Phase::RunningAndDirty,
+            None | Some(Phase::Swept) => {
                 state.phases.insert(key.into(), Phase::Waiting);
                 let place = if state.urgent.contains(key) { 0 } else { state.waiting.len() };
                 state.waiting.insert(place, (key.into(), Instant::now()));
@@ -88,6 +111,19 @@ impl Queue {
                 self.show_depth(&state);
                 self.added.notify_one();
             }
+        }
+    }
+
+    /// Adds a key that probably has nothing to do. Such keys take turns with the others, which so need not wait for all.
+    pub fn sweep(&self, key: &str) {
+        let mut state = self.state.lock();
+        if state.urgent.contains(key) || state.phases.get(key).is_some_and(|it| *it != Phase::Swept) {
+            drop(state);
+            self.add(key);
+        } else if state.phases.insert(key.into(), Phase::Swept).is_none() {
+            state.swept.push_back((key.into(), Instant::now()));
+            self.metrics.iter().for_each(|metrics| metrics.adds.inc());
+            self.added.notify_one();
         }
     }
 
@@ -140,7 +176,7 @@ impl Queue {
         let workers = Arc::new(Semaphore::new(workers));
         self.state.lock().running_since = Some(Instant::now());
         loop {
-            while self.state.lock().waiting.is_empty() {
+            while self.state.lock().is_empty() {
                 self.added.notified().await;
             }
             let permit = workers.clone().acquire_owned().await.ok();
@@ -156,7 +192,7 @@ impl Queue {
 
     fn take(&self) -> Option<String> {
         let mut state = self.state.lock();
-        let (key, since) = state.waiting.pop_front()?;
+        let (key, since) = state.next()?;
         state.phases.insert(key.clone(), Phase::Running);
         let waited = since.max(state.running_since.unwrap_or(since)).elapsed();
         self.metrics.iter().for_each(|metrics| metrics.latency.observe(waited.as_secs_f64()));
@@ -268,6 +304,22 @@ mod tests {
         queue.add("abort");
         end.send(Ok(())).unwrap();
         assert_eq!(end_next(&mut passes, Ok(())).await, "abort");
+    }
+
+    #[tokio::test]
+    async fn a_sweep_takes_turns_with_other_work_and_waits_for_an_urgent_key() {
+        let queue = Queue::new(&[]);
+        ["1", "b", "2", "3", "4", "1"].iter().for_each(|key| queue.sweep(key));
+        for key in ["x", "y"] {
+            queue.set_urgent(key, true);
+            queue.sweep(key);
+        }
+        ["a", "b"].iter().for_each(|key| queue.add(key));
+        let (mut passes, mut order) = (start(&queue), String::new());
+        for _ in 0..8 {
+            order += &end_next(&mut passes, Ok(())).await;
+        }
+        assert_eq!(order, "yx1a2b34");
     }
 
     #[tokio::test]

@@ -179,9 +179,15 @@ impl Fleet {
     }
 
     /// Another `mgmt` over the same management cluster. Its webhook is not registered.
-    pub fn second_mgmt(&self, flags: &[&str]) -> Result<Program> {
+    pub fn another_mgmt(&self, name: &str, flags: &[&str]) -> Result<Program> {
         let (plane, flags) = (&self.sandbox.management, [&["--disable=webhook"], flags].concat());
-        launch(&self.sandbox, plane, ("second-mgmt", MGMT_USER), &self.programs.mgmt, &flags, None)
+        launch(&self.sandbox, plane, (name, MGMT_USER), &self.programs.mgmt, &flags, None)
+    }
+
+    /// Gives `mgmt` the rights that its chart has with these values.
+    pub async fn grant_mgmt(&self, values: &str) -> Result<()> {
+        let parts = [RIGHTS, &["--set", values]].concat();
+        apply_chart(&self.sandbox, &self.sandbox.management, &self.programs, MGMT_CHART, &parts).await
     }
 
     /// What Slipway writes, Lease renewals aside, over a stretch in which each program also restarts.

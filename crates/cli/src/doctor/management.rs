@@ -13,6 +13,7 @@ use kube::api::PostParams;
 use serde_json::{from_value, json};
 use slipway_api::meta::join;
 use slipway_api::{Application, GROUP, Meta, annotation, crds};
+use slipway_plan::common::shards::Shard;
 use slipway_runtime::client::describe;
 use slipway_runtime::now;
 
@@ -50,18 +51,28 @@ pub async fn examine(hub: &Hub, version: &str, namespace: &str, account: &str) -
 }
 
 async fn leader(system: &Hub) -> Result<Outcome> {
-    let Some(lease) = system.api::<Lease>().get_opt("slipway-mgmt-leader").await.map_err(explain)? else {
+    let read = async |shard: Shard| system.api::<Lease>().get_opt(&shard.lease("slipway-mgmt")).await;
+    let Some(first) = read(Shard::ONLY).await.map_err(explain)? else {
         return Ok(
             Grade::Warning.saying("there is no Lease; mgmt has never run, or runs without --leader-elect")
         );
     };
-    let held = lease.spec.and_then(|spec| spec.holder_identity.zip(spec.renew_time));
-    Ok(match held.filter(|(_, renewed)| now().duration_since(renewed.0).as_secs() < STALE_SECONDS) {
-        Some((holder, _)) => Grade::Good.saying(holder.split('_').next().unwrap_or_default()),
-        None => Grade::Broken.saying(
-            "no replica leads, so each cluster's state below is old; look at the pods of slipway-mgmt",
-        ),
-    })
+    let count = first.annotation(annotation::SHARDS).and_then(|it| it.parse().ok());
+    let mut hosts = Vec::new();
+    for shard in Shard::all(count.unwrap_or(Shard::ONLY.count)) {
+        let spec = read(shard).await.map_err(explain)?.and_then(|it| it.spec).unwrap_or_default();
+        let is_renewed =
+            spec.renew_time.is_some_and(|it| now().duration_since(it.0).as_secs() < STALE_SECONDS);
+        let Some(holder) = spec.holder_identity.filter(|_| is_renewed) else {
+            let lack = match shard.index {
+                0 => "no replica leads, so each cluster's state below is old".into(),
+                index => format!("no replica leads shard {index}, so its rollouts stand still"),
+            };
+            return Ok(Grade::Broken.saying(format!("{lack}; look at the pods of slipway-mgmt")));
+        };
+        hosts.push(holder.split('_').next().unwrap_or_default().to_owned());
+    }
+    Ok(Grade::Good.saying(hosts.join(", ")))
 }
 
 /// Has the API server try out an Application that only the webhook can object to.

@@ -12,7 +12,7 @@ const TICK: Duration = Duration::from_millis(200);
 
 /// Whether its writes to the cluster may go now. If not, it is planned again when they may.
 pub fn admit(context: &Arc<Context>, cluster: &str, key: &str, patience: Duration) -> bool {
-    let Some(member) = context.fleet.member(cluster) else { return true };
+    let Some(member) = context.fleet.member_for(key, cluster) else { return true };
     if member.window.lock().admit(key, patience, Instant::now()) {
         return true;
     }
@@ -26,7 +26,7 @@ pub fn admit(context: &Arc<Context>, cluster: &str, key: &str, patience: Duratio
 
 /// It no longer moves forward anywhere.
 pub fn leave(context: &Context, key: &str) {
-    context.fleet.members.read().values().for_each(|joined| joined.member.leave(context, key));
+    context.fleet.used_by(key).iter().for_each(|member| member.leave(context, key));
 }
 
 async fn tick(context: Arc<Context>, member: Arc<Member>) {

@@ -36,7 +36,7 @@ pub fn deliver(
     key: &str,
     writes: Vec<TargetWrite>,
 ) -> Option<JoinHandle<()>> {
-    let member = context.fleet.member(cluster)?;
+    let member = context.fleet.member_for(key, cluster)?;
     let State { session, creates_namespaces, .. } = member.state.read().clone();
     let is_urgent = pacing::is_aborted(&context.releases.peek(key));
     let delivery = Delivery {

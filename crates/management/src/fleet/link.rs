@@ -13,12 +13,12 @@ use slipway_plan::management::observe::health::Link;
 use slipway_plan::management::observe::health::{Health, Pulse};
 use slipway_plan::management::observe::targets::Targets;
 use slipway_runtime::access::Access;
-use slipway_runtime::cache::{Cache, Source, Unusable};
+use slipway_runtime::cache::{Cache, Head, Source, Unusable};
 use slipway_runtime::client::{bearing, connect, describe, status_code, supervise};
-use slipway_runtime::leadership::fence;
+use slipway_runtime::leadership::{fence, shard};
 use slipway_runtime::now;
 
-use super::{Member, State};
+use super::{Member, State, wake};
 use crate::context::Context;
 
 /// A silent watch looks the same as a dead cluster, so the Lease is fetched, with a deadline.
@@ -40,6 +40,12 @@ impl Session {
             self.capacities.get(key)?,
             self.traffic.get(key)?,
         ))
+    }
+
+    pub fn has_nothing_of(&self, key: &str) -> bool {
+        self.installations.get(key).is_ok_and(|it| it.is_empty())
+            && self.capacities.get(key).is_ok_and(|it| it.is_empty())
+            && self.traffic.get(key).is_ok_and(|it| it.is_empty())
     }
 
     /// Waits for the first lists. Fails if a cache is no longer kept current.
@@ -108,14 +114,18 @@ impl Prober<'_> {
         let client =
             client.map_err(|error| format!("{error:#}; check spec.apiMaster and the Cluster's Secret"))?;
         let version = client.apiserver_version().await.map_err(explain)?.git_version;
+        let is_own = |head: &Head| shard().owns(head.ns());
         let session = Arc::new(Session {
             client: client.clone(),
-            installations: Cache::whole(Source::of::<InstallationTarget>()),
-            capacities: Cache::whole(Source::of::<CapacityTarget>()),
-            traffic: Cache::whole(Source::of::<TrafficTarget>()),
+            installations: Cache::whole(Source::of::<InstallationTarget>().keeping(is_own)),
+            capacities: Cache::whole(Source::of::<CapacityTarget>().keeping(is_own)),
+            traffic: Cache::whole(Source::of::<TrafficTarget>().keeping(is_own)),
         });
-        let context = self.context;
-        let changed = |key: &str| context.enqueue(key);
+        let (context, member) = (self.context, self.member);
+        let changed = |key: &str| {
+            context.fleet.note_use(key, &member.name);
+            context.enqueue(key);
+        };
         let watches = futures::future::join3(
             session.installations.clone().run(client.clone(), changed),
             session.capacities.clone().run(client.clone(), changed),
@@ -179,16 +189,11 @@ impl Prober<'_> {
     }
 
     fn publish(&self, state: State) {
-        let (health, session) = (state.health.clone(), state.session.clone());
+        let health = state.health.clone();
         if std::mem::replace(&mut *self.member.state.write(), state).health != health {
             tracing::info!(cluster = self.member.name, link = ?health.link, "the link has changed");
             self.context.queues.clusters.add(&self.member.name);
-            self.context.enqueue_all();
-            // Targets can outlive their Application.
-            session
-                .iter()
-                .flat_map(|session| session.installations.keys())
-                .for_each(|key| self.context.enqueue(&key));
+            wake(self.context, &self.member.name);
         }
     }
 }

@@ -4,9 +4,10 @@ pub mod admission;
 mod delivery;
 mod link;
 mod renewal;
+mod views;
 mod window;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,10 +20,9 @@ use slipway_plan::Timestamp;
 use slipway_plan::common::validity::next_change;
 use slipway_plan::management::observe::health::Link;
 use slipway_plan::management::observe::health::{Health, status};
-use slipway_plan::management::observe::sight::{Blindness, ClusterView};
-use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_runtime::access::Access;
-use slipway_runtime::cache::{Cache, Unusable};
+use slipway_runtime::cache::Unusable;
+use slipway_runtime::leadership::shard;
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
 use slipway_runtime::write::apply;
@@ -33,6 +33,7 @@ use self::delivery::Lane;
 pub use self::delivery::deliver;
 use self::link::Session;
 use self::renewal::{Renewal, renew_if_due};
+use self::views::Roster;
 use self::window::Window;
 use crate::context::Context;
 
@@ -43,6 +44,10 @@ const LONGEST_TIMER: Duration = Duration::from_secs(3600);
 pub struct Fleet {
     members: RwLock<BTreeMap<String, Joined>>,
     probing_since: OnceLock<Timestamp>,
+    /// `None` after a change.
+    roster: Mutex<Option<Arc<Roster>>>,
+    /// By Application: the clusters that may have something to show of it. No other has.
+    uses: Mutex<HashMap<String, BTreeSet<String>>>,
 }
 
 struct Joined {
@@ -77,50 +82,19 @@ struct State {
 }
 
 impl Fleet {
-    /// Fills in what the clusters show of one Application.
-    pub fn describe(&self, key: &str, clusters: &Cache<Cluster>, snapshot: &mut Snapshot) {
-        let (members, (readable, unreadable)) = (self.members.read(), clusters.sorted());
-        for cluster in &readable {
-            let view = members.get(cluster.name()).map(|joined| joined.member.view(key));
-            snapshot.add_view(cluster.name(), view.unwrap_or(ClusterView::blind(Blindness::Connecting)));
-        }
-        for (meta, cause) in unreadable {
-            snapshot
-                .add_view(&meta.name.unwrap_or_default(), ClusterView::blind(Blindness::Unreadable(cause)));
-        }
-        snapshot.clusters = readable.into();
-        snapshot.probing_since = Some(*self.probing_since.get_or_init(now));
+    /// The cluster that the Application is about to write to.
+    fn member_for(&self, key: &str, cluster: &str) -> Option<Arc<Member>> {
+        self.note_use(key, cluster);
+        self.members.read().get(cluster).map(|joined| joined.member.clone())
     }
 
     /// A refusal stands only as long as the plan still asks for the write.
     pub fn forget_refusals(&self, key: &str, is_settled: impl Fn(&str) -> bool) {
-        for joined in self.members.read().values().filter(|joined| is_settled(&joined.member.name)) {
-            let mut lanes = joined.member.lanes.lock();
+        for member in self.used_by(key).iter().filter(|member| is_settled(&member.name)) {
+            let mut lanes = member.lanes.lock();
             if lanes.get(key).is_some_and(|lane| !lane.is_busy) {
                 lanes.remove(key);
             }
-        }
-    }
-
-    fn member(&self, name: &str) -> Option<Arc<Member>> {
-        self.members.read().get(name).map(|joined| joined.member.clone())
-    }
-}
-
-impl Member {
-    fn view(&self, key: &str) -> ClusterView {
-        let State { health: Health { link, .. }, session, .. } = self.state.read().clone();
-        match session.map(|session| session.targets(key)).transpose() {
-            Ok(targets) => {
-                let refusal = self.lanes.lock().get(key).and_then(|lane| lane.refusal.clone());
-                ClusterView {
-                    refusal,
-                    is_busy: self.window.lock().is_queued(key),
-                    ..ClusterView::new(link, targets.unwrap_or_default())
-                }
-            }
-            Err(Unusable::Undecodable(cause)) => ClusterView::blind(Blindness::Unreachable(cause)),
-            Err(Unusable::Behind) => ClusterView::blind(Blindness::Lagging),
         }
     }
 }
@@ -129,17 +103,23 @@ pub async fn pass(context: Arc<Context>, name: String, _slot: Slot) -> Result<()
     let found = context.clusters.get(&name);
     if matches!(found, Err(Unusable::Undecodable(_))) {
         if context.fleet.members.write().get_mut(&name).and_then(|joined| joined.announced.take()).is_some() {
-            context.enqueue_all();
+            wake(&context, &name);
         }
         return Ok(());
     }
     let Some(cluster) = found?.pop() else {
         context.fleet.members.write().remove(&name);
         context.tunnels.forget(&name);
-        context.enqueue_all();
+        wake(&context, &name);
         return Ok(());
     };
-    let member = connect(&context, &cluster);
+    let (member, is_news) = connect(&context, &cluster);
+    if is_news {
+        wake(&context, &name);
+    }
+    if !shard().is_first() {
+        return Ok(());
+    }
     let (token, renewal_failure) = renew_if_due(&context, &member).await;
     let health = Health { token, renewal_failure, ..member.state.read().health.clone() };
     let validities = health.token.iter().chain(cluster.status.iter().flat_map(|it| &it.tunnel_credential));
@@ -155,8 +135,16 @@ pub async fn pass(context: Arc<Context>, name: String, _slot: Slot) -> Result<()
     Ok(())
 }
 
-/// Starts a link to the cluster, unless one runs with the present address and credential.
-fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
+/// The cluster has changed. Those that use it are planned first, and then all, since any may want it.
+fn wake(context: &Context, cluster: &str) {
+    context.fleet.note_change();
+    context.fleet.users_of(cluster).iter().for_each(|key| context.enqueue(key));
+    context.enqueue_all();
+}
+
+/// Starts a link to the cluster, unless one runs with the present address and credential. Says whether the
+/// Applications have yet to hear of this version of it.
+fn connect(context: &Arc<Context>, cluster: &Cluster) -> (Arc<Member>, bool) {
     let mut access =
         Access::of(cluster, context.secrets.peek(cluster.name()).pop().as_deref(), &context.flags.namespace);
     let token = access.as_mut().ok().and_then(Access::take_token);
@@ -164,10 +152,10 @@ fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
     let mut members = context.fleet.members.write();
     if let Some(joined) = members.get_mut(cluster.name()).filter(|joined| joined.access == access) {
         *joined.member.token.lock() = token;
-        if std::mem::replace(&mut joined.announced, announced.clone()) != announced {
-            context.enqueue_all();
-        }
-        return joined.member.clone();
+        return (
+            joined.member.clone(),
+            std::mem::replace(&mut joined.announced, announced.clone()) != announced,
+        );
     }
     // First placements wait for every cluster that is connecting. One that was down at the last start
     // is not waited for again.
@@ -190,6 +178,5 @@ fn connect(context: &Arc<Context>, cluster: &Cluster) -> Arc<Member> {
     let link =
         AbortOnDropHandle::new(tokio::spawn(link::keep(context.clone(), member.clone(), access.clone())));
     members.insert(cluster.name().into(), Joined { member: member.clone(), access, announced, _link: link });
-    context.enqueue_all();
-    member
+    (member, true)
 }

@@ -59,6 +59,11 @@ impl Window {
         self.queued_since.contains_key(key)
     }
 
+    /// Whether it has yet to leave.
+    pub fn knows(&self, key: &str) -> bool {
+        self.is_queued(key) || self.have_begun.contains(key)
+    }
+
     pub fn queued_for(&self, key: &str, now: Instant) -> Duration {
         self.queued_since.get(key).map_or(Duration::ZERO, |since| now - *since)
     }

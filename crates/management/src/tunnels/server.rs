@@ -47,7 +47,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub(super) fn is_listening(&self) -> bool {
+    pub fn is_listening(&self) -> bool {
         self.tunnel_addr.is_some()
     }
 }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use prometheus::IntGauge;
 use slipway_api::Write;
 use slipway_runtime::cache::{Cache, Source};
-use slipway_runtime::leadership::{elected, is_leading};
+use slipway_runtime::leadership::{elected, is_leading_the_fleet};
 use slipway_runtime::now;
 use slipway_runtime::process::Tasks;
 use slipway_runtime::write::{WriteError, apply, post_params};
@@ -101,7 +101,7 @@ impl Keeper {
         context.queues.certificate.add_after(SERVICE, CHECK_PERIOD);
         let certificate = match self.given()? {
             Some(given) => Some(given),
-            None if is_leading() => {
+            None if is_leading_the_fleet() => {
                 Some(self.own().await.context("cannot keep the webhook's certificate in its Secret")?)
             }
             None => context.secrets.get(SERVICE)?.pop().and_then(|secret| Certificate::stored_in(&secret)),
@@ -110,7 +110,7 @@ impl Keeper {
         let Some(certificate) = certificate else { return Ok(()) };
         let live = self.configuration.get(registration::NAME)?.pop();
         if let Some(write) = registration::write(live, self.flags.webhook_url.as_ref(), &certificate.bundle) {
-            if !is_leading() {
+            if !is_leading_the_fleet() {
                 return Ok(());
             }
             apply(&context.client, &self.configuration, &write)
@@ -118,7 +118,7 @@ impl Keeper {
                 .context("cannot register the webhook")?;
         }
         // An installation whose rights are those of an earlier release works on, though nobody can approve.
-        let stamping = if is_leading() { self.enable_stamps(&certificate).await } else { Ok(()) };
+        let stamping = if is_leading_the_fleet() { self.enable_stamps(&certificate).await } else { Ok(()) };
         self.serve(certificate).await.and(stamping)
     }
 

@@ -4,6 +4,7 @@ pub(crate) mod evidence;
 pub(crate) mod json_path;
 pub mod redaction;
 pub mod rollback;
+pub mod shards;
 pub(crate) mod time;
 pub mod validity;
 pub mod values;

@@ -48,12 +48,15 @@ impl Snapshot {
     pub(crate) fn cluster(&self, name: &str) -> Known<'_, &Cluster> {
         match self.views.get(name).map(|view| &view.sight) {
             Some(Sight::Blind(Blindness::Unreadable(cause))) => Known::Unknown(cause),
-            _ => self
-                .clusters
-                .iter()
-                .find(|it| it.name() == name)
-                .map_or(Known::Absent, |it| Known::Present(it)),
+            _ => self.readable(name).map_or(Known::Absent, Known::Present),
         }
+    }
+
+    /// They may come in any order. `mgmt` sorts them, and so finds one of 500 in nine looks.
+    fn readable(&self, name: &str) -> Option<&Cluster> {
+        let sorted = self.clusters.binary_search_by(|it| it.name().cmp(name)).ok();
+        let place = sorted.or_else(|| self.clusters.iter().position(|it| it.name() == name))?;
+        self.clusters.get(place).map(|it| &**it)
     }
 
     pub(crate) fn is_suspended(&self, cluster: &str) -> bool {
@@ -74,8 +77,7 @@ impl Snapshot {
 
     /// `None` if no such Cluster is joined.
     pub(crate) fn view(&self, cluster: &str) -> Option<&ClusterView> {
-        let is_joined = || self.clusters.iter().any(|it| it.name() == cluster);
-        self.views.get(cluster).or_else(|| is_joined().then_some(ClusterView::EMPTY))
+        self.views.get(cluster).or_else(|| self.readable(cluster).map(|_| ClusterView::EMPTY))
     }
 
     pub(crate) fn is_blind(&self, cluster: &str) -> bool {

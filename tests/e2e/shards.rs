@@ -1,0 +1,67 @@
+//! Several leaders of `mgmt`, each for its own namespaces.
+
+use std::collections::BTreeSet;
+
+use slipway_sandbox::Program;
+
+use crate::harness::*;
+
+/// In the order of the two shards that own them.
+const NAMESPACES: [&str; 2] = ["shard-a", "shard-c"];
+
+fn log(program: &Program) -> Result<String> {
+    Ok(std::fs::read_to_string(&program.process.log)?)
+}
+
+async fn logs(program: &Program, words: &str) -> Result<()> {
+    let has_them = || async { log(program)?.contains(words).then_some(()).context("not yet") };
+    until(&format!("{} says {words:?}", program.process.log.display()), has_them).await
+}
+
+/// Those of the two for which it has sent a write to any cluster.
+fn written(program: &Program) -> Result<BTreeSet<&'static str>> {
+    let log = log(program)?;
+    Ok(NAMESPACES.into_iter().filter(|it| log.contains(&format!("/namespaces/{it}/"))).collect())
+}
+
+#[test]
+fn no_application_is_planned_twice_while_a_shard_is_killed_or_their_number_changes() -> Result<()> {
+    whole_world(async |world| {
+        let (one, other) = (world.scenario(NAMESPACES[0]).await?, world.scenario(NAMESPACES[1]).await?);
+        let fleet = &world.fleet;
+        // It stays for its webhook.
+        fleet.mgmt.restart(&["--enable=webhook"]).await?;
+        fleet.grant_mgmt("shards=2,replicas=3").await?;
+        let start = |name| fleet.another_mgmt(name, &["--leader-elect", "--shards=2", "-v=4"]);
+        let first = start("first-shard")?;
+        logs(&first, "this replica leads").await?;
+        let second = start("second-shard")?;
+        logs(&second, "this replica leads").await?;
+        let standby = start("standby")?;
+        let ((_, v2), (_, other_v2)) = tokio::try_join!(one.at_half(), other.at_half())?;
+        assert!(written(&standby)?.is_empty());
+        assert!(first.page("/metrics").await?.contains("shipper_objects_applications"));
+        assert!(!second.page("/metrics").await?.contains("shipper_objects_"));
+
+        other.set_step(&other_v2, 2).await?;
+        second.process.kill();
+        tokio::try_join!(one.go_to(&v2, 2), other.achieved(&other_v2))?;
+        for (program, shard) in [(&first, 0), (&second, 1), (&standby, 1)] {
+            assert_eq!(written(program)?, [NAMESPACES[shard]].into(), "{}", program.process.log.display());
+        }
+
+        // The second shard is left running, as in the middle of an upgrade.
+        first.process.terminate().await?;
+        let only = fleet.another_mgmt("only-shard", &["--leader-elect", "-v=4"])?;
+        assert!(!standby.process.ended().await?.success());
+        assert!(log(&standby)?.contains("changed the number of shards"));
+        let both = [&one, &other].map(async |s| s.roll_out(&s.template("v3"), 0).await);
+        futures::future::try_join_all(both).await?;
+        let log = log(&only)?;
+        let [waits, leads] = ["get time to end", "this replica leads"].map(|it| log.find(it));
+        assert!(waits.is_some() && waits < leads, "{log}");
+        assert_eq!(written(&only)?, NAMESPACES.into());
+        only.process.terminate().await?;
+        fleet.grant_mgmt("shards=1").await
+    })
+}
