@@ -35,6 +35,9 @@ pub struct Record {
     /// The Release's members have claims.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stateful: bool,
+    /// The runs of `once` hooks that have succeeded in any cluster, comma-joined.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub once: String,
     /// The Release has won this cluster, and is the incumbent here for those after it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub won: bool,

@@ -2,7 +2,7 @@
 
 use slipway_api::{Meta, OnceState, Release, Write, annotation};
 
-use crate::management::gates::once::{doubt, reached, runs};
+use crate::management::gates::once::{doubt, reached, recorded, runs};
 use crate::management::goals::roles::Rollout;
 use crate::management::place::change::Edit;
 use crate::management::state::record::Run;
@@ -30,12 +30,12 @@ pub fn plan(rollout: &Rollout) -> Option<Write<Release>> {
                     known.cluster = cluster.into();
                 }
             }
-            for run in target.status.iter().flat_map(|it| &it.once).flat_map(|it| &it.done) {
-                edit.state
-                    .once
-                    .entry(run.clone())
-                    .or_insert(Run { cluster: cluster.into(), done: true })
-                    .done = true;
+        }
+        for (cluster, targets) in &version.targets {
+            let statuses = targets.installation.iter().flat_map(|it| &it.status).flat_map(|it| &it.once);
+            for run in statuses.flat_map(|it| it.done.clone()).chain(recorded(targets)) {
+                edit.state.once.entry(run).or_insert(Run { cluster: (*cluster).into(), done: true }).done =
+                    true;
             }
         }
         let is_sure = doubt(rollout, version).is_none() && !version.withdrawn;

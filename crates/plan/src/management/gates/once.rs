@@ -5,6 +5,7 @@ use slipway_api::{InstallationTarget, OnceRun, OnceSpec, OnceState, Target};
 
 use crate::management::goals::roles::{Instance, Rollout};
 use crate::management::history::version::Version;
+use crate::management::observe::targets::Targets;
 use crate::management::place::recover::unheard;
 
 pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
@@ -21,6 +22,18 @@ pub fn reached(target: &InstallationTarget) -> Option<&String> {
 pub fn is_unnoted(Instance { version, targets, .. }: &Instance) -> bool {
     let statuses = targets.installation.iter().flat_map(|it| &it.status).flat_map(|it| &it.once);
     version.unreadable().is_some() && !version.deleted && statuses.flat_map(|it| &it.done).next().is_some()
+}
+
+/// The successes that the targets' records name. They outlast an InstallationTarget that cannot be made again.
+pub fn recorded(targets: &Targets) -> Vec<String> {
+    targets.records().flat_map(|it| Vec::from_iter(it.once.split_terminator(',').map(String::from))).collect()
+}
+
+/// What those records are to say.
+pub fn succeeded(version: &Version, targets: &Targets) -> String {
+    let noted = version.state.once.iter().filter(|(_, run)| run.done).map(|(name, _)| name.clone());
+    let has_hooks = version.release.is_none_or(|it| !it.spec.environment.once_hooks().is_empty());
+    join(noted.chain(has_hooks.then(|| recorded(targets)).into_iter().flatten()))
 }
 
 /// Says so if a cluster that has yet to answer may have started a hook already.

@@ -194,12 +194,16 @@ impl Targets {
 
     /// The newest of their records.
     pub(crate) fn record(&self) -> Option<Record> {
+        Record::newest(self.records())
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record> {
         let records = [
             self.installation.as_deref().and_then(Record::of),
             self.traffic.as_deref().and_then(Record::of),
             self.capacity.as_deref().and_then(Record::of),
         ];
-        Record::newest(records.into_iter().flatten())
+        records.into_iter().flatten()
     }
 
     pub(crate) fn carry_plan(&self, plan_id: &str) -> bool {

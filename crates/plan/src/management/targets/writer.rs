@@ -278,6 +278,7 @@ impl Writer<'_> {
             won: version.has_won(self.cluster.name),
             fingerprint: self.fingerprint(),
             aborted: self.aborted(),
+            once: once::succeeded(version, self.instance.targets),
             ..record
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Hooks, Meta, ONCE_FEATURE, OnceState, OnceStatus};
+use slipway_api::{Hooks, ONCE_FEATURE, OnceStatus};
 
 use super::*;
 
@@ -82,13 +82,12 @@ fn a_lost_rollback_that_never_got_past_its_hook_is_no_incumbent() {
 }
 
 #[test]
-fn a_target_that_is_made_while_an_annotation_cannot_be_read_is_told_of_a_success() {
+fn a_success_outlasts_the_loss_of_the_release_and_of_every_installation_target() {
     let mut bench = Bench::with_once_hook(BOTH);
-    bench.report_hook("us", true).release("v2").annotate(annotation::INPUTS, "{");
-    let name = bench.release("v2").name().to_owned();
-    let targets = bench.site("us").targets.get_mut(&name).unwrap();
-    targets.installation = None;
-    bench.run();
-    let once = bench.site("us").targets[&name].installation.as_ref().unwrap().spec.once.clone().unwrap();
-    assert_eq!(Vec::from_iter(once.runs.iter().map(|it| it.state)), [OnceState::Done]);
+    bench.report_hook("us", true);
+    for cluster in BOTH {
+        bench.targets(cluster, "v2").installation = None;
+    }
+    bench.forget(&["v1", "v2"]).run();
+    assert!(BOTH.iter().all(|cluster| bench.told(cluster).starts_with("Done")));
 }
