@@ -14,13 +14,13 @@ const LEADER: &str = "database";
 
 pub fn live_through(history: &History, world: &mut World) -> Verdict {
     let mut leader = history.follows.then(World::new);
+    leader.iter_mut().for_each(|leader| leader.log.story.clone_from(&world.log.story));
     // It completes with nobody's help.
     let plain =
         Template { replicas: 1, strategy: 1, clusters: history.first.clusters, ..Template::default() };
     if let Some(leader) = &mut leader {
         leader.join(history.is_pool, history.first.image > 0);
-        leader.play(Event::User(Move::Edit(plain)))?;
-        world.hear_of(leader);
+        world.follow(leader, |it| it.play(Event::User(Move::Edit(plain))))?;
     }
     world.join(history.is_pool, history.first.image > 0);
     world.management.guards_data = history.guards_data && history.is_stateful;
@@ -32,23 +32,22 @@ pub fn live_through(history: &History, world: &mut World) -> Verdict {
     for event in &history.events {
         world.log.count(crate::EVENTS);
         if let Some((leader, event)) = leader.as_mut().zip(for_leader(*event)) {
-            leader.play(event)?;
-            world.hear_of(leader);
+            world.follow(leader, |it| it.play(event))?;
         }
         world.play(*event)?;
     }
     let counts = world.log.counts.clone();
     if let Some(leader) = &mut leader {
-        leader.stop_faults()?;
-        world.hear_of(leader);
+        world.follow(leader, World::stop_faults)?;
     }
     world.stop_faults()?;
     if let Some(leader) = &mut leader {
-        if leader.management.application().is_none() {
-            leader.play(Event::User(Move::Edit(plain)))?;
-        }
-        leader.finish()?;
-        world.hear_of(leader);
+        world.follow(leader, |it| {
+            if it.management.application().is_none() {
+                it.play(Event::User(Move::Edit(plain)))?;
+            }
+            it.finish()
+        })?;
     }
     world.finish()?;
     world.log.counts = counts;
@@ -76,6 +75,13 @@ fn for_leader(event: Event) -> Option<Event> {
 }
 
 impl World {
+    /// If the leader breaks a guarantee, its story is the one to tell.
+    fn follow(&mut self, leader: &mut World, act: impl FnOnce(&mut World) -> Verdict) -> Verdict {
+        act(leader).inspect_err(|_| self.log.story = leader.log.story.take())?;
+        self.hear_of(leader);
+        Ok(())
+    }
+
     fn hear_of(&mut self, leader: &World) {
         let heard = leader.management.application().map(|mut application| {
             Arc::make_mut(&mut application).metadata.name = Some(LEADER.into());

@@ -125,6 +125,14 @@ fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Insta
         let only_shrinks =
             instance.leaving || (instance.goal == Share::NOTHING && instance.targets.were_let_in());
         let hold = (!only_shrinks).then(hold).flatten();
+        // It was leaving when it led, and could not get its targets back.
+        if hold.is_some()
+            && !cluster.has_role(&instance)
+            && instance.goal == Share::NOTHING
+            && instance.targets.is_uninstalled()
+        {
+            return Some(Instance { leaving: true, needs_fence: false, fenced: true, ..instance });
+        }
         // History that cannot follow into a cluster holds up nothing there.
         let is_needed =
             cluster.has_role(&instance) || instance.goal != Share::NOTHING || instance.targets.exist();

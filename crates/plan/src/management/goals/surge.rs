@@ -64,7 +64,9 @@ pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
         return;
     };
     let [contender, incumbent] = [new, old].map(|position| &cluster.instances[position]);
-    let is_aborted = rollout.lineage.newest() != rollout.lead && cluster.lag.is_none();
+    // A later Release that has been deleted is aborted too, and the lead needs its pods back to take over.
+    let is_aborted = (rollout.lineage.newest() != rollout.lead && cluster.lag.is_none())
+        || cluster.instances.iter().any(|it| it.index > contender.index && it.targets.hold_something());
     if is_aborted || cluster.is_filled_with(contender) || cluster.stands_still(rollout) {
         return;
     }

@@ -168,11 +168,11 @@ fn newer_placement(snapshot: &Snapshot, edit: &Edit, records: &[Record]) -> Opti
     let chosen = BTreeSet::from_iter(
         named.into_iter().filter(|it| may_run(it) || lists.iter().all(|list| list.contains(*it))),
     );
-    let relocations = match own {
-        Some(own) if newest.epoch == 0 && own.epoch == 0 => legacy::relocations(own),
-        _ => newest.relocations.clone(),
-    };
-    let leaving = relocations.split([',', '=']).filter(|name| !name.is_empty()).collect();
+    let own = own.filter(|own| newest.epoch == 0 && own.epoch == 0);
+    let relocations = own.map_or_else(|| newest.relocations.clone(), legacy::relocations);
+    // A replaced cluster is still named there when the Release has left it.
+    let is_left = |name: &str| name.is_empty() || own.is_some_and(|own| !own.contains(name));
+    let leaving = relocations.split([',', '=']).filter(|name| !is_left(name)).collect();
     let placement = legacy::placement(&chosen, &leaving, &relocations, &waves.join(","));
     Some(Placement { epoch: newest.epoch, ..placement }).filter(|it| !it.has_no_choice())
 }

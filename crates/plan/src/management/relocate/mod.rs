@@ -102,10 +102,19 @@ impl<'a> Planner<'a> {
                     .and_then(|it| it.staying(Some(index)))
                     .is_some_and(|it| it.goal != Share::NOTHING)
             };
+            let is_skipped = |old: &&&str| {
+                placement.is_chosen(old)
+                    && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some())
+            };
             for new in rollout.clusters.iter().filter(|it| placement.fills(it.name)) {
                 let change = match Vec::from_iter(placement.replaced_by(new.name))[..] {
                     [old] if placement.is_chosen(old) && is_fit(old) && is_in_use => {
                         Change::CallOff(new.name)
+                    }
+                    // It has been skipped since the drain began, so what runs there is to stay.
+                    ref replaced if is_in_use && let Some(old) = replaced.iter().find(is_skipped) => {
+                        obstacle = obstacle.or(Some(awaits_catch_up(old)));
+                        continue;
                     }
                     _ if is_in_use && is_filled(rollout, new, &in_use) => Change::Filled(new.name),
                     ref replaced if !is_in_use && !replaced.iter().any(has_a_goal) => {
@@ -181,10 +190,7 @@ impl<'a> Planner<'a> {
             };
             let mut instances = rollout.cluster(old).into_iter().flat_map(|it| &it.instances);
             if is_behind(rollout, old) && !has_failed {
-                return Err((
-                    "Waiting",
-                    format!("{old} is drained once it has caught up; or edit release.clusters"),
-                ));
+                return Err(awaits_catch_up(old));
             }
             if let Some(left) = instances.find(|it| may_run(it) && !moves(it) && !is_behind(rollout, old)) {
                 let message = format!(
@@ -211,6 +217,10 @@ impl<'a> Planner<'a> {
         }
         if has_failed { self.change(position, Change::GiveUp(old)) } else { Ok(()) }
     }
+}
+
+fn awaits_catch_up(old: &str) -> Obstacle {
+    ("Waiting", format!("{old} is drained once it has caught up; or edit release.clusters"))
 }
 
 fn progress(movers: &[Mover]) -> Option<Condition> {

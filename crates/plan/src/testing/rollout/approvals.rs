@@ -158,3 +158,16 @@ fn a_failover_passes_a_cluster_s_gate_only_where_the_same_one_was_passed() {
         assert_eq!(moves.contains(if is_complete { "spare v1" } else { "spare v2" }), fills, "{moves}");
     }
 }
+
+#[test]
+fn what_is_left_of_an_unapproved_release_holds_up_no_later_one() {
+    let mut bench = Bench::with_v1(EU);
+    bench.change_as("ann", |b| _ = b.edit("v2", EU)).run();
+    let left = bench.targets("eu", "v2");
+    (left.capacity, left.traffic) = (None, None);
+    std::sync::Arc::make_mut(left.installation.as_mut().unwrap()).spec.uninstall = true;
+    bench.guard("eu").change_as("ann", |b| _ = b.edit("v3", EU)).run();
+    bench.approve_as("bob").unwrap();
+    let moves = bench.run();
+    assert!(moves.contains("eu v3 weight 1"), "{moves}");
+}

@@ -458,3 +458,33 @@ fn an_application_s_status_does_not_grow_with_the_fleet() {
     let listed = bench.application().status.clone().unwrap().placement.unwrap().candidates;
     assert!(listed.len() == 17 && listed.iter().any(|it| it.cluster == chosen), "{listed:?}");
 }
+
+#[test]
+fn a_cluster_that_is_skipped_during_its_drain_is_emptied_only_once_it_has_caught_up() {
+    let mut bench = Bench::with_v2_at(1, &["eu", "us"]);
+    bench.join("spare").link("eu", UP).link("us", UP).unwell.push(("spare", "v1"));
+    bench.drain("eu").run();
+    bench.skip("eu", false).run();
+    bench.unwell.clear();
+    let moves = bench.run();
+    assert!(moves.contains("spare v2 weight 50") && !moves.contains("eu "), "{moves}");
+    bench.says("v2", "eu is drained once it has caught up");
+    assert!(bench.skip("eu", true).run().contains("eu v1 weight 0"));
+}
+
+#[test]
+fn records_with_no_epoch_bring_back_no_replaced_cluster_that_the_release_has_left() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.join("spare").link("eu", UP).link("us", UP).unwell.push(("spare", "v1"));
+    let held = bench.lose("eu");
+    bench.wait(61).run();
+    *bench.site("eu") = held;
+    let left = bench.link("eu", UP).targets("eu", "v1");
+    (left.capacity, left.traffic) = (None, None);
+    Arc::make_mut(left.installation.as_mut().unwrap()).spec.uninstall = true;
+    Arc::make_mut(left.installation.as_mut().unwrap()).remove_annotation(annotation::TARGET_RECORD);
+    bench.rewrite_record("spare", "v1", |it| slipway_api::Record { epoch: 0, ..it });
+    bench.forget(&["v1"]).run();
+    assert_eq!(bench.release("v1").annotation(annotation::PLACED), Some("spare"));
+}

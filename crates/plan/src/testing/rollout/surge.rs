@@ -66,3 +66,17 @@ fn a_lost_target_takes_no_pod_away_before_the_agent_has_counted_them() {
     assert!(bench.targets("eu", "v2").capacity.as_ref().is_some_and(|it| it.spec.provisional));
     assert_eq!(["v1", "v2"].map(|image| bench.targets("eu", image).weight()), [50, 50]);
 }
+
+#[test]
+fn a_release_that_has_won_a_cluster_gets_its_pods_back_when_a_later_one_is_deleted() {
+    let all = json!({"incumbent": 0, "contender": 100});
+    let wave = json!({"clusters": {"names": ["eu"]}, "capacity": all, "traffic": all});
+    let mut bench = Bench::with_strategy([json!({}), wave, json!({})], json!({"maxSurge": 2}));
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.edit("v3", BOTH).run();
+    bench.step("v3", 1).run();
+    let moves = bench.delete("v3").run();
+    let first = moves.split(", ").find(|it| it.starts_with("eu "));
+    assert!(first == Some("eu v2 100%") && !moves.contains("eu v1"), "{moves}");
+}
