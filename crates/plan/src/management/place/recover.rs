@@ -72,7 +72,8 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
             records.iter().find_map(|record| record.digest.clone()).or(edit.state.digest.take());
     }
     // Only once, since its targets say so until they are written again.
-    if edit.state.resumed != version.state.resumed || (edit.state.complete && !version.complete) {
+    let was_complete = version.complete || version.state.complete;
+    if edit.state.resumed != version.state.resumed || (edit.state.complete && !was_complete) {
         Lag::recorded(&heard)
             .into_iter()
             .for_each(|name| _ = edit.state.behind.entry(name).or_insert(Lag::Skipped));

@@ -248,3 +248,21 @@ fn a_release_that_is_made_again_is_not_trimmed_while_it_may_serve_out_of_sight()
     bench.site("eu").blindness = None;
     assert_eq!((bench.run(), bench.images()), (String::new(), vec!["v1", "v2"]));
 }
+
+#[test]
+fn a_release_that_is_rolled_back_does_not_learn_again_which_clusters_were_behind() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.roll_back("v1", true);
+    for cluster in BOTH {
+        bench.rewrite_record(cluster, "v2", |it| Record {
+            uid: "lost".into(),
+            behind: "us".into(),
+            complete: false,
+            ..it
+        });
+    }
+    let name = bench.release("v2").name().to_owned();
+    let writes = crate::management::rollout::plan(&bench.seen(), &Default::default(), bench.now).releases;
+    let mut states = writes.iter().map(|it| it.object()).filter(|it| it.name() == name);
+    assert!(!states.any(|it| it.annotation(annotation::STATE).unwrap().contains("skipped")));
+}
