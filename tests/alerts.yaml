@@ -1,4 +1,4 @@
-# For `promtool test rules`, with the charts' default values.
+# For `promtool test rules`, with the charts' default values but for two shards.
 rule_files: [rules.yaml]
 tests:
   - name: a stuck rollout
@@ -53,11 +53,23 @@ tests:
       - {series: 'shipper_leader{job="slipway-mgmt", pod="b"}', values: 0 0 0 1 1 1 0 0 0 0}
       - {series: 'shipper_leader{job="slipway-app"}', values: 1 stale}
     promql_expr_test:
-      - expr: count by (alertname) (ALERTS{alertname=~".*Leader", alertstate="firing"})
+      - expr: count by (alertname) (ALERTS{alertname=~"Slipway(App|Mgmt)HasNoLeader", alertstate="firing"})
         eval_time: 5m
         exp_samples: [{labels: '{alertname="SlipwayAppHasNoLeader"}', value: 1}]
       - expr: count(ALERTS{alertname="SlipwayMgmtHasNoLeader", alertstate="firing"})
         eval_time: 8m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: shards
+    interval: 1m
+    input_series:
+      - {series: 'shipper_leader{job="slipway-mgmt", pod="a"}', values: 1x9}
+      - {series: 'shipper_leader{job="slipway-mgmt", pod="b"}', values: 1 0 1 1 1 stale}
+    promql_expr_test:
+      - expr: ALERTS{alertname="SlipwayShardHasNoLeader", alertstate="firing"}
+        eval_time: 6m
+      - expr: count(ALERTS{alertname="SlipwayShardHasNoLeader", alertstate="firing"})
+        eval_time: 7m
         exp_samples: [{labels: '{}', value: 1}]
 
   - name: reconciles

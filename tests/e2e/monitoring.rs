@@ -45,7 +45,7 @@ fn each_alert_fires_when_it_should_and_not_before() -> Result<()> {
         return Ok(());
     };
     shared("alerts", async |s| {
-        let (folder, groups) = (tempfile::tempdir()?, alert_rules(&s.fleet.sandbox, ["", ""]).await?);
+        let (folder, groups) = (tempfile::tempdir()?, alert_rules(&s.fleet.sandbox, ["shards=2", ""]).await?);
         let cases = std::fs::read_to_string(workspace().join("tests/alerts.yaml"))?;
         for rule in groups.iter().flat_map(|group| group["rules"].as_array().into_iter().flatten()) {
             assert!(cases.contains(rule["alert"].as_str().unwrap()), "no case has {}", rule["alert"]);
@@ -84,6 +84,12 @@ fn the_optional_objects_are_valid_and_a_mistyped_value_is_refused() -> Result<()
                 let error = render(sandbox, chart, values).await.unwrap_err().to_string();
                 assert!(error.split_once("failed: ").unwrap().1.contains(cause), "{error}");
             }
+        }
+        for (values, cause) in
+            [("shards=3", "needs a replica"), ("shards=2,tunnel.enabled=true", "a tunnel ends")]
+        {
+            let error = render(sandbox, "slipway-mgmt", values).await.unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
         }
         Ok(())
     })

@@ -2,6 +2,7 @@
 
 mod aborts;
 mod dashboard;
+mod fleet;
 mod follower;
 mod limits;
 mod meter;
@@ -9,6 +10,7 @@ mod planner;
 mod rig;
 mod rollouts;
 mod scale;
+mod simulated;
 mod tunnel;
 mod verdicts;
 
@@ -23,7 +25,7 @@ use slipway_sandbox::Programs;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Flags {
-    #[arg(default_values = ["rollouts", "aborts", "tunnel", "scale", "planner", "dashboard", "limits", "verdicts"])]
+    #[arg(default_values = ["rollouts", "aborts", "tunnel", "scale", "fleet", "planner", "dashboard", "limits", "verdicts"])]
     parts: Vec<Part>,
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
@@ -40,6 +42,8 @@ enum Part {
     Tunnel,
     /// 1,000 Applications in twelve clusters
     Scale,
+    /// 10,000 Applications in a real management cluster, and 500 simulated clusters
+    Fleet,
     /// The planner and the caches alone, with up to 10,000 Applications and 500 clusters
     Planner,
     /// The dashboard's first page, with 1,000 Applications
@@ -62,10 +66,11 @@ async fn run(flags: Flags) -> Result<()> {
         for part in &flags.parts {
             let programs = || Programs::build_as("release");
             match part {
-                Part::Rollouts => rollouts::run(programs()?, count(100)).await?,
+                Part::Rollouts => rollouts::run(programs()?, count(rollouts::USUAL_BURST)).await?,
                 Part::Aborts => aborts::run(programs()?, count(100)).await?,
                 Part::Tunnel => tunnel::run(programs()?).await?,
                 Part::Scale => scale::run(programs()?, count(1000)).await?,
+                Part::Fleet => fleet::run(programs()?, count(10_000)).await?,
                 Part::Planner => planner::run(programs()?, count(10_000)).await?,
                 Part::Dashboard => dashboard::run(programs()?, count(1000)).await?,
                 Part::Limits => limits::run(programs()?).await?,

@@ -22,7 +22,7 @@ pub struct Rig {
     pub fleet: Fleet,
 }
 
-/// One Application, in a namespace of its own.
+/// One Application.
 pub struct User<'a> {
     rig: &'a Rig,
     pub handle: Handle,
@@ -41,23 +41,34 @@ impl Rig {
         })
     }
 
-    /// Each region has one cluster.
+    /// In a namespace of its own. Each region has one cluster.
     pub async fn user(&self, namespace: &str, regions: &[&str]) -> Result<User<'_>> {
         let sandbox = &self.fleet.sandbox;
         let is_asked = |name: &str| name.split_once('-').is_none_or(|(region, _)| regions.contains(&region));
         let planes = sandbox.planes().filter(|plane| is_asked(&plane.name));
         try_join_all(planes.map(|plane| plane.create_namespace(namespace))).await?;
-        Ok(User {
+        Ok(self.user_in(namespace, "hello", regions))
+    }
+
+    /// In a namespace that exists.
+    pub fn user_in(&self, namespace: &str, name: &str, regions: &[&str]) -> User<'_> {
+        User {
             rig: self,
-            handle: Handle::new(&sandbox.management.client, namespace, "hello"),
-            key: format!("{namespace}/hello"),
+            handle: Handle::new(&self.fleet.sandbox.management.client, namespace, name),
+            key: format!("{namespace}/{name}"),
             template: template(&self.fleet.charts.url, regions, ""),
-        })
+        }
     }
 
     /// Waits for the writes that trail a rollout.
     pub async fn calm(&self) -> Result<()> {
-        while self.writes_within(CALM, async { Ok(()) }).await? > 0 {}
+        let (meter, mut writes, mut last) = (Meter::start(&self.fleet)?, 0, Instant::now());
+        while last.elapsed() < CALM {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            if std::mem::replace(&mut writes, meter.read()?.writes()) != writes {
+                last = Instant::now();
+            }
+        }
         Ok(())
     }
 
@@ -103,6 +114,17 @@ impl User<'_> {
         let is_over = |it: &Release| it.name() == release.name() && it.conditions().holds(kind::COMPLETE);
         self.rig.releases.until(&self.key, is_over).await?;
         Ok((started.elapsed().as_secs_f64(), steps))
+    }
+
+    /// The median of some rollouts that follow a first install, in seconds.
+    pub async fn usual_rollout(&self) -> Result<f64> {
+        let mut times = Vec::new();
+        self.roll_out("v0").await?;
+        self.rig.calm().await?;
+        for round in 1..=5 {
+            times.push(self.roll_out(&format!("v{round}")).await?.0);
+        }
+        Ok(median(times))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -21,17 +21,27 @@ use crate::rig::{Rig, median, roll_all};
 const REGIONS: [&str; 2] = ["eu", "us"];
 const ROUNDS: usize = 9;
 const STRANGERS: usize = 3000;
+/// For each rollout of the usual burst. Conflicts and held reports make runs differ by a few.
+const MOST_REQUESTS: usize = 250;
+pub const USUAL_BURST: usize = 100;
 
 pub async fn run(programs: Programs, count: usize) -> Result<()> {
     let rig = &Rig::start(programs, &["eu-1", "us-1"]).await?;
     single_steps(rig).await?;
-    burst(rig, count).await?;
+    let requests = burst(rig, count).await?;
     let at_rest = rig.writes_within(Duration::from_secs(60), async { Ok(()) }).await?;
     report("Writes in a minute at rest", at_rest);
     let programs = [&rig.fleet.mgmt].into_iter().chain(&rig.fleet.agents);
     let restart = async { try_join_all(programs.map(|it| it.restart(&[]))).await.map(drop) };
-    report("Writes after a restart", rig.writes_within(Duration::from_secs(15), restart).await?);
-    strangers(rig).await
+    let after_restart = rig.writes_within(Duration::from_secs(15), restart).await?;
+    report("Writes after a restart", after_restart);
+    strangers(rig).await?;
+    ensure!(at_rest + after_restart == 0, "there are writes at rest");
+    ensure!(
+        count != USUAL_BURST || requests <= MOST_REQUESTS,
+        "a rollout takes {requests} requests, and the limit is {MOST_REQUESTS}; see above which have risen"
+    );
+    Ok(())
 }
 
 /// A Deployment that Slipway knows nothing of.
@@ -86,7 +96,8 @@ async fn single_steps(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-async fn burst(rig: &Rig, count: usize) -> Result<()> {
+/// Returns the requests for each rollout.
+async fn burst(rig: &Rig, count: usize) -> Result<usize> {
     let users =
         try_join_all((0..count).map(async |index| rig.user(&format!("burst-{index}"), &REGIONS).await))
             .await?;
@@ -113,7 +124,7 @@ async fn burst(rig: &Rig, count: usize) -> Result<()> {
     report("  mgmt, both agents, helm, the API servers", seconds);
     let (mgmt, agent) = (meter::peak([&rig.fleet.mgmt])?, meter::peak(&rig.fleet.agents)?);
     report("Peak memory of mgmt, app and one helm", format!("{mgmt:.1}, {agent:.1} and {helm:.0} MiB"));
-    Ok(())
+    Ok(all.calls.len() / count)
 }
 
 async fn strangers(rig: &Rig) -> Result<()> {

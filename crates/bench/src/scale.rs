@@ -8,18 +8,17 @@ use slipway_sandbox::Programs;
 
 use crate::meter::{self, Meter};
 use crate::report;
-use crate::rig::{Rig, User, median, roll_all};
+use crate::rig::{Rig, User, roll_all};
 
 const REGIONS: [&str; 12] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
 const BATCHES: usize = 10;
-const ROUNDS: usize = 5;
 
 pub async fn run(programs: Programs, count: usize) -> Result<()> {
     let clusters = REGIONS.map(|region| format!("{region}-1"));
     let rig = &Rig::start(programs, &clusters.each_ref().map(String::as_str)).await?;
     let everywhere = rig.user("everywhere", &REGIONS).await?;
     everywhere.roll_out("v1").await?;
-    let alone = single_rollout(rig, "first").await?;
+    let alone = rig.user("first", &REGIONS[..2]).await?.usual_rollout().await?;
     let (empty, mut users) = (memory(rig)?, Vec::new());
     for batch in 1..=BATCHES {
         let added =
@@ -41,7 +40,7 @@ pub async fn run(programs: Programs, count: usize) -> Result<()> {
         );
         report(&format!("Per Application, at {all}"), figures);
     }
-    let among = single_rollout(rig, "last").await?;
+    let among = rig.user("last", &REGIONS[..2]).await?.usual_rollout().await?;
     report(
         "One rollout among them, over one in an empty fleet",
         format!("{:.2} ({among:.2} and {alone:.2} s)", among / alone),
@@ -75,15 +74,4 @@ async fn filler(rig: &Rig, index: usize) -> Result<User<'_>> {
     user.template.strategy.steps.drain(..2);
     user.template.values.get_or_insert_default().insert("replicaCount".into(), 1.into());
     Ok(user)
-}
-
-/// The median, in seconds.
-async fn single_rollout(rig: &Rig, namespace: &str) -> Result<f64> {
-    let (user, mut times) = (rig.user(namespace, &REGIONS[..2]).await?, Vec::new());
-    user.roll_out("v0").await?;
-    rig.calm().await?;
-    for round in 1..=ROUNDS {
-        times.push(user.roll_out(&format!("v{round}")).await?.0);
-    }
-    Ok(median(times))
 }
