@@ -258,6 +258,7 @@ fn a_release_that_is_rolled_back_does_not_learn_again_which_clusters_were_behind
             uid: "lost".into(),
             behind: "us".into(),
             complete: false,
+            revision: 0,
             ..it
         });
     }
