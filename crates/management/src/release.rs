@@ -54,7 +54,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
         context.queues.releases.add_after(&key, left);
     }
 
-    plan.queries.into_iter().for_each(|query| checks::ask(&context, &key, query));
+    plan.queries.drain(..).for_each(|query| checks::ask(&context, &key, query));
     if snapshot.is_lagging() {
         // The change that the watch owes brings another pass. This one is for a watch that stays silent.
         context.queues.releases.add_after(&key, LAG_RETRY);
@@ -63,12 +63,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
         context.answers.forget(&key, &snapshot.measurements);
         context.fleet.forget_refusals(&key, |cluster| !plan.targets.contains_key(cluster));
     }
-    match pacing::patience(&snapshot.releases) {
-        Some(patience) => {
-            plan.targets.retain(|cluster, _| admission::admit(&context, cluster, &key, patience))
-        }
-        None => admission::leave(&context, &key),
-    }
+    admission::hold_back(&context, &key, pacing::patience(&snapshot.releases), &mut plan);
     let deliveries: Vec<_> = plan
         .targets
         .into_iter()

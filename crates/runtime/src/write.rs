@@ -42,7 +42,7 @@ impl From<kube::Error> for WriteError {
             _ if is_about_namespace => Self::NoNamespace,
             409 => Self::Stale,
             404 if details.is_some_and(|details| !details.name.is_empty()) => Self::Stale,
-            500.. => Self::Unanswered(describe(&error)),
+            429 | 500.. => Self::Unanswered(describe(&error)),
             _ => Self::Refused(describe(&error)),
         }
     }

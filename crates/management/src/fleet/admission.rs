@@ -4,29 +4,42 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use slipway_plan::management::rollout::Plan;
+
 use super::Member;
 use crate::context::Context;
 
 /// Places also come free by time alone.
 const TICK: Duration = Duration::from_millis(200);
 
-/// Whether its writes to the cluster may go now. If not, it is planned again when they may.
-pub fn admit(context: &Arc<Context>, cluster: &str, key: &str, patience: Duration) -> bool {
+/// Takes the writes that have to wait out of the plan. The Application is planned again when they may go.
+pub fn hold_back(context: &Arc<Context>, key: &str, patience: Option<Duration>, plan: &mut Plan) {
+    for member in context.fleet.used_by(key) {
+        let advances = plan.advancing.as_ref().map(|it| it.contains(&member.name));
+        if patience.is_none() || advances == Some(false) {
+            member.leave(context, key);
+        } else if advances.is_some() && !plan.targets.contains_key(&member.name) {
+            member.window.lock().forgo(key, Instant::now());
+            member.call_next(context);
+        }
+    }
+    if let Some((patience, advancing)) = patience.zip(plan.advancing.as_ref()) {
+        plan.targets
+            .retain(|cluster, _| !advancing.contains(cluster) || admit(context, cluster, key, patience));
+    }
+}
+
+fn admit(context: &Arc<Context>, cluster: &str, key: &str, patience: Duration) -> bool {
     let Some(member) = context.fleet.member_for(key, cluster) else { return true };
     if member.window.lock().admit(key, patience, Instant::now()) {
         return true;
     }
-    let waited = member.window.lock().queued_for(key, Instant::now());
+    let waited = member.window.lock().waited(key, Instant::now());
     context.queues.releases.add_after(key, patience.saturating_sub(waited));
     if !member.is_ticking.swap(true, Ordering::Relaxed) {
         tokio::spawn(tick(context.clone(), member));
     }
     false
-}
-
-/// It no longer moves forward anywhere.
-pub fn leave(context: &Context, key: &str) {
-    context.fleet.used_by(key).iter().for_each(|member| member.leave(context, key));
 }
 
 async fn tick(context: Arc<Context>, member: Arc<Member>) {

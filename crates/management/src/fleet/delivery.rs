@@ -65,6 +65,7 @@ struct Delivery {
 impl Delivery {
     async fn run(self, writes: Vec<TargetWrite>) {
         let _turn = if self.is_urgent {
+            self.member.window.lock().begin_abort();
             None
         } else {
             let Ok(turn) = tokio::time::timeout(SHELF_LIFE, self.member.turns.acquire()).await else {
@@ -74,9 +75,16 @@ impl Delivery {
             Some(turn)
         };
         let outcome = self.send_all(&writes).await;
-        // One that is refused again and again must not keep its place.
-        if outcome.as_ref().is_err_and(|it| !matches!(it, WriteError::Stale)) {
-            self.member.leave(&self.context, &self.key);
+        if self.is_urgent {
+            self.member.window.lock().end_abort(Instant::now());
+        }
+        match outcome {
+            Ok(()) | Err(WriteError::Stale) => {}
+            Err(WriteError::Unanswered(_)) => self.member.window.lock().note_overload(),
+            // One that is refused again and again must not keep its place.
+            Err(WriteError::Refused(_) | WriteError::NoNamespace) => {
+                self.member.leave(&self.context, &self.key)
+            }
         }
         self.finish(outcome);
     }
@@ -104,7 +112,7 @@ impl Delivery {
     async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
         let started = Instant::now();
         apply(&self.session.client, cache, write).await?;
-        self.member.window.lock().note_answer(started.elapsed(), self.is_urgent, Instant::now());
+        self.member.window.lock().note_answer(started.elapsed(), Instant::now());
         let Write::Create(target) = write else { return Ok(()) };
         if let Some(release) =
             self.context.releases.peek(&self.key).iter().find(|release| release.name() == target.name())

@@ -190,6 +190,9 @@ impl Prober<'_> {
 
     fn publish(&self, state: State) {
         let health = state.health.clone();
+        if self.member.state.read().health.link == Link::Up(Agent::Running) {
+            *self.member.last_well.lock() = Some(now());
+        }
         if std::mem::replace(&mut *self.member.state.write(), state).health != health {
             tracing::info!(cluster = self.member.name, link = ?health.link, "the link has changed");
             self.context.queues.clusters.add(&self.member.name);

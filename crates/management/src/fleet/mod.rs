@@ -71,6 +71,7 @@ struct Member {
     window: Mutex<Window>,
     /// Whether a task works its backlog off.
     is_ticking: AtomicBool,
+    last_well: Mutex<Option<Timestamp>>,
 }
 
 #[derive(Clone, Default)]
@@ -173,6 +174,7 @@ fn connect(context: &Arc<Context>, cluster: &Cluster) -> (Arc<Member>, bool) {
         lanes: Mutex::default(),
         window: Mutex::default(),
         is_ticking: false.into(),
+        last_well: Mutex::new(Some(now())),
         turns: Semaphore::new(context.flags.workers.get().into()),
     });
     let link =

@@ -8,6 +8,7 @@ use slipway_plan::management::observe::health::{Agent, Health, Link};
 use slipway_plan::management::observe::sight::{Blindness, ClusterView};
 use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_runtime::cache::{Cache, Unusable};
+use slipway_runtime::leadership::shard;
 use slipway_runtime::now;
 
 use super::{Fleet, Joined, Member, State};
@@ -95,6 +96,7 @@ impl Member {
             Ok(targets) => ClusterView {
                 refusal: self.lanes.lock().get(key).and_then(|lane| lane.refusal.clone()),
                 is_busy: self.window.lock().is_queued(key),
+                last_well: self.last_well.lock().filter(|_| !shard().is_first()),
                 ..ClusterView::new(link.clone(), targets.unwrap_or_default())
             },
             Err(Unusable::Undecodable(cause)) => ClusterView::blind(Blindness::Unreachable(cause)),

@@ -2,13 +2,13 @@
 //!
 //! What has been handed to Kubernetes cannot be overtaken there. So a burst's backlog is kept here, where an abort can.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 const NARROWEST: usize = 4;
 /// A place is free again this long after its last use, so that pods that are slow to start hold up nobody.
 const LEASE: Duration = Duration::from_secs(5);
-/// After a write for an abort, a backlog stands still for this long.
+/// After an abort's writes, a backlog stands still for this long.
 const QUIET: Duration = Duration::from_secs(1);
 /// An answer may take half as long again as usual, and this much more, and still count as prompt.
 const JITTER: Duration = Duration::from_millis(15);
@@ -22,57 +22,87 @@ pub struct Window {
     /// With when each was last used.
     places: HashMap<String, Instant>,
     queue: VecDeque<String>,
-    queued_since: HashMap<String, Instant>,
-    /// They have had a place for their present step. Their extra pods run already, so they go first.
-    have_begun: HashSet<String>,
+    steps: HashMap<String, Step>,
+    aborts_under_way: usize,
     quiet_until: Option<Instant>,
 }
 
+/// One Application, until it has met its step.
+#[derive(Default)]
+struct Step {
+    queued_since: Option<Instant>,
+    /// In its earlier turns in the queue.
+    waited: Duration,
+    /// Its extra pods run already, so it goes first.
+    has_written: bool,
+    /// It has been given a place, and has yet to use it.
+    is_called: bool,
+}
+
+impl Step {
+    fn stop_waiting(&mut self, now: Instant) {
+        self.waited += self.queued_since.take().map_or(Duration::ZERO, |since| now - since);
+    }
+}
+
 impl Window {
-    /// Whether it may write now. Otherwise it queues, for no longer than `patience`.
+    /// Whether it may write now. Otherwise it queues, for no longer than `patience` in the whole step.
     pub fn admit(&mut self, key: &str, patience: Duration, now: Instant) -> bool {
-        let is_overdue = self.queued_for(key, now) >= patience;
-        let has_place = self.places.contains_key(key) && !self.is_quiet(now);
-        if is_overdue || has_place || (self.queue.is_empty() && self.has_room(now)) {
-            self.leave(key);
-            self.give_place(key.into(), now);
-            return true;
+        let is_admitted = self.waited(key, now) >= patience
+            || (self.places.contains_key(key) && !self.is_quiet(now))
+            || (self.queue.is_empty() && self.has_room(now));
+        let step = self.steps.entry(key.into()).or_default();
+        step.is_called = false;
+        if is_admitted {
+            step.stop_waiting(now);
+            step.has_written = true;
+            self.queue.retain(|it| it != key);
+            self.places.insert(key.into(), now);
+        } else if step.queued_since.is_none() {
+            step.queued_since = Some(now);
+            self.queue.insert(if step.has_written { 0 } else { self.queue.len() }, key.into());
+            self.places.remove(key);
         }
-        self.places.remove(key);
-        if !self.is_queued(key) {
-            self.queued_since.insert(key.into(), now);
-            self.queue.insert(if self.have_begun.contains(key) { 0 } else { self.queue.len() }, key.into());
-        }
-        false
+        is_admitted
     }
 
-    /// Its step is met, or its writes fail.
+    /// It has nothing to write after all, as under a rollout block.
+    pub fn forgo(&mut self, key: &str, now: Instant) {
+        let Some(step) = self.steps.get_mut(key) else { return };
+        if std::mem::take(&mut step.is_called) || step.queued_since.is_some() {
+            step.stop_waiting(now);
+            self.queue.retain(|it| it != key);
+            self.places.remove(key);
+        }
+    }
+
+    /// Its step is met, or its writes are refused.
     pub fn leave(&mut self, key: &str) {
         self.places.remove(key);
-        self.have_begun.remove(key);
-        if self.queued_since.remove(key).is_some() {
+        if self.steps.remove(key).is_some_and(|it| it.queued_since.is_some()) {
             self.queue.retain(|it| it != key);
         }
     }
 
     pub fn is_queued(&self, key: &str) -> bool {
-        self.queued_since.contains_key(key)
+        self.steps.get(key).is_some_and(|it| it.queued_since.is_some())
     }
 
     /// Whether it has yet to leave.
     pub fn knows(&self, key: &str) -> bool {
-        self.is_queued(key) || self.have_begun.contains(key)
+        self.steps.contains_key(key)
     }
 
-    pub fn queued_for(&self, key: &str, now: Instant) -> Duration {
-        self.queued_since.get(key).map_or(Duration::ZERO, |since| now - *since)
+    pub fn waited(&self, key: &str, now: Instant) -> Duration {
+        let in_all = |it: &Step| it.waited + it.queued_since.map_or(Duration::ZERO, |since| now - since);
+        self.steps.get(key).map_or(Duration::ZERO, in_all)
     }
 
     pub fn has_a_backlog(&self) -> bool {
         !self.queue.is_empty()
     }
 
-    pub fn note_answer(&mut self, took: Duration, is_for_an_abort: bool, now: Instant) {
+    pub fn note_answer(&mut self, took: Duration, now: Instant) {
         let before = self.usual.unwrap_or(took);
         let usual = if self.places.len() <= 1 && !self.has_a_backlog() {
             (before + took) / 2
@@ -85,7 +115,20 @@ impl Window {
         } else if self.has_a_backlog() && !self.is_quiet(now) {
             self.width += 0.25;
         }
-        if is_for_an_abort && self.has_a_backlog() {
+    }
+
+    /// A write has timed out, or the API server has turned it away for its load.
+    pub fn note_overload(&mut self) {
+        self.width /= 2.0;
+    }
+
+    pub fn begin_abort(&mut self) {
+        self.aborts_under_way += 1;
+    }
+
+    pub fn end_abort(&mut self, now: Instant) {
+        self.aborts_under_way = self.aborts_under_way.saturating_sub(1);
+        if self.has_a_backlog() {
             self.quiet_until = Some(now + QUIET);
         }
     }
@@ -96,20 +139,17 @@ impl Window {
         while self.has_room(now)
             && let Some(key) = self.queue.pop_front()
         {
-            self.queued_since.remove(&key);
-            self.give_place(key.clone(), now);
+            let step = self.steps.entry(key.clone()).or_default();
+            step.stop_waiting(now);
+            step.is_called = true;
+            self.places.insert(key.clone(), now);
             called.push(key);
         }
         called
     }
 
-    fn give_place(&mut self, key: String, now: Instant) {
-        self.have_begun.insert(key.clone());
-        self.places.insert(key, now);
-    }
-
     fn is_quiet(&self, now: Instant) -> bool {
-        self.quiet_until > Some(now)
+        (self.aborts_under_way > 0 && self.has_a_backlog()) || self.quiet_until > Some(now)
     }
 
     fn has_room(&mut self, now: Instant) -> bool {
@@ -128,28 +168,43 @@ mod tests {
     /// `a` to `d` have places, and `e` to `h` queue.
     fn crowded() -> (Window, Instant) {
         let (mut window, now) = (Window::default(), Instant::now());
-        window.note_answer(PROMPT, false, now);
+        window.note_answer(PROMPT, now);
         let admitted = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|key| window.admit(key, PATIENCE, now));
         assert_eq!(admitted, [true, true, true, true, false, false, false, false]);
         (window, now)
     }
 
+    fn answer_eight(window: &mut Window, took: Duration, now: Instant) -> &mut Window {
+        (0..8).for_each(|_| window.note_answer(took, now));
+        window
+    }
+
     #[test]
     fn a_place_comes_free_by_a_met_step_by_prompt_answers_or_by_time() {
         type Event = fn(&mut Window, Instant);
-        let cases: [(&str, Event, u64, &str); 6] = [
+        let cases: [(&str, Event, u64, &str); 10] = [
             ("nothing", |_, _| {}, 4, ""),
             ("a step is met", |it, _| it.leave("a"), 0, "e"),
             ("slow pods", |_, _| {}, 5, "efgh"),
-            ("prompt answers", |it, now| (0..8).for_each(|_| it.note_answer(PROMPT, false, now)), 0, "ef"),
-            ("slow answers", |it, now| (0..8).for_each(|_| it.note_answer(4 * PROMPT, false, now)), 0, ""),
+            ("prompt answers", |it, now| _ = answer_eight(it, PROMPT, now), 0, "ef"),
+            ("slow answers", |it, now| _ = answer_eight(it, 4 * PROMPT, now), 0, ""),
             (
                 "prompt, and then slow",
-                |it, now| {
-                    (0..16).for_each(|turn| it.note_answer(PROMPT * if turn < 8 { 1 } else { 4 }, false, now))
-                },
+                |it, now| _ = answer_eight(answer_eight(it, PROMPT, now), 4 * PROMPT, now),
                 0,
                 "",
+            ),
+            ("prompt, and then none", |it, now| answer_eight(it, PROMPT, now).note_overload(), 0, "e"),
+            ("one waits for its pods", |it, now| it.forgo("a", now), 0, ""),
+            ("one in the queue is blocked", |it, now| it.forgo("e", now), 5, "fgh"),
+            (
+                "one that is called is blocked",
+                |it, now| {
+                    it.leave("a");
+                    it.call_next(now).iter().for_each(|key| it.forgo(key, now));
+                },
+                0,
+                "f",
             ),
         ];
         for (name, event, seconds, called) in cases {
@@ -160,24 +215,27 @@ mod tests {
     }
 
     #[test]
-    fn an_abort_stops_a_backlog_for_a_moment_and_those_under_way_go_on_first() {
+    fn an_abort_stops_a_backlog_until_a_moment_after_it_and_those_under_way_go_on_first() {
         let (mut window, now) = crowded();
-        window.note_answer(PROMPT, true, now);
-        assert!(!window.admit("c", PATIENCE, now) && window.call_next(now).is_empty());
-        assert_eq!(window.call_next(now + QUIET), ["c"]);
+        window.begin_abort();
+        assert!(!window.admit("c", PATIENCE, now) && window.call_next(now + 2 * QUIET).is_empty());
+        window.end_abort(now + 2 * QUIET);
+        assert!(window.call_next(now + 2 * QUIET).is_empty());
+        assert_eq!(window.call_next(now + 3 * QUIET), ["c"]);
 
         let mut calm = Window::default();
-        calm.note_answer(PROMPT, true, now);
+        calm.begin_abort();
         assert!(calm.admit("a", PATIENCE, now));
     }
 
     #[test]
-    fn nobody_queues_for_longer_than_their_patience() {
+    fn nobody_queues_for_longer_than_their_patience_in_one_step() {
         let (mut window, now) = crowded();
-        window.note_answer(PROMPT, true, now + PATIENCE);
-        assert!(
-            !window.admit("h", 2 * PATIENCE, now + PATIENCE) && window.admit("h", PATIENCE, now + PATIENCE)
-        );
-        assert!(!window.is_queued("h"));
+        let later = now + PATIENCE;
+        window.begin_abort();
+        assert!(!window.admit("h", 2 * PATIENCE, later) && window.admit("h", PATIENCE, later));
+        assert!(!window.is_queued("h") && window.admit("h", PATIENCE, later));
+        window.leave("h");
+        assert!(!window.admit("h", PATIENCE, later));
     }
 }

@@ -147,3 +147,21 @@ fn a_rollout_that_queues_for_a_busy_cluster_says_so() {
     let said = String::from_iter(writes.iter().map(|it| texts(it.object().conditions())));
     assert!(said.contains("eu: it waits behind other rollouts"), "{said}");
 }
+
+#[test]
+fn only_a_move_forward_can_wait_for_a_busy_cluster() {
+    type Change = fn(&mut Bench);
+    let cases: [(&str, Change, &str); 3] = [
+        ("forward", |_| {}, "eu,us"),
+        ("back from a step that is not met", |it| _ = it.step("v2", 1), ""),
+        ("the incumbent has lost a target", |it| it.targets("eu", "v1").traffic = None, "us"),
+    ];
+    for (name, change, expected) in cases {
+        let mut bench = Bench::with_v2_at(0, &["eu", "us"]);
+        bench.step("v2", 2).unwell.extend([("eu", "v2"), ("us", "v2")]);
+        bench.run();
+        change(&mut bench);
+        let plan = crate::management::rollout::plan(&bench.seen(), &Default::default(), bench.now);
+        assert_eq!(plan.advancing.map(slipway_api::meta::join).as_deref(), Some(expected), "{name}");
+    }
+}

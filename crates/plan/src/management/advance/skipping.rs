@@ -74,7 +74,7 @@ pub fn due_skips<'a>(rollout: &Rollout<'a>) -> Vec<(&'a str, Timestamp)> {
     let Some(rule) = rule.filter(|_| is_moving(rollout, lead)) else { return Vec::new() };
     let due = |cluster: &ClusterGoals<'a>| {
         let Known::Present(known) = snapshot.cluster(cluster.name) else { return None };
-        let since = out_of_service_since(known)?.max(snapshot.probing_since.unwrap_or(Timestamp::MIN));
+        let since = out_of_service_since(known)?.max(snapshot.doubted_since(cluster.name));
         Some((cluster.name, after(since, duration::parse(&rule.skip_after).ok()?)))
     };
     let out = rollout.clusters.iter().filter(|it| it.lag.is_none() && !it.is_live() && holds_up(lead, it));

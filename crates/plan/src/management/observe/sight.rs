@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::health::{Agent, Link};
 use super::targets::Targets;
+use crate::Timestamp;
 
 #[derive(Clone, Debug)]
 pub struct ClusterView {
@@ -12,6 +13,8 @@ pub struct ClusterView {
     pub refusal: Option<Refusal>,
     /// Its API server is slow to answer, and this Application's writes queue behind those of others.
     pub is_busy: bool,
+    /// When this `mgmt` last saw it well, if another shard writes the Cluster's status.
+    pub last_well: Option<Timestamp>,
 }
 
 /// The targets are by Release name.
@@ -42,7 +45,7 @@ pub enum Refusal {
 
 impl ClusterView {
     pub(super) const EMPTY: &Self =
-        &Self { sight: Sight::Live(BTreeMap::new()), refusal: None, is_busy: false };
+        &Self { sight: Sight::Live(BTreeMap::new()), refusal: None, is_busy: false, last_well: None };
 
     pub fn new(link: Link, mut targets: BTreeMap<String, Targets>) -> Self {
         let sight = match link {
@@ -54,11 +57,11 @@ impl ClusterView {
             Link::Connecting => Sight::Blind(Blindness::Connecting),
             Link::Down(cause) => Sight::Blind(Blindness::Unreachable(cause)),
         };
-        Self { sight, refusal: None, is_busy: false }
+        Self { sight, refusal: None, is_busy: false, last_well: None }
     }
 
     pub fn blind(cause: Blindness) -> Self {
-        Self { sight: Sight::Blind(cause), refusal: None, is_busy: false }
+        Self { sight: Sight::Blind(cause), refusal: None, is_busy: false, last_well: None }
     }
 
     pub fn targets(&self) -> Result<&BTreeMap<String, Targets>, &Blindness> {

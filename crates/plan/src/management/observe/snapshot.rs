@@ -59,6 +59,11 @@ impl Snapshot {
         self.clusters.get(place).map(|it| &**it)
     }
 
+    /// An outage counts from no earlier than this, whatever the Cluster says.
+    pub(crate) fn doubted_since(&self, cluster: &str) -> Timestamp {
+        self.probing_since.max(self.views.get(cluster).and_then(|it| it.last_well)).unwrap_or(Timestamp::MIN)
+    }
+
     pub(crate) fn is_suspended(&self, cluster: &str) -> bool {
         matches!(self.cluster(cluster), Known::Present(it) if it.spec.suspended)
     }

@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
             let after =
                 duration::parse(&self.rollout.lineage.application.spec.failover.as_ref()?.after).ok()?;
             let since = health::unreachable_since(cluster)?.max(health::trusted_since(&snapshot.clusters)?);
-            since.max(snapshot.probing_since.unwrap_or(since)).checked_add(after).ok()
+            since.max(snapshot.doubted_since(cluster.name())).checked_add(after).ok()
         };
         let Some(due) = due().filter(|_| snapshot.is_blind(cluster.name())) else { return false };
         self.outcome.wake_at = self.outcome.wake_at.into_iter().chain((due > self.now).then_some(due)).min();

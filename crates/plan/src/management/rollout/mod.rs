@@ -4,7 +4,7 @@
 
 pub mod pacing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use slipway_api::{Chart, Meta, MetaMut, Release, Write, annotation};
@@ -40,6 +40,8 @@ pub struct Plan {
     pub queries: Vec<Query>,
     /// A cluster is about to answer. Until then the plan holds nothing but the way back in the others.
     pub is_partial: bool,
+    /// The clusters whose writes only take the lead forward, and so can wait. `None` if the plan ends before the targets.
+    pub advancing: Option<BTreeSet<String>>,
 }
 
 pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan {
@@ -97,7 +99,7 @@ pub fn plan(snapshot: &Snapshot, digests: &ChartAnswers, now: Timestamp) -> Plan
     if !plan.releases.is_empty() {
         return plan;
     }
-    plan.targets = target_writes(&rollout);
+    (plan.targets, plan.advancing) = (target_writes(&rollout), Some(pacing::advancing(&rollout)));
     for index in 0..lineage.versions.len() {
         plan.releases.extend(status::write(
             &rollout,

@@ -1,5 +1,6 @@
 //! Which of `mgmt`'s reports can wait, and which work cannot.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Condition, Conditions, Meta, Release, Write, annotation, duration};
 
 use crate::common::rollback::Rollback;
+use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 
 const LONGEST_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -52,4 +54,18 @@ pub fn patience(releases: &[Arc<Release>]) -> Option<Duration> {
         newest.spec.environment.strategy.progress_deadline.as_deref().and_then(|it| duration::parse(it).ok());
     // The deadline runs meanwhile.
     goes_forward.then(|| deadline.map_or(LONGEST_PATIENCE, |it| LONGEST_PATIENCE.min(it / 10)))
+}
+
+/// The clusters that neither go back, nor are behind, nor have an earlier Release's target to make again.
+pub(super) fn advancing(rollout: &Rollout) -> BTreeSet<String> {
+    let advances = |cluster: &&ClusterGoals| {
+        let needs_repair = |it: &Instance| {
+            !it.leaving && Some(it.index) != cluster.lead && it.targets.metadata().count() < 3
+        };
+        cluster.lead == rollout.lead
+            && cluster.lag.is_none()
+            && !cluster.goes_back()
+            && !cluster.instances.iter().any(needs_repair)
+    };
+    rollout.clusters.iter().filter(advances).map(|it| it.name.into()).collect()
 }

@@ -488,3 +488,17 @@ fn records_with_no_epoch_bring_back_no_replaced_cluster_that_the_release_has_lef
     bench.forget(&["v1"]).run();
     assert_eq!(bench.release("v1").annotation(annotation::PLACED), Some("spare"));
 }
+
+#[test]
+fn a_shard_times_a_failover_from_when_it_lost_the_cluster_itself() {
+    let mut bench = Bench::with_spare();
+    bench.lose("eu");
+    bench.wait(600);
+    for (seconds_ago, fails_over) in [(59, false), (60, true)] {
+        let mut seen = bench.seen();
+        seen.views.get_mut("eu").unwrap().last_well =
+            Some(bench.now - std::time::Duration::from_secs(seconds_ago));
+        let writes = rollout::plan(&seen, &Default::default(), bench.now).releases;
+        assert_eq!(writes.iter().any(|it| it.object().chosen_clusters().contains("spare")), fails_over);
+    }
+}
