@@ -55,7 +55,7 @@ impl Watcher {
         browser.until_it_shows("#title", &["Waiting", "Promote to 50/50"]).await?;
         browser.press("button.promote").await?;
         browser.until_it_shows("#title", &["Promote to full on"]).await?;
-        browser.until_it_shows("#clusters tbody", &["2/2 pods · 50%"]).await
+        browser.until_it_shows("#clusters tbody", &["2/2 pods, 50% traffic"]).await
     }
 
     pub async fn aborts_and_leaves(self) -> Result<()> {
