@@ -1,6 +1,7 @@
 mod approvals;
 mod automation;
 mod blind_spots;
+mod choosing;
 mod comparisons;
 mod gates;
 mod once;
