@@ -4,6 +4,7 @@ use slipway_api::{Release, Write};
 
 use crate::management::gates::growth::{has_grown, has_grown_around};
 use crate::management::goals::roles::{ClusterGoals, Rollout};
+use crate::management::goals::split::whole;
 use crate::management::place::change::{Edit, Finding};
 
 /// It is stored before the incumbent gives up its last traffic, since the cluster may then go out of sight.
@@ -12,7 +13,9 @@ pub fn note(rollout: &Rollout) -> Option<Write<Release>> {
     let is_won = |cluster: &&ClusterGoals| {
         let Some(own) = cluster.staying(rollout.lead).filter(|_| cluster.is_live()) else { return false };
         let is_alone = cluster.instances.iter().all(|it| it.index == own.index || it.targets.weight() == 0);
+        // A gate may keep it short of its step, and a winner is given that step's share.
         own.goal.weight > 0
+            && own.goal == whole(lead, cluster.name)
             && has_grown(rollout, cluster, own)
             && (is_alone || (cluster.may_move && !cluster.is_partway && has_grown_around(rollout, cluster)))
     };

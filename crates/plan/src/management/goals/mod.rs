@@ -1,4 +1,4 @@
 pub mod roles;
 pub mod shares;
-mod split;
+pub mod split;
 mod surge;

@@ -155,6 +155,11 @@ impl<'a> ClusterGoals<'a> {
             && (self.is_queued || self.is_held || self.lag.is_some_and(|it| it.own_clock().is_none()))
     }
 
+    /// Whether a hold on the fleet, or a block on this cluster, keeps steps from moving here.
+    pub fn is_frozen(&self, rollout: &Rollout) -> bool {
+        !rollout.permits(Action::Step) || self.block.is_some()
+    }
+
     /// That version's instance, if it stays here.
     pub fn staying(&self, index: Option<usize>) -> Option<&Instance<'a>> {
         self.instances.iter().find(|it| Some(it.index) == index && !it.leaving)
@@ -164,8 +169,13 @@ impl<'a> ClusterGoals<'a> {
         self.lead == Some(instance.index) && !instance.leaving
     }
 
+    /// Only the lead and the incumbent are started in a cluster. Any other version at most keeps what it has.
+    pub fn has_part_for(&self, index: usize) -> bool {
+        [self.lead, self.incumbent].contains(&Some(index))
+    }
+
     pub fn has_role(&self, instance: &Instance) -> bool {
-        !instance.leaving && [self.lead, self.incumbent].contains(&Some(instance.index))
+        !instance.leaving && self.has_part_for(instance.index)
     }
 
     /// What is there already may stay.

@@ -5,7 +5,7 @@ use slipway_api::{CapacityTarget, Release, Step, Target};
 use super::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::targets::{Share, Targets};
-use crate::management::permit::holds::{Action, Hold};
+use crate::management::permit::holds::Hold;
 use crate::management::permit::in_force::is_given_up;
 use crate::management::state::lag::Lag;
 use crate::management::state::placement::{Placement, Presence};
@@ -42,7 +42,7 @@ impl Position {
 }
 
 /// What a version holds when it has the cluster to itself.
-fn whole(version: &Version, cluster: &str) -> Share {
+pub fn whole(version: &Version, cluster: &str) -> Share {
     let position = version.release.and_then(|release| match version.complete {
         true => Position::at(release, release.spec.environment.strategy.last_index(), true),
         false => Position::of(version, cluster, version.within_gates(release.spec.target_step)),
@@ -187,7 +187,7 @@ impl<'r, 'a> Split<'r, 'a> {
         // Taking the incumbent off a cluster is no part of an abort.
         let is_kept = is_lead
             && rollout.lineage.versions[index..].iter().any(|it| is_given_up(rollout.snapshot, it))
-            && !rollout.permits(Action::Step)
+            && cluster.is_frozen(rollout)
             && version.placement().presence(name) == Some(&Presence::Leaving)
             && targets.hold_something();
         let share_at = |position: Position| {
@@ -231,20 +231,12 @@ impl<'r, 'a> Split<'r, 'a> {
         let goal = if leads_nowhere { Share::NOTHING } else { goal };
         let before = self.achieved.map(share_at);
         let is_filled_here = stays && version.placement().fills(name);
-        // With no part here it is filled no further, so what it has says more than the replaced cluster does.
-        let has_begun = targets.capacity.is_some() || targets.traffic.is_some();
-        let lead_serves = || {
-            let lead = cluster.lead.and_then(|it| rollout.lineage.versions[it].targets.get(name));
-            lead.is_some_and(|it| it.weight() > 0)
-        };
-        let has_part = is_lead || cluster.incumbent == Some(index);
-        let is_modelled = is_filled_here && (has_part || !(has_begun || lead_serves()));
-        let model = version.model_for(name).filter(|_| is_modelled);
+        let model = version.model_for(name).filter(|_| is_filled_here && cluster.has_part_for(index));
         let is_proven =
             version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));
         // A provisional target removes nothing, so the estimate errs towards less for the contender.
         let estimate = match model {
-            Some(model) if !is_lead || !rollout.permits(Action::Step) || cluster.block.is_some() => model,
+            Some(model) if !is_lead || cluster.is_frozen(rollout) => model,
             _ if is_lead => {
                 let before = model.or(before).unwrap_or(if is_proven { goal } else { Share::NOTHING });
                 Share { percent: before.percent.min(goal.percent), weight: before.weight.min(goal.weight) }
@@ -256,7 +248,7 @@ impl<'r, 'a> Split<'r, 'a> {
             }
         };
         let leaving = !stays && goal == Share::NOTHING;
-        let has_role = !leaving && (is_lead || cluster.incumbent == Some(index));
+        let has_role = !leaving && cluster.has_part_for(index);
         // A late write from when it led could start it again, and it has no part in the history.
         let was_superseded = !leaving && !version.complete;
         let needs_fence = has_role || was_superseded || targets.hold_something() || targets.are_provisional();

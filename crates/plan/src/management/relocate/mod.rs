@@ -11,6 +11,7 @@ use slipway_api::{Cluster, Condition, Meta, Release, Write, duration};
 use self::movers::{Mover, is_behind, is_in_service, replacement};
 use super::gates::filling::{is_filled, shortfall};
 use super::goals::roles::{Instance, Rollout};
+use super::history::version::Version;
 use super::observe::health;
 use super::observe::known::Known;
 use super::observe::targets::Share;
@@ -106,7 +107,13 @@ impl<'a> Planner<'a> {
                 placement.is_chosen(old)
                     && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some())
             };
+            // The lead would be left with all the traffic there, whatever its step.
+            let keeps_the_lead = |old: &&str| {
+                let stays = |it: &Version| it.is_chosen(old) && !it.placement().awaits_replacement(old);
+                placement.is_chosen(old) && rollout.lead_version().is_some_and(stays)
+            };
             for new in rollout.clusters.iter().filter(|it| placement.fills(it.name)) {
+                let is_needed = is_in_use && new.has_part_for(index);
                 let change = match Vec::from_iter(placement.replaced_by(new.name))[..] {
                     [old] if placement.is_chosen(old) && is_fit(old) && is_in_use => {
                         Change::CallOff(new.name)
@@ -116,13 +123,14 @@ impl<'a> Planner<'a> {
                         obstacle = obstacle.or(Some(awaits_catch_up(old)));
                         continue;
                     }
-                    _ if is_in_use && is_filled(rollout, new, &in_use) => Change::Filled(new.name),
-                    ref replaced if !is_in_use && !replaced.iter().any(has_a_goal) => {
+                    ref replaced if is_needed && replaced.iter().any(keeps_the_lead) => continue,
+                    _ if is_needed && is_filled(rollout, new, &in_use) => Change::Filled(new.name),
+                    ref replaced if !is_needed && !replaced.iter().any(has_a_goal) => {
                         Change::SkipFilling(new.name)
                     }
                     // Another of them may keep it for good, and the lead's step may need this one emptied.
                     ref replaced
-                        if !is_in_use
+                        if !is_needed
                             && let Some(old) =
                                 replaced.iter().find(|it| !placement.is_chosen(it) && !has_a_goal(it)) =>
                     {

@@ -5,7 +5,6 @@ use slipway_api::{Cluster, Meta};
 use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::observe::known::Known;
 use crate::management::permit::blocks;
-use crate::management::permit::holds::Action;
 use crate::management::place::change::Edit;
 use crate::management::place::choose::Request;
 
@@ -95,8 +94,7 @@ pub fn replacement<'a>(
         || all.iter().filter(|it| it.is_in_use && it.index != mover.index).map(|it| it.edit.placement());
     let is_taken = |new: &str| others().any(|other| other.is_chosen(new));
     let is_partners = |new: &str| others().any(|other| other.replaced_by(new).any(|it| it == old.name()));
-    let is_held =
-        |name| !rollout.permits(Action::Step) || rollout.cluster(name).is_some_and(|it| it.block.is_some());
+    let is_held = |name| rollout.cluster(name).is_some_and(|it| it.is_frozen(rollout));
     let fits = |new: &&'a Cluster| {
         let name = new.name();
         let stands_in = rollout.cluster(name).is_some_and(|it| it.staying(Some(mover.index)).is_some());

@@ -171,3 +171,14 @@ fn what_is_left_of_an_unapproved_release_holds_up_no_later_one() {
     let moves = bench.run();
     assert!(moves.contains("eu v3 weight 1"), "{moves}");
 }
+
+#[test]
+fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.never_ran_v1();
+    let steps = [json!({"clusters": {"names": ["eu"]}}), json!({}), json!({})];
+    bench.guard("us").change_as("ann", |b| b.edit("v2", BOTH).extend_strategy(steps, json!({}))).run();
+    assert_eq!((bench.step("v2", 2).run(), bench.targets("eu", "v2").percent()), (String::new(), 10));
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert!(!record.contains("won"), "{record}");
+}

@@ -16,6 +16,7 @@ mod shared_strategies;
 mod skipping;
 mod soundness;
 mod sources;
+mod superseded;
 mod surge;
 mod test_runs;
 mod waves;

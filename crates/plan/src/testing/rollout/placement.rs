@@ -8,10 +8,8 @@ use slipway_api::{Cluster, ClusterSpec, Failover, Meta, MetaMut, Total, annotati
 use crate::management::observe::health;
 use crate::management::observe::health::Agent;
 use crate::management::observe::health::Link;
-use crate::management::observe::sight::Blindness;
 use crate::management::observe::targets::Targets;
 use crate::management::rollout;
-use crate::management::targets::write::TargetWrite;
 use crate::testing::fixtures::Site;
 use crate::testing::fixtures::{Act, Bench, block, texts};
 
@@ -178,18 +176,6 @@ fn a_cluster_that_is_being_replaced_replaces_no_other() {
 }
 
 #[test]
-fn a_release_that_was_superseded_before_it_ran_gets_no_pods_in_a_replacement() {
-    let mut bench = Bench::with_v1(&["eu"]);
-    bench.silent.push("eu");
-    bench.join("spare").edit("v2", &["eu"]).run();
-    bench.release("v2").annotate(annotation::CLUSTERS, "eu,spare");
-    bench.release("v2").annotate(annotation::PLACED, "eu,spare");
-    bench.release("v2").annotate(annotation::RELOCATIONS, "spare=eu");
-    bench.site("eu").targets.retain(|_, targets| targets.percent() == 100);
-    assert!(!bench.edit("v3", &["eu"]).run().contains("v2 100%"));
-}
-
-#[test]
 fn nothing_moves_without_a_fit_replacement() {
     let cases: [(Act, &str); 5] = [
         (|b| _ = b.drain("eu").drain("spare"), "NoReplacement eu is drained"),
@@ -316,34 +302,6 @@ fn a_replacement_that_is_called_off_is_given_up_before_it_replaces_another() {
     assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("spare=second"));
 }
 
-impl Bench {
-    /// `v1` has not completed, and is half way in `eu`.
-    fn unfinished_with_spare() -> Self {
-        let mut bench = Self::with_v1(&["eu"]);
-        bench.delete("v1").run();
-        bench.step("v1", 1).run();
-        bench.join("spare").link("eu", UP).link("us", UP).run();
-        bench
-    }
-
-    /// So that `eu` stays the first choice.
-    fn close_spare(&mut self, is_closed: bool) -> &mut Self {
-        self.cluster("spare").spec.scheduler.get_or_insert_default().unschedulable = Some(is_closed);
-        self
-    }
-}
-
-#[test]
-fn a_drain_waits_for_what_may_stand_in_while_the_cluster_cannot_be_seen() {
-    let mut bench = Bench::unfinished_with_spare();
-    bench.close_spare(true).edit("v2", &["eu"]).run();
-    bench.silent.push("eu");
-    bench.site("eu").blindness = Some(Blindness::Unreachable("its watch fails".into()));
-    bench.close_spare(false).drain("eu");
-    let plan = rollout::plan(&bench.seen(), &Default::default(), bench.now);
-    assert!(plan.releases.iter().all(|it| !it.object().chosen_clusters().contains("spare")));
-}
-
 #[test]
 fn a_release_that_is_deleted_during_a_drain_does_not_record_both_its_ends() {
     let mut bench = Bench::with_spare();
@@ -354,51 +312,6 @@ fn a_release_that_is_deleted_during_a_drain_does_not_record_both_its_ends() {
     bench.run();
     assert!(bench.site("spare").targets.is_empty());
     assert_eq!(bench.targets("eu", "v1").record().unwrap().clusters, "eu");
-}
-
-#[test]
-fn a_superseded_release_is_not_filled_further_when_its_target_is_lost() {
-    let mut bench = Bench::unfinished_with_spare();
-    bench.unwell.push(("spare", "v1"));
-    bench.drain("eu").run();
-    Arc::make_mut(bench.targets("spare", "v1").traffic.as_mut().unwrap()).spec.weight = 1;
-    bench.silent.push("spare");
-    bench.edit("v2", &["eu"]).run();
-    Arc::make_mut(bench.targets("eu", "v1").capacity.as_mut().unwrap()).spec.percent = 100;
-    bench.targets("spare", "v1").capacity = None;
-    bench.run();
-    assert!(bench.targets("spare", "v1").percent() <= 50);
-}
-
-#[test]
-fn a_superseded_release_leaves_a_failed_replacement_though_it_still_serves_where_it_came_from() {
-    let mut bench = Bench::unfinished_with_spare();
-    bench.application().spec.failover = Some(Failover { after: "1m".into() });
-    bench.unwell.extend([("spare", "v1"), ("third", "v1")]);
-    bench.drain("eu").run();
-    let held = bench.join("third").lose("spare");
-    bench.wait(60).run();
-    assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("third=eu,third=spare"));
-    *bench.site("spare") = held;
-    bench.link("spare", UP).edit("v2", &["eu"]).run();
-    bench.says("v2", "Ready True");
-}
-
-#[test]
-fn a_superseded_release_does_not_start_in_a_replacement_where_its_successor_serves() {
-    let mut bench = Bench::unfinished_with_spare();
-    bench.unwell.push(("spare", "v1"));
-    bench.drain("eu").run();
-    bench.unwell.clear();
-    bench.edit("v2", &["eu"]).run();
-    let name = bench.release("v1").name().to_owned();
-    bench.site("spare").targets.remove(&name);
-    let writes =
-        rollout::plan(&bench.seen(), &Default::default(), bench.now).targets.remove("spare").unwrap();
-    let made = writes
-        .iter()
-        .find_map(|it| if let TargetWrite::Capacity(it) = it { Some(it.object()) } else { None });
-    assert_eq!(made.map(|it| (it.name(), it.spec.percent)), Some((&*name, 0)));
 }
 
 #[test]
@@ -443,4 +356,19 @@ fn a_shard_times_a_failover_from_when_it_lost_the_cluster_itself() {
         let writes = rollout::plan(&seen, &Default::default(), bench.now).releases;
         assert_eq!(writes.iter().any(|it| it.object().chosen_clusters().contains("spare")), fails_over);
     }
+}
+
+#[test]
+fn the_incumbent_leaves_no_cluster_that_the_contender_cannot_leave() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.edit("v2", &["eu"]).application().spec.template.cluster_requirements.capabilities =
+        Some(vec!["gpu".into()]);
+    bench.cluster("eu").spec.capabilities = Some(vec!["gpu".into()]);
+    bench.run();
+    let moves = bench.join("spare").link("eu", UP).link("us", UP).drain("eu").run();
+    assert!(moves.contains("spare v1") && !moves.contains("eu v1"), "{moves}");
+    bench.says("v2", "NoReplacement");
+    bench.cluster("spare").spec.capabilities = Some(vec!["gpu".into()]);
+    bench.run();
+    assert!(bench.site("eu").targets.is_empty());
 }

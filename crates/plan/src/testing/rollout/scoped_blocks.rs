@@ -50,3 +50,16 @@ fn the_step_is_not_met_until_it_is_lifted() {
     bench.snapshot.blocks.clear();
     assert!(bench.run().starts_with("us v2 10%"));
 }
+
+#[test]
+fn an_abort_does_not_finish_the_incumbent_s_move_out_of_a_blocked_cluster() {
+    let mut bench = Bench::with_v2_at(0, &["us"]);
+    bench.unwell.push(("eu", "v1"));
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu");
+    bench.run();
+    bench.unwell.clear();
+    let moves = block_us(&mut bench).abort("v2", true).run();
+    assert!(moves.contains("us v2 0%") && !moves.contains("us v1 weight 0"), "{moves}");
+    bench.snapshot.blocks.clear();
+    assert!(bench.run().contains("us v1 weight 0"));
+}
