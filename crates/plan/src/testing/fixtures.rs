@@ -315,6 +315,12 @@ impl Bench {
         panic!("the plans never come to rest: {moves:?}");
     }
 
+    /// Stores what one plan decides of the Releases, and no more.
+    pub fn plan_releases_once(&mut self) {
+        let writes = rollout::plan(&self.seen(), &Default::default(), self.now).releases;
+        writes.into_iter().for_each(|write| self.write_release(write));
+    }
+
     fn write_journal(&mut self) {
         let Snapshot { application: Some(application), releases, policy, .. } = &self.snapshot else {
             return;

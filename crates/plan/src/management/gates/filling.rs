@@ -3,7 +3,7 @@
 use slipway_api::Target;
 use slipway_api::condition::reason;
 
-use super::growth::may_shrink;
+use super::growth::{has_grown_around, may_shrink};
 use crate::common::evidence::{has_pods_to_spare, runs_nothing, saw_the_same_pods, selects_nothing};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::observe::targets::{Share, Targets};
@@ -27,7 +27,14 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
     let is_at_its_step = |it: &Instance| {
         cluster.may_move && stands_at(cluster, it, it.goal) && may_shrink(rollout, cluster, it)
     };
+    // A step back to before this cluster's wave gives it no targets here, and others have to take its place.
+    let is_left_out = |index: &usize| {
+        let version = &rollout.lineage.versions[*index];
+        cluster.instances.iter().all(|it| it.index != *index)
+            && version.replaced_targets(cluster.name).any(Targets::may_hold_something)
+    };
     cluster.is_live()
+        && (!movers.iter().any(is_left_out) || (cluster.may_move && has_grown_around(rollout, cluster)))
         && cluster.lag.is_none()
         && cluster.own_hold().is_none()
         && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))

@@ -1,35 +1,20 @@
 //! What each cluster is told of a Release's `once` hooks.
 
 use slipway_api::meta::join;
-use slipway_api::{InstallationTarget, OnceRun, OnceSpec, OnceState, Target};
+use slipway_api::{OnceRun, OnceSpec, OnceState};
 
 use crate::management::goals::roles::{Instance, Rollout};
 use crate::management::history::version::Version;
+use crate::management::observe::hooks::{recorded, reported, runs};
 use crate::management::observe::targets::Targets;
 use crate::management::place::recover::unheard;
 
-pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
-    target.spec.once.as_ref().map_or(&[], |once| &once.runs)
-}
-
-/// The run that the cluster waits at, and that it has not been told of.
-pub fn reached(target: &InstallationTarget) -> Option<&String> {
-    let run = target.status.as_ref()?.once.as_ref()?.reached.as_ref().filter(|_| target.is_observed())?;
-    Some(run).filter(|_| !target.spec.uninstall && runs(target).iter().all(|it| it.run != *run))
-}
-
 /// Whether only its target knows that a hook has succeeded, because the Release's record cannot be written.
 pub fn is_unnoted(Instance { version, targets, .. }: &Instance) -> bool {
-    let statuses = targets.installation.iter().flat_map(|it| &it.status).flat_map(|it| &it.once);
-    version.unreadable().is_some() && !version.deleted && statuses.flat_map(|it| &it.done).next().is_some()
+    version.unreadable().is_some() && !version.deleted && reported(targets).next().is_some()
 }
 
-/// The successes that the targets' records name. They outlast an InstallationTarget that cannot be made again.
-pub fn recorded(targets: &Targets) -> Vec<String> {
-    targets.records().flat_map(|it| Vec::from_iter(it.once.split_terminator(',').map(String::from))).collect()
-}
-
-/// What those records are to say.
+/// The successes that the targets' records are to name.
 pub fn succeeded(version: &Version, targets: &Targets) -> String {
     let noted = version.state.once.iter().filter(|(_, run)| run.done).map(|(name, _)| name.clone());
     let has_hooks = version.release.is_none_or(|it| !it.spec.environment.once_hooks().is_empty());

@@ -9,6 +9,7 @@ use super::phases::due_phase;
 use super::queues::behind_whom;
 use super::waits::{self, Outcome, Wait};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::observe::hooks;
 use crate::management::observe::known::Known;
 
 const BUSY: &str = "it waits behind other rollouts, so as not to overload the API server there";
@@ -166,7 +167,7 @@ fn installation(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) 
     {
         return Err(Wait::on("hooks and the objects that keep their names have yet to follow the step"));
     }
-    if let Some(doubt) = once::doubt(rollout, instance.version).filter(|_| once::reached(target).is_some()) {
+    if let Some(doubt) = once::doubt(rollout, instance.version).filter(|_| hooks::reached(target).is_some()) {
         return Err(Wait::on(doubt));
     }
     let hooks = target.conditions().find(kind::ROLLBACK_HOOKS_DONE).filter(|it| !it.is_true());

@@ -1,5 +1,6 @@
 pub mod answers;
 pub mod health;
+pub mod hooks;
 pub mod known;
 pub mod leaders;
 pub mod policy;

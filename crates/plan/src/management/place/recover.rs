@@ -4,21 +4,24 @@
 use std::collections::BTreeSet;
 
 use slipway_api::meta::join;
-use slipway_api::{Aborted, Meta, Record, Release, annotation};
+use slipway_api::{Aborted, Meta, OnceState, Record, Release, annotation};
 
 use super::change::{Edit, Finding};
 use super::choose::Request;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
+use crate::management::observe::hooks;
 use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Targets;
 use crate::management::state::lag::Lag;
 use crate::management::state::legacy;
 use crate::management::state::placement::Placement;
+use crate::management::state::record::Run;
 
 pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
     let newly_heard = note_unrecovered(snapshot, lineage, edit);
+    note_hooks(edit);
     let version = edit.version;
     let deleted = lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
     let is_placed = !version.placement().clusters.is_empty();
@@ -83,6 +86,29 @@ pub fn recover(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) {
         edit.state.digest = edit.state.digest.take().or(record.digest);
         if record.won && version.may_win(cluster) {
             edit.find(Finding::Won(cluster));
+        }
+    }
+}
+
+/// In the same write that counts a cluster as heard, since it may go out of sight before the next.
+fn note_hooks(edit: &mut Edit) {
+    if edit.release.spec.environment.once_hooks().is_empty() {
+        return;
+    }
+    for (cluster, targets) in &edit.version.targets {
+        for told in targets.installation.iter().flat_map(|it| hooks::runs(it)) {
+            let known = edit.state.once.entry(told.run.clone());
+            let known = known.or_insert(Run { cluster: told.cluster.clone(), done: false });
+            known.done |= told.state == OnceState::Done;
+            // One that may start the hook knows best.
+            if told.state == OnceState::Here {
+                known.cluster = (*cluster).into();
+            }
+        }
+    }
+    for (cluster, targets) in &edit.version.targets {
+        for run in hooks::reported(targets).cloned().chain(hooks::recorded(targets)) {
+            edit.state.once.entry(run).or_insert(Run { cluster: (*cluster).into(), done: true }).done = true;
         }
     }
 }

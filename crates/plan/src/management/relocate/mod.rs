@@ -11,14 +11,13 @@ use slipway_api::{Cluster, Condition, Meta, Release, Write, duration};
 use self::movers::{Mover, is_behind, is_in_service, replacement};
 use super::gates::filling::{is_filled, shortfall};
 use super::goals::roles::{Instance, Rollout};
-use super::history::version::Version;
 use super::observe::health;
 use super::observe::known::Known;
 use super::observe::targets::Share;
 use super::permit::data::Homes;
 use super::permit::holds::Hold;
 use super::place::change::Change;
-use super::state::placement::Presence;
+use super::state::placement::{Placement, Presence};
 use crate::Timestamp;
 
 #[derive(Default)]
@@ -107,11 +106,6 @@ impl<'a> Planner<'a> {
                 placement.is_chosen(old)
                     && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some())
             };
-            // The lead would be left with all the traffic there, whatever its step.
-            let keeps_the_lead = |old: &&str| {
-                let stays = |it: &Version| it.is_chosen(old) && !it.placement().awaits_replacement(old);
-                placement.is_chosen(old) && rollout.lead_version().is_some_and(stays)
-            };
             for new in rollout.clusters.iter().filter(|it| placement.fills(it.name)) {
                 let is_needed = is_in_use && new.has_part_for(index);
                 let change = match Vec::from_iter(placement.replaced_by(new.name))[..] {
@@ -123,7 +117,11 @@ impl<'a> Planner<'a> {
                         obstacle = obstacle.or(Some(awaits_catch_up(old)));
                         continue;
                     }
-                    ref replaced if is_needed && replaced.iter().any(keeps_the_lead) => continue,
+                    ref replaced
+                        if is_needed && replaced.iter().any(|old| self.would_part(placement, old)) =>
+                    {
+                        continue;
+                    }
                     _ if is_needed && is_filled(rollout, new, &in_use) => Change::Filled(new.name),
                     ref replaced if !is_needed && !replaced.iter().any(has_a_goal) => {
                         Change::SkipFilling(new.name)
@@ -143,6 +141,18 @@ impl<'a> Planner<'a> {
         }
         self.outcome.condition = obstacle
             .map(|(reason, message)| Condition::new(kind::RELOCATING, false).because(reason, message));
+    }
+
+    /// Both sides leave a drained cluster together. One that stayed would get all its traffic, whatever the step.
+    fn would_part(&self, leaver: &Placement, old: &str) -> bool {
+        let stays = |it: &Mover| {
+            let placement = it.edit.version.placement();
+            it.is_in_use
+                && self.rollout.cluster(old).is_some_and(|old| old.has_part_for(it.index))
+                && placement.is_chosen(old)
+                && !placement.awaits_replacement(old)
+        };
+        leaver.is_chosen(old) && self.movers.iter().any(stays)
     }
 
     fn has_failed(&mut self, cluster: &Cluster) -> bool {

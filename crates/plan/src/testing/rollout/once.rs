@@ -91,3 +91,15 @@ fn a_success_outlasts_the_loss_of_the_release_and_of_every_installation_target()
     bench.forget(&["v1", "v2"]).run();
     assert!(BOTH.iter().all(|cluster| bench.told(cluster).starts_with("Done")));
 }
+
+#[test]
+fn a_cluster_counts_as_heard_only_with_what_it_says_of_the_hook() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    let mut hidden = bench.report_hook("us", true).site("us").clone();
+    bench.site("eu").targets.retain(|_, it| it.percent() > 10);
+    bench.cut_off("us").forget(&["v1", "v2"]).run();
+    std::mem::swap(bench.site("us"), &mut hidden);
+    bench.plan_releases_once();
+    bench.cut_off("us").run();
+    assert_eq!(bench.report_hook("eu", false).told("eu"), "Done us");
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
 use slipway_api::{Cluster, ClusterSpec, Failover, Meta, MetaMut, Total, annotation};
 
 use crate::management::observe::health;
@@ -371,4 +372,21 @@ fn the_incumbent_leaves_no_cluster_that_the_contender_cannot_leave() {
     bench.cluster("spare").spec.capabilities = Some(vec!["gpu".into()]);
     bench.run();
     assert!(bench.site("eu").targets.is_empty());
+}
+
+#[test]
+fn a_step_back_to_before_its_wave_empties_a_drained_cluster_only_once_the_incumbent_serves() {
+    let mut bench = Bench::with_v1(&["eu", "us"]);
+    let steps = [json!({"clusters": {"names": ["us"]}}), json!({}), json!({})];
+    bench.edit("v2", &["eu", "us"]).extend_strategy(steps, json!({}));
+    bench.run();
+    bench.step("v2", 2).run();
+    bench.join("spare").link("eu", UP).link("us", UP).drain("eu");
+    bench.plan_releases_once();
+    bench.unwell.extend([("eu", "v1"), ("spare", "v1")]);
+    let moves = bench.step("v2", 0).run();
+    assert!(!moves.contains("eu v2"), "{moves}");
+    bench.unwell.clear();
+    bench.run();
+    assert!(bench.site("eu").targets.is_empty() && bench.targets("spare", "v1").percent() == 100);
 }
