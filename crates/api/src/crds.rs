@@ -32,6 +32,13 @@ fn unobserved_at_first(mut crd: CustomResourceDefinition) -> CustomResourceDefin
     crd
 }
 
+/// The OpenAPI schema of its first version, or null.
+pub fn schema(crd: &CustomResourceDefinition) -> serde_json::Value {
+    serde_json::json!(
+        crd.spec.versions.first().and_then(|it| it.schema.as_ref()?.open_api_v3_schema.as_ref())
+    )
+}
+
 fn schemas(crd: &mut CustomResourceDefinition) -> impl Iterator<Item = &mut JSONSchemaProps> {
     crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
 }

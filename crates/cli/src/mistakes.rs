@@ -13,7 +13,7 @@ const MOST: usize = 10;
 /// The schema of a kind of the management cluster.
 pub fn schema_of(kind: &str) -> Value {
     let crd = slipway_api::crds::management().into_iter().find(|it| it.spec.names.kind == kind);
-    let mut schema = json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
+    let mut schema = crd.as_ref().map(slipway_api::crds::schema).unwrap_or_default();
     for field in ["apiVersion", "kind", "metadata", "status"] {
         schema["properties"][field] = json!({});
     }

@@ -65,8 +65,20 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "empties a cluster before its replacement is full",
         "management/relocate/mod.rs",
-        "is_in_use && is_filled(rollout, new, &in_use)",
-        "is_in_use",
+        "is_needed && is_filled(rollout, new, &in_use)",
+        "is_needed",
+    ),
+    (
+        "leaves one side alone in a drained cluster",
+        "management/relocate/mod.rs",
+        "self.movers.iter().any(stays)",
+        "false",
+    ),
+    (
+        "takes a replacement that has no targets for full",
+        "management/gates/filling.rs",
+        "!movers.iter().any(is_left_out)",
+        "true",
     ),
     (
         "believes a stopped agent",

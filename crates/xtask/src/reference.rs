@@ -16,8 +16,7 @@ pub fn text() -> String {
     let mut page = Page { text: PREFACE.into(), shapes: Vec::new() };
     for crd in crds::management() {
         page.text += &format!("\n## {}\n\n| Field | Type | Meaning |\n|---|---|---|\n", crd.spec.names.kind);
-        let crd = json!(crd);
-        let parts = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+        let parts = &crds::schema(&crd)["properties"];
         ["spec", "status"].into_iter().for_each(|part| page.describe(part, &parts[part]));
     }
     page.text

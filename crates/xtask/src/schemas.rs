@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 pub const KINDS: [&str; 4] = ["Application", "Cluster", "RolloutBlock", "Strategy"];
 
 pub fn of(crd: &CustomResourceDefinition) -> String {
-    let mut schema = json!(crd.spec)["versions"][0]["schema"]["openAPIV3Schema"].take();
+    let mut schema = slipway_api::crds::schema(crd);
     close(&mut schema);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     let fields = &mut schema["properties"];

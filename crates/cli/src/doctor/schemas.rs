@@ -3,16 +3,15 @@
 use anyhow::Result;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client};
-use serde_json::{Value, json};
+use serde_json::Value;
 use slipway_api::Meta;
+use slipway_api::crds::schema;
 use slipway_api::meta::join;
 
 use super::finding::{Grade, Outcome};
 use crate::hub::explain;
 
 pub async fn check(client: &Client, ours: Vec<CustomResourceDefinition>, remedy: &str) -> Result<Outcome> {
-    let schema =
-        |crd: &CustomResourceDefinition| json!(crd.spec)["versions"][0]["schema"]["openAPIV3Schema"].take();
     let mut lacking = Vec::new();
     for crd in &ours {
         let kind = &crd.spec.names.kind;
@@ -44,6 +43,8 @@ fn missing_fields(path: &str, ours: &Value, live: &Value) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
