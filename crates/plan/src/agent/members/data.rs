@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use slipway_api::rendered::{Rendered, labels};
-use slipway_api::{InstallationPhase, InstallationTarget, Inventory, Meta, Record, Selector, annotation};
+use slipway_api::{
+    CapacityTarget, InstallationPhase, InstallationTarget, Inventory, Meta, Record, Selector, annotation,
+};
 
 use crate::agent::install::compare::covers;
 use crate::agent::install::spelling::as_stored;
@@ -28,14 +30,18 @@ pub fn forerunners<'a>(
     all: &'a [Arc<InstallationTarget>],
     snapshot: &Snapshot,
 ) -> Vec<&'a InstallationTarget> {
-    if let Some(proven) = incumbent(name, all, snapshot).filter(|it| is_proven(it, snapshot)) {
-        return vec![proven];
-    }
     // The members may run the template of one whose InstallationTarget was lost.
     let is_known = |release: &str| {
         all.iter().any(|it| it.name() == release && (it.status.is_some() || it.spec.can_override))
     };
-    if !snapshot.capacity_targets.iter().all(|it| is_known(it.name())) {
+    let lost = Vec::from_iter(snapshot.capacity_targets.iter().filter(|it| !is_known(it.name())));
+    let lost_winner = lost.iter().filter_map(|it| generation_if_won(it)).max();
+    let comes_first =
+        |it: &&InstallationTarget| is_proven(it, snapshot) && winners_generation(it, snapshot) >= lost_winner;
+    if let Some(proven) = incumbent(name, all, snapshot).filter(comes_first) {
+        return vec![proven];
+    }
+    if !lost.is_empty() {
         return Vec::new();
     }
     let unproven =
@@ -75,8 +81,11 @@ pub fn is_proven(target: &InstallationTarget, snapshot: &Snapshot) -> bool {
 
 /// `None` unless its Release has won this cluster, which puts it before the complete one.
 fn winners_generation(target: &InstallationTarget, snapshot: &Snapshot) -> Option<u32> {
-    let capacity = snapshot.capacity_targets.iter().find(|it| it.name() == target.name())?;
-    Record::of(&**capacity).filter(|record| record.won).map(|record| record.generation)
+    generation_if_won(snapshot.capacity_targets.iter().find(|it| it.name() == target.name())?)
+}
+
+fn generation_if_won(capacity: &CapacityTarget) -> Option<u32> {
+    Record::of(capacity).filter(|record| record.won).map(|record| record.generation)
 }
 
 /// Why a chart's first StatefulSet with claims must not start yet.

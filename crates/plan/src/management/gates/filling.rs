@@ -103,9 +103,16 @@ pub fn shortfall(cluster: &ClusterGoals, movers: &[usize]) -> Option<String> {
         let status = target.status.as_ref().filter(|it| it.autoscaled.is_empty())?;
         Some((target.spec.percent, status.desired_replicas?))
     };
+    // A provisional target keeps the pods that it has found, so their number says nothing of its percentage.
+    let size_before = |targets: &Targets| {
+        let ((percent, pods), target) = (size(targets)?, targets.capacity.as_ref()?);
+        let total = target.status.as_ref()?.total_replicas.filter(|_| target.spec.provisional);
+        let held = targets.holding().percent;
+        Some(total.map_or((percent, pods), |it| (held, it.saturating_mul(held).saturating_add(99) / 100)))
+    };
     newcomers(cluster, movers).find_map(|it| {
         let (percent, pods) = size(it.targets)?;
-        let mut replaced = it.version.replaced_targets(cluster.name).filter_map(size);
+        let mut replaced = it.version.replaced_targets(cluster.name).filter_map(size_before);
         let (_, before) = replaced.find(|old| old.0 <= percent && old.1 > pods)?;
         Some(format!("{} gets {pods} pods in {} where it had {before}", it.version.name, cluster.name))
     })

@@ -17,6 +17,9 @@ pub fn due_phase(
     let phase_of = |it: &Instance| it.targets.installation.as_ref()?.spec.phase.filter(|it| *it != Retired);
     let is_winner =
         |it: &Instance| cluster.has_role(it) && !it.version.complete && rollout.lead != Some(it.index);
+    // One whose target is lost has taken over all the same.
+    let winners_phase =
+        |it: &Instance| phase_of(it).or(it.targets.installation.is_none().then_some(LastStep));
     let is_last_complete = lineage.last_complete_in(cluster.name, lead) == Some(index);
     let is_over = lineage.versions[lead].is_complete_in(cluster.name) && cluster.course.at_last_step;
     let is_superseded = !lineage.may_have_members(index, lead) && (is_over || !is_last_complete);
@@ -24,7 +27,7 @@ pub fn due_phase(
     if instance.leaving {
         held.filter(|held| *held == Retired)
     } else if is_winner(instance) {
-        phase_of(instance)
+        winners_phase(instance)
     } else if index == lead {
         let begins = || phase_of(instance).is_some() || is_on_its_way(cluster, instance);
         let takes_over = cluster.course.at_last_step || (cluster.course.takes_over && begins());
@@ -38,7 +41,7 @@ pub fn due_phase(
     } else {
         // Until the lead takes over, the objects that keep their names are those of whoever did so last.
         let has_successor =
-            cluster.staying(cluster.incumbent).is_some_and(|it| is_winner(it) && phase_of(it).is_some());
+            cluster.staying(cluster.incumbent).is_some_and(|it| is_winner(it) && winners_phase(it).is_some());
         at_least_last.filter(|_| is_last_complete && !has_successor)
     }
 }

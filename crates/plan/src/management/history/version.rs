@@ -164,11 +164,8 @@ impl<'a> Version<'a> {
 
     /// Its values for the cluster, as they were when it was placed there. `None` if they are not known.
     pub fn inputs(&self, snapshot: &Snapshot, cluster: &str) -> Option<Inputs> {
-        self.contributions()
-            .as_ref()
-            .ok()?
-            .inputs(&self.release?.spec.environment, cluster, snapshot.cluster(cluster))
-            .ok()
+        let known = self.contributions().as_ref().ok().filter(|_| self.placement().contains(cluster))?;
+        known.inputs(&self.release?.spec.environment, cluster, snapshot.cluster(cluster)).ok()
     }
 
     /// An output that its values for the cluster lack.

@@ -166,7 +166,10 @@ impl Targets {
 
     /// Whether `mgmt` has let their version run here. One that only leaves gets targets too.
     pub(crate) fn were_let_in(&self) -> bool {
-        self.installation.as_ref().is_some_and(|it| !it.spec.uninstall) || self.may_hold_something()
+        // Such a one's record gets no fingerprint, which tells them apart once the InstallationTarget is lost.
+        let was_cleared = || self.records().any(|it| it.fingerprint.is_some());
+        self.installation.as_ref().map_or_else(was_cleared, |it| !it.spec.uninstall)
+            || self.may_hold_something()
     }
 
     pub(crate) fn are_provisional(&self) -> bool {

@@ -39,12 +39,15 @@ pub fn read(release: &Release) -> (State, Source) {
 }
 
 pub fn write(release: &mut Draft<Release>, mut state: State, source: &Source) {
+    let is_unreadable = matches!(source, Source::Unreadable(_));
     for (key, text) in legacy::KEYS.into_iter().zip(legacy::texts(&state)) {
-        if !text.is_empty() || release.annotation(key).is_some() {
+        // Without the record, an edit of the list looks as if it had been granted, and would cost a cluster its waves.
+        let is_kept = is_unreadable && key == annotation::WAVES;
+        if !is_kept && (!text.is_empty() || release.annotation(key).is_some()) {
             release.annotate(key, text);
         }
     }
-    if !matches!(source, Source::Unreadable(_)) {
+    if !is_unreadable {
         (state.version, state.legacy) = (VERSION, hash_of_legacy(release));
         release.annotate(annotation::STATE, serde_json::json!(state));
     }

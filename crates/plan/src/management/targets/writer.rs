@@ -54,7 +54,8 @@ impl Writer<'_> {
                     && cluster
                         .staying(rollout.lineage.last_complete_in(cluster.name, instance.index))
                         .is_some_and(|it| it.targets.exist()),
-                phase: due_phase(rollout, cluster, instance).filter(|_| cluster.may_move),
+                phase: due_phase(rollout, cluster, instance)
+                    .filter(|_| cluster.may_move || cluster.incumbent == Some(instance.index)),
                 once: once::due(version, cluster.name),
                 drift,
                 chart_secret_ref: login.cloned(),

@@ -182,3 +182,18 @@ fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
     let record = bench.release("v2").annotation(annotation::STATE).unwrap();
     assert!(!record.contains("won"), "{record}");
 }
+
+#[test]
+fn one_that_was_let_in_gets_its_lost_installation_target_again_before_it_has_pods() {
+    let mut bench = Bench::with_v1(EU);
+    bench.guard("eu").change_as("ann", |b| _ = b.edit("v2", EU)).run();
+    bench.silent.push("eu");
+    bench.approve_as("bob").unwrap();
+    bench.run();
+    let idle = bench.targets("eu", "v2");
+    std::sync::Arc::make_mut(idle.capacity.as_mut().unwrap()).spec.provisional = false;
+    idle.installation = None;
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.run();
+    assert!(bench.targets("eu", "v2").installation.is_some());
+}

@@ -267,3 +267,13 @@ fn a_release_that_is_rolled_back_does_not_learn_again_which_clusters_were_behind
     let mut states = writes.iter().map(|it| it.object()).filter(|it| it.name() == name);
     assert!(!states.any(|it| it.annotation(annotation::STATE).unwrap().contains("skipped")));
 }
+
+#[test]
+fn stray_targets_get_no_chart_while_the_values_for_their_cluster_cannot_be_noted() {
+    let mut bench = Bench::with_v1(EU);
+    let (name, mut stray) = (bench.release("v1").name().to_owned(), bench.targets("eu", "v1").clone());
+    stray.installation = None;
+    bench.site("us").targets.insert(name, stray);
+    bench.damage("v1", annotation::STATE).run();
+    assert!(bench.targets("us", "v1").installation.is_none());
+}

@@ -390,3 +390,19 @@ fn a_step_back_to_before_its_wave_empties_a_drained_cluster_only_once_the_incumb
     bench.run();
     assert!(bench.site("eu").targets.is_empty() && bench.targets("spare", "v1").percent() == 100);
 }
+
+#[test]
+fn pods_that_a_remade_target_has_found_make_no_replacement_too_small() {
+    let mut bench = Bench::with_spare();
+    bench.unwell.push(("spare", "v2"));
+    bench.drain("eu").run();
+    bench.silent.push("eu");
+    // The block keeps the target provisional.
+    bench.snapshot.blocks.push(block("retail", "freeze"));
+    let capacity = Arc::make_mut(bench.targets("eu", "v2").capacity.as_mut().unwrap());
+    capacity.spec.provisional = true;
+    capacity.status.as_mut().unwrap().desired_replicas = Some(10);
+    bench.unwell.clear();
+    bench.run();
+    assert_eq!(bench.clusters_of("v2"), "spare");
+}

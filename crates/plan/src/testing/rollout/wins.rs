@@ -1,9 +1,14 @@
 //! A cluster that a Release has won keeps it.
 
-use slipway_api::{Meta, MetaMut, Step, annotation};
+use std::sync::Arc;
+
+use slipway_api::{InstallationPhase, Inventory, Meta, MetaMut, Step, annotation};
 
 use super::{BOTH, EU};
+use crate::agent::members::data;
+use crate::agent::serving;
 use crate::management::observe::seal::Key;
+use crate::management::observe::targets::Targets;
 use crate::testing::fixtures::{Act, Bench, block};
 
 impl Bench {
@@ -107,4 +112,79 @@ fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
     bench.cut_off("eu").cut_off("us").run();
     let record = bench.release("v2").annotation(annotation::STATE).unwrap();
     assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
+}
+
+/// `v2` has won `eu` with a StatefulSet, and `v3` stands at its first step there.
+fn with_members_of_a_winner() -> Bench {
+    let mut bench = Bench::with_v1(BOTH);
+    let list_members = |bench: &mut Bench, image| {
+        let target = Arc::make_mut(bench.targets("eu", image).installation.as_mut().unwrap());
+        target.status.as_mut().unwrap().inventory =
+            Some(Inventory { stateful_sets: vec!["db".into()], ..Inventory::default() });
+        bench.run();
+    };
+    list_members(&mut bench, "v1");
+    bench.edit_in_waves("v2").run();
+    list_members(&mut bench, "v2");
+    bench.edit("v3", BOTH).run();
+    bench
+}
+
+#[test]
+fn the_loss_of_its_installation_target_gives_nothing_back_to_the_one_before() {
+    for is_blocked in [false, true] {
+        let mut bench = with_members_of_a_winner();
+        bench.snapshot.blocks.extend(is_blocked.then(|| block("retail", "freeze")));
+        bench.targets("eu", "v2").installation = None;
+        bench.run();
+        let phases = ["v1", "v2"].map(|it| bench.targets("eu", it).installation.as_ref().unwrap().spec.phase);
+        assert_eq!(phases, [None, Some(InstallationPhase::LastStep)]);
+    }
+}
+
+#[test]
+fn members_wait_while_the_winner_s_installation_target_is_lost() {
+    let mut bench = with_members_of_a_winner();
+    let older = Arc::make_mut(bench.targets("eu", "v1").installation.as_mut().unwrap());
+    older.spec.phase = Some(InstallationPhase::LastStep);
+    let forerunners = |bench: &mut Bench| {
+        let targets = &bench.site("eu").targets;
+        let all = Vec::from_iter(targets.values().filter_map(|it| it.installation.clone()));
+        let capacity_targets = targets.values().filter_map(|it| it.capacity.clone()).collect();
+        let snapshot = serving::Snapshot { capacity_targets, ..Default::default() };
+        Vec::from_iter(data::forerunners("db", &all, &snapshot).iter().map(|it| it.name().to_owned()))
+    };
+    assert_eq!(forerunners(&mut bench), [bench.release("v2").name()]);
+    bench.targets("eu", "v2").installation = None;
+    assert_eq!(forerunners(&mut bench), [""; 0]);
+}
+
+#[test]
+fn it_outlasts_an_edit_of_the_list_that_is_undone_while_the_record_is_damaged() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").application().spec.template.strategy.steps[0].advance_after = Some("1h".into());
+    bench.run();
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap().to_owned();
+    bench.release("v2").annotate(annotation::STATE, "{");
+    bench.release("v2").annotate(annotation::CLUSTERS, "us");
+    bench.run();
+    bench.release("v2").annotate(annotation::STATE, record);
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu,us");
+    bench.plan_releases_once();
+    assert!(bench.release("v2").annotation(annotation::STATE).unwrap().contains(r#""won":true"#));
+}
+
+#[test]
+fn a_late_installation_target_of_a_lost_rollback_wins_nothing() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    let before = bench.site("eu").targets.clone();
+    bench.silent.push("eu");
+    bench.roll_back("v1", false).run();
+    let name = bench.release("v1").name().to_owned();
+    let late = Targets { capacity: None, traffic: None, ..bench.targets("eu", "v1").clone() };
+    bench.site("eu").targets = before.into_iter().chain([(name, late)]).collect();
+    bench.snapshot.releases.clear();
+    bench.silent.clear();
+    let moves = bench.edit("v3", EU).run();
+    assert!(moves.contains("eu v2 weight 9") && !moves.contains("eu v1 weight"), "{moves}");
 }
