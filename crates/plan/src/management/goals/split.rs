@@ -86,9 +86,10 @@ impl<'r, 'a> Split<'r, 'a> {
         });
         let target = match release {
             Some(release) if gate.is_some() => {
-                // Where it has no targets, the gate keeps it out, and nothing else goes meanwhile.
-                let last = gate
-                    .map(|step| if lead.targets.contains_key(name) { step - 1 } else { (step - 1).max(0) });
+                // Where it has no targets, the gate keeps it out, and nothing else goes meanwhile. One Cluster's
+                // gate, which is shut while that cannot be seen, takes it out of no other.
+                let is_recalled = lead.targets.contains_key(name) && lead.within_gates(0) < 0;
+                let last = gate.map(|step| if is_recalled { step - 1 } else { (step - 1).max(0) });
                 let before = release.achieved_step().or(Some(0)).min(last);
                 Some(before.and_then(|step| Position::of(lead, name, step)).unwrap_or_default())
             }

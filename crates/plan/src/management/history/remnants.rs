@@ -48,8 +48,9 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
             targets.installation.as_ref().is_some_and(|it| it.spec.uninstall) || targets.cannot_run();
         let presence = if leaves { Presence::Leaving } else { Presence::Active };
         let record = targets.record();
-        // A rollback has won before it has a pod. Without its Release, that counts only once it is under way.
-        let is_under_way = targets.may_hold_something() && !targets.await_a_once_hook();
+        // A rollback has won before it has a pod. An InstallationTarget alone may be a late creation's.
+        let is_under_way =
+            (targets.capacity.is_some() || targets.traffic.is_some()) && !targets.await_a_once_hook();
         let won = is_under_way && record.as_ref().is_some_and(|record| record.won);
         clusters.insert((*cluster).into(), ClusterState { presence, waves: None, won });
         records.extend(record.map(|record| (*cluster, record)));

@@ -197,3 +197,17 @@ fn one_that_was_let_in_gets_its_lost_installation_target_again_before_it_has_pod
     bench.run();
     assert!(bench.targets("eu", "v2").installation.is_some());
 }
+
+#[test]
+fn the_gate_of_a_cluster_that_cannot_be_seen_empties_no_other() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.never_ran_v1();
+    bench.guard("eu").guard("us").change_as("ann", |b| _ = b.edit("v2", BOTH)).run();
+    bench.approve_as("bob").unwrap();
+    bench.run();
+    bench.change_as("ann", |b| _ = b.edit("v3", BOTH)).run();
+    // As after a restore.
+    (bench.release("v2").status, bench.snapshot.policy.key) = (None, Key::new(&[8; 32]));
+    let moves = bench.cut_off("us").delete("v3").run();
+    assert!(!moves.contains("eu v2 weight 0") && bench.targets("eu", "v2").weight() > 0, "{moves}");
+}

@@ -188,3 +188,11 @@ fn a_late_installation_target_of_a_lost_rollback_wins_nothing() {
     let moves = bench.edit("v3", EU).run();
     assert!(moves.contains("eu v2 weight 9") && !moves.contains("eu v1 weight"), "{moves}");
 }
+
+#[test]
+fn an_abort_returns_to_a_lost_winner_that_has_been_emptied() {
+    let mut bench = with_v3_in_eu();
+    bench.forget(&["v2"]).run();
+    bench.abort("v3", true).run();
+    assert_eq!(bench.serving(), "v2 v2");
+}
