@@ -44,8 +44,16 @@ fn cluster_gate(snapshot: &Snapshot, lineage: &Lineage, version: &Version, clust
     let stands_for = |old: &str| {
         let has_met_a_step = version.release.and_then(|it| it.achieved_step()) >= Some(gate.step)
             && !version.state.behind.contains_key(old);
+        // A cluster that was added to the list while out of sight has let nothing in.
+        let was_seen_behind_it = || {
+            let mut placements = version.release.iter().flat_map(|it| it.placements());
+            let has_passed =
+                |it: &&str| rule_of(snapshot, it) == Some(rule) && has_been_in(lineage, version, it);
+            placements.any(|it| it.cluster == old && it.step.is_some())
+                || version.targets.keys().any(has_passed)
+        };
         let was_there = match snapshot.is_blind(old) {
-            true => version.is_complete_in(old) || has_met_a_step,
+            true => (version.is_complete_in(old) || has_met_a_step) && was_seen_behind_it(),
             false => has_been_in(lineage, version, old),
         };
         rule_of(snapshot, old) == Some(rule) && was_there

@@ -211,3 +211,20 @@ fn the_gate_of_a_cluster_that_cannot_be_seen_empties_no_other() {
     let moves = bench.cut_off("us").delete("v3").run();
     assert!(!moves.contains("eu v2 weight 0") && bench.targets("eu", "v2").weight() > 0, "{moves}");
 }
+
+#[test]
+fn listing_a_dead_cluster_opens_no_gate_of_its_replacement() {
+    let mut bench = Bench::with_v1(&["us"]);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.change_as("ann", |b| _ = b.edit("v2", &["us"])).run();
+    bench.step("v2", 2).run();
+    bench.join("spare").guard("spare").guard("eu").link("us", UP).lose("eu");
+    let region = &mut bench.release("v2").spec.environment.cluster_requirements.regions[0];
+    region.name = "eu".into();
+    bench.application().spec.template.cluster_requirements.regions[0].name = "eu".into();
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu,us");
+    bench.run();
+    let moves = bench.wait(61).run();
+    assert_eq!(bench.clusters_of("v2"), "spare,us");
+    assert!(!moves.contains("spare v2"), "{moves}");
+}

@@ -271,3 +271,18 @@ fn an_incumbent_that_has_yet_to_start_there_is_no_reason_to_leave_the_canary_out
     let lag = stored::read(write.object()).0.behind.remove("us").unwrap();
     assert_eq!(lag.own_clock().map(|it| it.step), Some(0));
 }
+
+#[test]
+fn an_abort_trades_pods_for_an_incumbent_that_has_yet_to_catch_up() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.never_ran_v1();
+    bench.edit("v2", BOTH).cluster("us").spec.suspended = true;
+    bench.run();
+    bench.step("v2", 2).run();
+    bench.edit("v3", BOTH).run();
+    bench.cluster("us").spec.suspended = false;
+    assert!(bench.run().contains("us v3 weight 1"));
+    bench.abort("v3", true).over_quota.push(("us", "v2"));
+    let moves = bench.run();
+    assert!(moves.contains("us v3 0%"), "{moves}");
+}
