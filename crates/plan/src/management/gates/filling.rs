@@ -84,7 +84,12 @@ pub fn awaits_incumbent(cluster: &ClusterGoals, instance: &Instance) -> bool {
 
 /// Whether all that the cluster holds has been replaced.
 pub fn is_vacated(cluster: &ClusterGoals) -> bool {
-    let is_idle = |it: &Instance| it.goal == Share::NOTHING && !it.targets.hold_something();
+    // One that stays with a part is to take over here, once the cluster may move.
+    let is_idle = |it: &Instance| {
+        it.goal == Share::NOTHING
+            && !it.targets.hold_something()
+            && !(cluster.has_role(it) && cluster.lag.is_some())
+    };
     cluster.instances.iter().any(|it| cluster.is_vacated_by(it))
         && cluster.instances.iter().all(|it| cluster.is_vacated_by(it) || is_idle(it))
 }

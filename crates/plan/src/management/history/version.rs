@@ -236,8 +236,10 @@ impl<'a> Version<'a> {
     /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
     pub fn may_win(&self, cluster: &str) -> bool {
         let asks_for_all = |release: &Arc<Release>| {
-            // What would prove that it has passed its gates may be in that very cluster.
-            let is_unseen = self.clearance.as_ref().is_some_and(|it| it.unseen.contains(cluster));
+            // What would prove that it has passed its gates may be in that very cluster, or in one that it replaces.
+            let is_unseen = self.clearance.as_ref().is_some_and(|it| {
+                self.placement().replaced_by(cluster).chain([cluster]).any(|name| it.unseen.contains(name))
+            });
             let target = release.spec.target_step;
             let index = self.step_in(cluster, if is_unseen { target } else { self.within_gates(target) })?;
             let step = release.spec.environment.strategy.step(index)?;

@@ -8,6 +8,7 @@ use super::holds::Hold;
 use super::{approvals, soundness};
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
+use crate::management::observe::sight::Blindness;
 use crate::management::observe::snapshot::Snapshot;
 
 /// The one that people should hear of comes first.
@@ -26,6 +27,8 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
             holds.extend(flaw_ahead(lead).map(Hold::UnsoundStep));
             let needed = [lead].into_iter().chain(lineage.versions.iter().filter(|it| it.may_hide_wins()));
             holds.extend(needed.filter_map(Version::unreadable).cloned().map(Hold::Unreadable));
+            let mut asked = release.chosen_clusters().into_iter().filter(|it| !lead.is_chosen(it));
+            holds.extend(asked.find_map(|cluster| unreadable(snapshot, cluster)));
             holds.extend(Homes::of(snapshot, lineage, index).hold(|home| lead.is_chosen(home)));
             holds.extend(approvals::hold_before(snapshot, lineage, lead, release.spec.target_step));
             cover = Cover::of(&**release, &snapshot.blocks);
@@ -33,6 +36,14 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
     }
     holds.extend(cover.hold().filter(|_| !lineage.application.is_terminating()));
     holds
+}
+
+/// The hold of a Cluster that cannot be decoded.
+pub fn unreadable(snapshot: &Snapshot, cluster: &str) -> Option<Hold> {
+    match snapshot.view(cluster)?.targets() {
+        Err(cause @ Blindness::Unreadable(_)) => Some(Hold::Unreadable(cause.to_string())),
+        _ => None,
+    }
 }
 
 /// Whether it is being given up, so that a cluster's moves count as [`super::holds::Action::Return`]. A deletion

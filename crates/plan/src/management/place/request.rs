@@ -12,12 +12,11 @@ use crate::common::rollback::Rollback;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::answers::{ChartAnswers, ChartFailure};
-use crate::management::observe::sight::Blindness;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::permit::blocks::Cover;
 use crate::management::permit::data::Homes;
 use crate::management::permit::holds::{Action, Hold, permit};
-use crate::management::permit::order;
+use crate::management::permit::{in_force, order};
 use crate::management::state::legacy;
 
 /// Why a Release is not placed as it asks.
@@ -107,10 +106,7 @@ fn may_begin(snapshot: &Snapshot, lineage: &Lineage, edit: &Edit) -> Result<(), 
 /// One that the Application is in, or asks for. Another is passed over like one that is closed.
 fn unreadable_cluster(snapshot: &Snapshot, lineage: &Lineage, asked: &BTreeSet<&str>) -> Option<Hold> {
     let is_used = |name: &str| asked.contains(name) || lineage.versions.iter().any(|it| it.is_chosen(name));
-    snapshot.views.iter().find_map(|(name, view)| match view.targets() {
-        Err(cause @ Blindness::Unreadable(_)) if is_used(name) => Some(Hold::Unreadable(cause.to_string())),
-        _ => None,
-    })
+    snapshot.views.keys().filter(|name| is_used(name)).find_map(|name| in_force::unreadable(snapshot, name))
 }
 
 pub fn choose<'a>(

@@ -120,7 +120,11 @@ impl<'a> Planner<'a> {
                     ref replaced
                         if is_needed && replaced.iter().any(|old| self.would_part(placement, old)) =>
                     {
-                        continue;
+                        // One that has left the list need not wait with them, and may hold up the lead's step.
+                        match replaced.iter().find(|it| !placement.is_chosen(it)) {
+                            Some(old) if is_filled(rollout, new, &in_use) => Change::LetGo(old),
+                            _ => continue,
+                        }
                     }
                     _ if is_needed && is_filled(rollout, new, &in_use) => Change::Filled(new.name),
                     ref replaced if !is_needed && !replaced.iter().any(has_a_goal) => {

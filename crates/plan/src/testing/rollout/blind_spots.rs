@@ -277,3 +277,11 @@ fn stray_targets_get_no_chart_while_the_values_for_their_cluster_cannot_be_noted
     bench.damage("v1", annotation::STATE).run();
     assert!(bench.targets("us", "v1").installation.is_none());
 }
+
+#[test]
+fn no_step_moves_while_the_list_asks_for_a_cluster_that_cannot_be_read() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.blind("us", Blindness::Unreadable("no such field".into())).list("v2", "eu,us");
+    assert_eq!(bench.step("v2", 2).run(), "");
+    assert_eq!(bench.abort("v2", true).run(), BACK_IN_EU);
+}

@@ -406,3 +406,19 @@ fn pods_that_a_remade_target_has_found_make_no_replacement_too_small() {
     bench.run();
     assert_eq!(bench.clusters_of("v2"), "spare");
 }
+
+#[test]
+fn a_dead_replacement_holds_up_no_step_while_the_drained_cluster_waits_for_the_other_side() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.edit("v2", &["eu"]).application().spec.template.cluster_requirements.capabilities =
+        Some(vec!["gpu".into()]);
+    bench.cluster("eu").spec.capabilities = Some(vec!["gpu".into()]);
+    bench.join("spare").link("eu", UP).link("us", UP).run();
+    bench.drain("eu").run();
+    let held = bench.join("third").lose("spare");
+    bench.wait(61).run();
+    *bench.site("spare") = held;
+    bench.link("spare", UP).step("v2", 2).run();
+    assert!(bench.release("v2").is_complete() && bench.site("spare").targets.is_empty());
+}

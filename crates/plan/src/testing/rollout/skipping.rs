@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use slipway_api::{Meta, Pace};
+use slipway_api::{Failover, Meta, Pace, Step};
 
 use super::placement::UP;
 use super::*;
@@ -285,4 +285,29 @@ fn an_abort_trades_pods_for_an_incumbent_that_has_yet_to_catch_up() {
     bench.abort("v3", true).over_quota.push(("us", "v2"));
     let moves = bench.run();
     assert!(moves.contains("us v3 0%"), "{moves}");
+}
+
+#[test]
+fn a_suspended_cluster_that_was_replaced_serves_until_its_incumbent_can() {
+    let mut bench = Bench::with_v1(EU);
+    bench
+        .join("spare")
+        .link("eu", UP)
+        .link("us", UP)
+        .release("v1")
+        .annotate(annotation::CLUSTERS, "eu,spare");
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.edit("v2", EU).application().spec.template.strategy.steps[0] = Step::new("all", (0, 100), (0, 100));
+    bench.cluster("spare").spec.scheduler.get_or_insert_default().unschedulable = Some(true);
+    bench.run();
+    bench.cluster("spare").spec.scheduler = None;
+    let away = bench.lose("eu");
+    bench.cluster("eu").spec.suspended = true;
+    bench.run();
+    bench.wait(61).run();
+    assert_eq!(bench.clusters_of("v2"), "spare");
+    assert_eq!(bench.bring_back("eu", away).run(), "");
+    bench.cluster("eu").spec.suspended = false;
+    let moves = bench.run();
+    assert!(moves.starts_with("eu v1 100%, eu v1 weight 100, eu v2 weight 0"), "{moves}");
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use slipway_api::{InstallationPhase, Inventory, Meta, MetaMut, Step, annotation};
+use slipway_api::{Failover, InstallationPhase, Inventory, Meta, MetaMut, Step, annotation};
 
+use super::placement::UP;
 use super::{BOTH, EU};
 use crate::agent::members::data;
 use crate::agent::serving;
@@ -195,4 +196,18 @@ fn an_abort_returns_to_a_lost_winner_that_has_been_emptied() {
     bench.forget(&["v2"]).run();
     bench.abort("v3", true).run();
     assert_eq!(bench.serving(), "v2 v2");
+}
+
+#[test]
+fn it_goes_along_in_a_failover_while_that_proof_is_in_the_dead_cluster() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.edit_in_waves("v2").run();
+    bench.join("spare").link("us", UP).lose("eu");
+    bench.snapshot.policy.requires_strategy = true;
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.wait(61).run();
+    assert_eq!(bench.clusters_of("v2"), "spare,us");
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
 }
