@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use slipway_api::condition::reason;
+use slipway_api::condition::{kind, reason};
 use slipway_api::{
-    CapacityTarget, InstallationTarget, Meta, OnceState, Record, Target, TrafficTarget, label,
+    CapacityTarget, Conditions, InstallationTarget, Meta, OnceState, Record, Target, TrafficTarget, label,
 };
 
 use crate::common::evidence::{
@@ -166,9 +166,12 @@ impl Targets {
 
     /// Whether `mgmt` has let their version run here. One that only leaves gets targets too.
     pub(crate) fn were_let_in(&self) -> bool {
-        // Such a one's record gets no fingerprint, which tells them apart once the InstallationTarget is lost.
-        let was_cleared = || self.records().any(|it| it.fingerprint.is_some());
-        self.installation.as_ref().map_or_else(was_cleared, |it| !it.spec.uninstall)
+        // Once the InstallationTarget is lost, only what it has installed can tell the two apart.
+        let was_installed = || {
+            self.capacity.as_ref().is_some_and(|it| it.conditions().holds(kind::OPERATIONAL))
+                && self.records().any(|it| it.fingerprint.is_some())
+        };
+        self.installation.as_ref().map_or_else(was_installed, |it| !it.spec.uninstall)
             || self.may_hold_something()
     }
 

@@ -1,7 +1,7 @@
 //! Gates on steps and on Clusters.
 
 use serde_json::{Value, json};
-use slipway_api::{Approval, Failover, Meta};
+use slipway_api::{Approval, Condition, Failover, Meta};
 
 use super::placement::UP;
 use super::*;
@@ -184,18 +184,23 @@ fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
 }
 
 #[test]
-fn one_that_was_let_in_gets_its_lost_installation_target_again_before_it_has_pods() {
-    let mut bench = Bench::with_v1(EU);
-    bench.guard("eu").change_as("ann", |b| _ = b.edit("v2", EU)).run();
-    bench.silent.push("eu");
-    bench.approve_as("bob").unwrap();
-    bench.run();
-    let idle = bench.targets("eu", "v2");
-    std::sync::Arc::make_mut(idle.capacity.as_mut().unwrap()).spec.provisional = false;
-    idle.installation = None;
-    bench.snapshot.policy.key = Key::new(&[8; 32]);
-    bench.run();
-    assert!(bench.targets("eu", "v2").installation.is_some());
+fn one_that_was_installed_gets_its_lost_installation_target_again_before_it_has_pods() {
+    for was_installed in [false, true] {
+        let mut bench = Bench::with_v1(EU);
+        bench.guard("eu").change_as("ann", |b| _ = b.edit("v2", EU)).run();
+        bench.silent.push("eu");
+        bench.approve_as("bob").unwrap();
+        bench.run();
+        let idle = bench.targets("eu", "v2");
+        let capacity = std::sync::Arc::make_mut(idle.capacity.as_mut().unwrap());
+        capacity.spec.provisional = false;
+        capacity.status.get_or_insert_default().conditions =
+            vec![Condition::new("Operational", was_installed)];
+        idle.installation = None;
+        bench.snapshot.policy.key = Key::new(&[8; 32]);
+        bench.run();
+        assert_eq!(bench.targets("eu", "v2").installation.is_some(), was_installed);
+    }
 }
 
 #[test]
