@@ -17,7 +17,9 @@ use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::permit::holds::Action;
 
 pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
-    let is_due = |it: &&Instance| !cluster.refuses(it) && !awaits_incumbent(cluster, it);
+    let is_due = |it: &&Instance| {
+        !cluster.refuses(it) && !awaits_incumbent(cluster, it) && !lacks_first_values(rollout, cluster, it)
+    };
     let (finished, instances): (Vec<_>, Vec<_>) =
         cluster.instances.iter().filter(is_due).partition(|it| is_finished(it));
     let may_move = (cluster.may_move && !cluster.awaits_counts)
@@ -49,6 +51,13 @@ pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
             .flat_map(|instance| removal(instance.targets)),
     );
     writes
+}
+
+/// It can get no InstallationTarget, and its other two would pass for a sign that it has been let in.
+fn lacks_first_values(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> bool {
+    let Instance { version, targets, leaving, .. } = instance;
+    let is_new = !leaving && !targets.exist() && (cluster.is_filled_with(instance) || !version.has_run);
+    is_new && version.release.is_some() && version.inputs(rollout.snapshot, cluster.name).is_none()
 }
 
 fn is_finished(instance: &Instance) -> bool {

@@ -285,3 +285,12 @@ fn no_step_moves_while_the_list_asks_for_a_cluster_that_cannot_be_read() {
     assert_eq!(bench.step("v2", 2).run(), "");
     assert_eq!(bench.abort("v2", true).run(), BACK_IN_EU);
 }
+
+#[test]
+fn a_replacement_gets_no_targets_while_its_values_cannot_be_read() {
+    let mut bench = Bench::with_v1(EU);
+    bench.join("spare").drain("eu").plan_releases_once();
+    assert_eq!(bench.clusters_of("v1"), "eu,spare");
+    bench.damage("v1", annotation::INPUTS).run();
+    assert!(bench.site("spare").targets.is_empty());
+}
