@@ -94,7 +94,7 @@ impl Database<'_> {
     fn client(&self, program: &str, database: &str) -> Result<Command> {
         let mut client = Command::new(postgres::programs()?.join(program));
         client.args(["--host", &self.host, "--username=postgres", "--dbname", database]).kill_on_drop(true);
-        client.env("PGPASSWORD", &self.password).env("PGCONNECT_TIMEOUT", "2");
+        client.env("PGPASSWORD", &self.password).env("PGCONNECT_TIMEOUT", "20");
         Ok(client)
     }
 
@@ -115,7 +115,8 @@ impl Database<'_> {
     async fn write_for_ever(&self) -> Result<()> {
         for first in (0..).step_by(BATCH as usize) {
             let mut psql = self.client("psql", "postgres")?;
-            psql.arg("-qAt").args(
+            // Only this client meets a dead primary, and has to give up on it soon.
+            psql.env("PGCONNECT_TIMEOUT", "2").arg("-qAt").args(
                 (first..first + BATCH)
                     .map(|id| format!("--command=insert into written values ({id}) returning id")),
             );
