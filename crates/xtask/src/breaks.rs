@@ -145,7 +145,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "takes back a win that it cannot see",
         "management/history/version.rs",
-        "it.unseen.contains(cluster)",
+        "it.unseen.contains(name)",
         "it.unseen.is_empty() && false",
     ),
     (
