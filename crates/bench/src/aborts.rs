@@ -10,16 +10,21 @@ use slipway_api::{Meta, Release};
 use slipway_sandbox::Programs;
 
 use crate::report;
-use crate::rig::{Rig, User, median, roll_all};
+use crate::rig::{REGIONS, Rig, User, median, roll_all};
 
-const REGIONS: [&str; 2] = ["eu", "us"];
 /// In each of the two fleets.
 const ABORTS: usize = 5;
 /// For each rollout of the burst, so that the aborts are spread over its first half.
 const GAP: Duration = Duration::from_millis(100);
 
-pub async fn run(programs: Programs, count: usize) -> Result<()> {
-    let rig = &Rig::start(programs, &["eu-1", "us-1"]).await?;
+pub async fn run(programs: Programs, last_release: Option<Programs>, count: usize) -> Result<()> {
+    if let Some(programs) = last_release {
+        measure(&Rig::of_two("The last release", programs).await?, count).await?;
+    }
+    measure(&Rig::of_two("This checkout", programs).await?, count).await
+}
+
+async fn measure(rig: &Rig, count: usize) -> Result<()> {
     let users = async |name: &str, count| {
         let users =
             try_join_all((0..count).map(async |it| rig.user(&format!("{name}-{it}"), &REGIONS).await))

@@ -16,10 +16,10 @@ mod verdicts;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Parser, ValueEnum};
 use slipway_runtime::process::{exit_code, stop_signal};
-use slipway_sandbox::Programs;
+use slipway_sandbox::{Profile, Programs, released};
 
 /// Measures release builds on the sandbox
 #[derive(Parser)]
@@ -30,6 +30,9 @@ struct Flags {
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
     applications: Option<u32>,
+    /// Leaves out the last release, which `rollouts` and `aborts` otherwise measure first
+    #[arg(long)]
+    alone: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -62,12 +65,23 @@ async fn main() -> ExitCode {
 async fn run(flags: Flags) -> Result<()> {
     let stop = stop_signal()?;
     let count = |usual| flags.applications.map_or(usual, |count| count as usize);
+    let last_release = async || {
+        if flags.alone {
+            return Ok(None);
+        }
+        let programs = released::programs(Profile::Release).await?;
+        programs
+            .context("this copy lacks the last release's commit; fetch the history, or pass --alone")
+            .map(Some)
+    };
     let work = async {
         for part in &flags.parts {
-            let programs = || Programs::build_as("release");
+            let programs = || Programs::build_as(Profile::Release);
             match part {
-                Part::Rollouts => rollouts::run(programs()?, count(rollouts::USUAL_BURST)).await?,
-                Part::Aborts => aborts::run(programs()?, count(100)).await?,
+                Part::Rollouts => {
+                    rollouts::run(programs()?, last_release().await?, count(rollouts::USUAL_BURST)).await?
+                }
+                Part::Aborts => aborts::run(programs()?, last_release().await?, count(100)).await?,
                 Part::Tunnel => tunnel::run(programs()?).await?,
                 Part::Scale => scale::run(programs()?, count(1000)).await?,
                 Part::Fleet => fleet::run(programs()?, count(10_000)).await?,

@@ -16,6 +16,8 @@ use crate::meter::Meter;
 
 /// Longer than any write is held back.
 const CALM: Duration = Duration::from_secs(32);
+/// Those of [`Rig::of_two`].
+pub const REGIONS: [&str; 2] = ["eu", "us"];
 
 pub struct Rig {
     pub releases: Follower<Release>,
@@ -39,6 +41,12 @@ impl Rig {
             releases: Follower::start(&fleet.sandbox.management.client, Source::of::<Release>()),
             fleet,
         })
+    }
+
+    /// With two clusters. `title` heads the figures that follow.
+    pub async fn of_two(title: &str, programs: Programs) -> Result<Self> {
+        println!("{title}");
+        Self::start(programs, &["eu-1", "us-1"]).await
     }
 
     /// In a namespace of its own. Each region has one cluster.

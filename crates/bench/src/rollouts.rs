@@ -16,19 +16,44 @@ use slipway_sandbox::{ControlPlane, Programs};
 use crate::follower::Follower;
 use crate::meter::{self, Meter};
 use crate::report;
-use crate::rig::{Rig, median, roll_all};
+use crate::rig::{REGIONS, Rig, median, roll_all};
 
-const REGIONS: [&str; 2] = ["eu", "us"];
 const ROUNDS: usize = 9;
 const STRANGERS: usize = 3000;
 /// For each rollout of the usual burst. Conflicts and held reports make runs differ by a few.
 const MOST_REQUESTS: usize = 250;
 pub const USUAL_BURST: usize = 100;
 
-pub async fn run(programs: Programs, count: usize) -> Result<()> {
-    let rig = &Rig::start(programs, &["eu-1", "us-1"]).await?;
-    single_steps(rig).await?;
-    let requests = burst(rig, count).await?;
+/// What is compared with the last release.
+struct Cost {
+    /// In floors.
+    step: f64,
+    burst: Duration,
+    /// For each rollout.
+    requests: usize,
+}
+
+async fn cost(rig: &Rig, count: usize) -> Result<Cost> {
+    let step = single_steps(rig).await?;
+    let (burst, requests) = burst(rig, count).await?;
+    Ok(Cost { step, burst, requests })
+}
+
+pub async fn run(programs: Programs, last_release: Option<Programs>, count: usize) -> Result<()> {
+    let mut before = None;
+    if let Some(programs) = last_release {
+        before = Some(cost(&Rig::of_two("The last release", programs).await?, count).await?);
+    }
+    let rig = &Rig::of_two("This checkout", programs).await?;
+    let Cost { step, burst, requests } = cost(rig, count).await?;
+    if let Some(before) = before {
+        let (step, burst) = (step / before.step, burst.div_duration_f64(before.burst));
+        let requests = requests as f64 / before.requests as f64;
+        report(
+            "Step, burst and requests over the last release's",
+            format!("{step:.2}, {burst:.2}, {requests:.2}"),
+        );
+    }
     let at_rest = rig.writes_within(Duration::from_secs(60), async { Ok(()) }).await?;
     report("Writes in a minute at rest", at_rest);
     let programs = [&rig.fleet.mgmt].into_iter().chain(&rig.fleet.agents);
@@ -68,7 +93,8 @@ impl Bare {
     }
 }
 
-async fn single_steps(rig: &Rig) -> Result<()> {
+/// Returns the median step over the median floor.
+async fn single_steps(rig: &Rig) -> Result<f64> {
     let bare = try_join_all(rig.fleet.sandbox.clusters.iter().map(Bare::create)).await?;
     let scale = |replicas| try_join_all(bare.iter().map(move |it| it.scale(replicas)));
     let user = rig.user("single", &REGIONS).await?;
@@ -93,11 +119,11 @@ async fn single_steps(rig: &Rig) -> Result<()> {
         "A step, median",
         format!("{:.1} times the floor ({:.0} and {:.0} ms)", step / floor, step * 1e3, floor * 1e3),
     );
-    Ok(())
+    Ok(step / floor)
 }
 
-/// Returns the requests for each rollout.
-async fn burst(rig: &Rig, count: usize) -> Result<usize> {
+/// Returns how long it took, and the requests for each rollout.
+async fn burst(rig: &Rig, count: usize) -> Result<(Duration, usize)> {
     let users =
         try_join_all((0..count).map(async |index| rig.user(&format!("burst-{index}"), &REGIONS).await))
             .await?;
@@ -107,7 +133,8 @@ async fn burst(rig: &Rig, count: usize) -> Result<usize> {
     let helm =
         meter::helm_peak(rig.fleet.agents.first().context("there is no agent")?, roll_all(&users, "v2"))
             .await?;
-    report(&format!("A burst of {count} rollouts"), format!("{:.0?}", started.elapsed()));
+    let took = started.elapsed();
+    report(&format!("A burst of {count} rollouts"), format!("{took:.0?}"));
     // The calm that follows has requests of the burst's, and CPU that is not.
     let cpu = meter.read()?;
     rig.calm().await?;
@@ -124,7 +151,7 @@ async fn burst(rig: &Rig, count: usize) -> Result<usize> {
     report("  mgmt, both agents, helm, the API servers", seconds);
     let (mgmt, agent) = (meter::peak([&rig.fleet.mgmt])?, meter::peak(&rig.fleet.agents)?);
     report("Peak memory of mgmt, app and one helm", format!("{mgmt:.1}, {agent:.1} and {helm:.0} MiB"));
-    Ok(all.calls.len() / count)
+    Ok((took, all.calls.len() / count))
 }
 
 async fn strangers(rig: &Rig) -> Result<()> {

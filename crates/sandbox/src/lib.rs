@@ -41,7 +41,7 @@ pub use self::git::GitServer;
 pub use self::kubelet::SimulatedKubelet;
 pub use self::page::Page;
 pub use self::process::{Port, Process};
-pub use self::programs::Programs;
+pub use self::programs::{Profile, Programs};
 pub use self::prometheus::Prometheus;
 pub use self::registry::Registry;
 pub use self::sandbox::{MANAGEMENT, Sandbox};

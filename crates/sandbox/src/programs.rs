@@ -15,13 +15,29 @@ pub struct Programs {
     pub source: PathBuf,
 }
 
+/// One of Cargo's.
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+impl Profile {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Dev => "dev",
+            Self::Release => "release",
+        }
+    }
+}
+
 impl Programs {
     /// Builds them, unless `SLIPWAY_PROGRAMS` names a folder that holds both.
     pub fn build() -> Result<Self> {
-        Self::build_as("dev")
+        Self::build_as(Profile::Dev)
     }
 
-    pub fn build_as(profile: &str) -> Result<Self> {
+    pub fn build_as(profile: Profile) -> Result<Self> {
         let source = crate::workspace();
         let Some(folder) = crate::tools::variable("SLIPWAY_PROGRAMS") else {
             return compile(profile, ["mgmt", "app"]).map(|[mgmt, app]| Self { mgmt, app, source });
@@ -36,9 +52,15 @@ impl Programs {
 }
 
 /// Features are resolved for the whole workspace, so that its binaries share one build of each dependency.
-pub(crate) fn compile<const N: usize>(profile: &str, names: [&str; N]) -> Result<[PathBuf; N]> {
+pub(crate) fn compile<const N: usize>(profile: Profile, names: [&str; N]) -> Result<[PathBuf; N]> {
     let mut cargo = crate::cargo();
-    cargo.args(["build", "--workspace", "--message-format=json-render-diagnostics", "--profile", profile]);
+    cargo.args([
+        "build",
+        "--workspace",
+        "--message-format=json-render-diagnostics",
+        "--profile",
+        profile.name(),
+    ]);
     cargo.args(names.map(|name| format!("--bin={name}")));
     let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "the build failed");

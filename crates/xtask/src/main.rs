@@ -124,7 +124,7 @@ async fn test(real_nodes: bool, arguments: &[String]) -> Result<()> {
     // Fetched here, where the progress can be seen.
     Tools::get().await?;
     Tools::prometheus().await?;
-    slipway_sandbox::released::programs().await?;
+    slipway_sandbox::released::programs(slipway_sandbox::Profile::Dev).await?;
     let mut cargo = tokio::process::Command::from(slipway_sandbox::cargo());
     let status = cargo
         .args(["test", "--workspace", "--no-fail-fast"])

@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 use slipway_sandbox::images::Builder;
 use slipway_sandbox::tools::Tools;
-use slipway_sandbox::{Programs, run, workspace};
+use slipway_sandbox::{Profile, Programs, run, workspace};
 use tokio::process::Command;
 
 use crate::sbom;
@@ -18,7 +18,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PACKAGES: [&str; 2] = ["slipway-mgmt", "slipway-app"];
 
 pub async fn image() -> Result<()> {
-    let (programs, folder) = (Programs::build_as("release")?, fresh_folder("target/images")?);
+    let (programs, folder) = (Programs::build_as(Profile::Release)?, fresh_folder("target/images")?);
     for (archive, package) in Builder::new(&folder)?.slipway(&programs).await?.iter().zip(PACKAGES) {
         let contents = sbom::Contents::of_crates(&[package])?;
         contents.add_image(archive)?;
@@ -28,7 +28,7 @@ pub async fn image() -> Result<()> {
 }
 
 pub async fn dist() -> Result<()> {
-    let (programs, helm) = (Programs::build_as("release")?, Tools::get().await?.path("helm"));
+    let (programs, helm) = (Programs::build_as(Profile::Release)?, Tools::get().await?.path("helm"));
     let folder = fresh_folder("target/dist")?;
 
     let name = format!("slipway-{VERSION}-{}-{}", std::env::consts::OS, std::env::consts::ARCH);

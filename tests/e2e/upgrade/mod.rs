@@ -28,7 +28,7 @@ fn with_the_agents_first() -> Result<()> {
 }
 
 async fn last_release() -> Result<Option<Programs>> {
-    let programs = released::programs().await?;
+    let programs = released::programs(slipway_sandbox::Profile::Dev).await?;
     if programs.is_none() {
         skip(&format!("a test of upgrades: fetch the history that has the commit {}", released::COMMIT));
     }

@@ -37,7 +37,7 @@ pub async fn enter(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Re
     check()?;
     // Nothing can be fetched in there.
     let (program, built) = (std::env::current_exe()?, Programs::build()?);
-    let web = crate::programs::compile("dev", ["example-web"])?;
+    let web = crate::programs::compile(crate::Profile::Dev, ["example-web"])?;
     Tools::for_nodes().await?;
     Tools::prometheus().await?;
     Tools::patroni().await?;
