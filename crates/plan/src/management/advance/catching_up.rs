@@ -39,9 +39,13 @@ pub(super) fn first_step(rollout: &Rollout, cluster: &ClusterGoals) -> Option<i3
     let own = cluster.instances.iter().find(|it| it.version.name == lead.name);
     let held = own.map_or(Share::NOTHING, |it| it.targets.holding());
     let older = cluster.instances.iter().filter(|it| Some(it.index) < rollout.lead);
-    // An incumbent that is still being installed there will take its share.
-    let promised = |it: &Instance| if it.is_proven && !it.leaving { it.targets.weight() } else { 0 };
-    let others_weight: i64 = older.map(|it| i64::from(it.targets.holding().weight.max(promised(it)))).sum();
+    // One that is still being installed there will take its share.
+    let weight = |it: &Instance| i64::from(it.targets.holding().weight.max(it.targets.weight()));
+    let others_weight: i64 = older.map(weight).sum();
+    // Only the lead can take an aborted Release's requests, and a step of its own could be held.
+    if others_weight == 0 && cluster.instances.iter().any(|it| it.version.withdrawn && weight(it) > 0) {
+        return None;
+    }
     // With nobody else to take requests, a canary would only run too few pods.
     let is_ahead = |Step { capacity, traffic, .. }: &Step| {
         others_weight > 0

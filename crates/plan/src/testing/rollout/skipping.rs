@@ -43,6 +43,19 @@ impl Bench {
         (bench, away)
     }
 
+    /// `v2`, the first Release, has completed without `us`, where `v3` now has the traffic.
+    fn with_v3_where_v2_never_ran() -> Self {
+        let mut bench = Self::with_v1(BOTH);
+        bench.never_ran_v1();
+        bench.edit("v2", BOTH).cluster("us").spec.suspended = true;
+        bench.run();
+        bench.step("v2", 2).run();
+        bench.edit("v3", BOTH).run();
+        bench.cluster("us").spec.suspended = false;
+        assert!(bench.run().contains("us v3 weight 1"));
+        bench
+    }
+
     fn bring_back(&mut self, cluster: &str, site: Site) -> &mut Self {
         *self.site(cluster) = site;
         self.link(cluster, UP)
@@ -259,29 +272,33 @@ fn a_cluster_does_not_catch_up_with_a_release_that_is_being_deleted() {
 }
 
 #[test]
-fn an_incumbent_that_has_yet_to_start_there_is_no_reason_to_leave_the_canary_out() {
-    let (mut bench, away) = Bench::two_releases_on();
-    let incumbent = bench.bring_back("us", away).targets("us", "v1");
-    Arc::make_mut(incumbent.traffic.as_mut().unwrap()).spec.provisional = true;
-    let status = Arc::make_mut(incumbent.capacity.as_mut().unwrap()).status.as_mut().unwrap();
-    (status.replicas, status.available_replicas) = (Some(0), 0);
-    let seen = bench.seen();
-    let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
-    let write = skipping::plan(&shares::rollout(&seen, &lineage), NOW).unwrap();
-    let lag = stored::read(write.object()).0.behind.remove("us").unwrap();
-    assert_eq!(lag.own_clock().map(|it| it.step), Some(0));
+fn a_release_that_has_yet_to_start_there_is_no_reason_to_leave_the_canary_out() {
+    let (mut complete, away) = Bench::two_releases_on();
+    complete.bring_back("us", away);
+    let mut unfinished = Bench::with_v1(BOTH);
+    unfinished.never_ran_v1();
+    unfinished.edit("v2", BOTH).run();
+    unfinished.edit("v3", BOTH).cluster("us").spec.suspended = true;
+    unfinished.run();
+    unfinished.step("v3", 1).run();
+    unfinished.cluster("us").spec.suspended = false;
+
+    for (mut bench, older) in [(complete, "v1"), (unfinished, "v2")] {
+        let targets = bench.targets("us", older);
+        Arc::make_mut(targets.traffic.as_mut().unwrap()).spec.provisional = true;
+        let status = Arc::make_mut(targets.capacity.as_mut().unwrap()).status.as_mut().unwrap();
+        (status.replicas, status.available_replicas) = (Some(0), 0);
+        let seen = bench.seen();
+        let lineage = Lineage::of(&seen, seen.application.as_ref().unwrap());
+        let write = skipping::plan(&shares::rollout(&seen, &lineage), NOW).unwrap();
+        let lag = stored::read(write.object()).0.behind.remove("us").unwrap();
+        assert_eq!(lag.own_clock().map(|it| it.step), Some(0), "{older}");
+    }
 }
 
 #[test]
 fn an_abort_trades_pods_for_an_incumbent_that_has_yet_to_catch_up() {
-    let mut bench = Bench::with_v1(BOTH);
-    bench.never_ran_v1();
-    bench.edit("v2", BOTH).cluster("us").spec.suspended = true;
-    bench.run();
-    bench.step("v2", 2).run();
-    bench.edit("v3", BOTH).run();
-    bench.cluster("us").spec.suspended = false;
-    assert!(bench.run().contains("us v3 weight 1"));
+    let mut bench = Bench::with_v3_where_v2_never_ran();
     bench.abort("v3", true).over_quota.push(("us", "v2"));
     let moves = bench.run();
     assert!(moves.contains("us v3 0%"), "{moves}");
@@ -310,4 +327,12 @@ fn a_suspended_cluster_that_was_replaced_serves_until_its_incumbent_can() {
     bench.cluster("eu").spec.suspended = false;
     let moves = bench.run();
     assert!(moves.starts_with("eu v1 100%, eu v1 weight 100, eu v2 weight 0"), "{moves}");
+}
+
+#[test]
+fn an_abort_ends_under_a_block_where_the_incumbent_has_yet_to_catch_up() {
+    let mut bench = Bench::with_v3_where_v2_never_ran();
+    bench.abort("v3", true).snapshot.blocks.push(block("retail", "freeze"));
+    let moves = bench.run();
+    assert!(moves.contains("us v2 weight 100") && moves.contains("us v3 uninstall"), "{moves}");
 }
