@@ -171,9 +171,11 @@ impl<'a> Split<'a> {
             let is_chosen = move |pod: &Arc<Pod>| holds(chosen, pod) || self.substitutes.has(pod);
             // A late scale for the last target would remove the pods that were marked for it, or others.
             let keeps_marks = !self.is_fenced(group);
+            // Then one write takes a pod out and marks it.
+            let going = if group.is_being_emptied() { group.pods.len() } else { group.surplus };
             group.pods.iter().enumerate().map(move |(position, pod)| match pod.marked && keeps_marks {
                 true => (*pod, is_chosen(pod) && pod.is_enabled(), true),
-                false => (*pod, is_chosen(pod), position < group.surplus && !self.substitutes.has(pod)),
+                false => (*pod, is_chosen(pod), position < going && !self.substitutes.has(pod)),
             })
         })
     }

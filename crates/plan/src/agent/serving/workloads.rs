@@ -185,6 +185,13 @@ impl<'a> Group<'a> {
         self.shrinks() || self.capacity.is_some_and(is_above_its_goal)
     }
 
+    /// Whether all its pods go once `mgmt` has seen the traffic move.
+    pub fn is_being_emptied(&self) -> bool {
+        let is_to_be_empty =
+            |target: &Arc<CapacityTarget>| Record::of(&**target).is_some_and(|goal| goal.percent == 0);
+        self.weight() == 0 && self.has_final_weight() && self.capacity.is_some_and(is_to_be_empty)
+    }
+
     pub fn shrinks(&self) -> bool {
         self.deployment().zip(self.desired).is_some_and(|(deployment, desired)| deployment.replicas > desired)
     }

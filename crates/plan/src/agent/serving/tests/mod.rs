@@ -312,3 +312,18 @@ fn a_deployment_with_no_targets_keeps_the_last_pods_in_only_if_it_asks_for_pods(
         assert_eq!(run(snapshot, true).contains("-a"), takes_out, "{pods}");
     }
 }
+
+#[test]
+fn a_pod_is_marked_as_it_is_taken_out_if_its_release_is_to_have_none() {
+    for (name, goal, is_provisional, expected) in [
+        ("none", 0, false, "wait 3s, -a0, mark a0, -a1, mark a1, rest on b"),
+        ("some", 25, false, "wait 3s, -a0, -a1, rest on b"),
+        ("a weight that is not final", 0, true, ""),
+    ] {
+        let mut snapshot = snapshot([(50, 0, "ss"), (100, 100, "ssss")]);
+        let record = Record { version: Record::VERSION, percent: goal, ..Record::default() };
+        Arc::make_mut(&mut snapshot.capacity_targets[0]).annotate(annotation::TARGET_RECORD, record.encode());
+        Arc::make_mut(&mut snapshot.traffic_targets[0]).spec.provisional = is_provisional;
+        assert_eq!(run(snapshot, true), expected, "{name}");
+    }
+}
