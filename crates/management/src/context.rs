@@ -9,8 +9,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client, CustomResourceExt};
 use parking_lot::Mutex;
 use slipway_api::{
-    Application, Chart, Cluster, DeletionPolicy, GLOBAL_BLOCKS_NAMESPACE, Journal, Meta, Release,
-    RolloutBlock, SharedStrategy, annotation,
+    Application, Chart, Cluster, DeletionPolicy, GLOBAL_BLOCKS_NAMESPACE, Meta, Release, RolloutBlock,
+    SharedStrategy, annotation,
 };
 use slipway_chart::{FetchError, Repositories};
 use slipway_outbound::Outbound;
@@ -18,6 +18,7 @@ use slipway_plan::Timestamp;
 use slipway_plan::management::observe::snapshot::Snapshot;
 use slipway_plan::management::permit::calendar;
 use slipway_plan::management::rollout::pacing;
+use slipway_plan::present::journal_tail::Tail;
 use slipway_runtime::cache::{Cache, Head, Source, application_key, namespace_of};
 use slipway_runtime::events::Recorder;
 use slipway_runtime::flags::RunFlags;
@@ -50,7 +51,7 @@ pub struct Context {
     /// By `namespace/name`.
     pub strategies: Arc<Cache<SharedStrategy>>,
     /// By Application, and with only the entries that have yet to be sent.
-    pub journals: Arc<Cache<Journal>>,
+    pub journals: Arc<Cache<Tail>>,
     /// The Secrets that name a namespace's own receiver, by namespace.
     pub receivers: Arc<Cache<Secret>>,
     pub requires_strategy: bool,

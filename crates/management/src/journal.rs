@@ -9,10 +9,11 @@ use kube::{Api, Resource};
 use parking_lot::Mutex;
 use slipway_api::{Journal, JournalSpec, Meta, Release, Write};
 use slipway_plan::present::journal::{self, Setting, Sighting};
+use slipway_plan::present::journal_tail::Tail;
 use slipway_runtime::cache::{Cache, Source};
 use slipway_runtime::now;
 use slipway_runtime::queue::Slot;
-use slipway_runtime::write::{WriteError, apply};
+use slipway_runtime::write::{WriteError, apply, json_patch};
 
 use crate::context::Context;
 use crate::{notifier, policy};
@@ -23,13 +24,9 @@ const GATHERING: Duration = Duration::from_millis(500);
 /// By Application: the states that our own writes have taken its Releases through, which a cache may skip.
 pub type Sightings = Mutex<HashMap<String, Vec<Sighting>>>;
 
-pub fn cache() -> Arc<Cache<Journal>> {
+pub fn cache() -> Arc<Cache<Tail>> {
     Cache::with_decoder(Source::of::<Journal>().indexed_by(|head| vec![head.qualified_name()]), |json| {
-        let mut journal: Journal = serde_json::from_str(json)?;
-        journal.metadata.managed_fields = None;
-        journal.spec.entries.retain(|it| !it.unsent.is_empty());
-        journal.spec.entries.shrink_to_fit();
-        Ok(journal)
+        serde_json::from_str::<Journal>(json).map(Tail::from)
     })
 }
 
@@ -39,8 +36,8 @@ pub fn enqueue(context: &Context, key: &str) {
 
 pub fn note_change(context: &Context, key: &str) {
     enqueue(context, key);
-    for journal in context.journals.peek(key) {
-        let receivers = BTreeSet::from_iter(journal.spec.entries.iter().flat_map(|it| &it.unsent));
+    for tail in context.journals.peek(key) {
+        let receivers = BTreeSet::from_iter(tail.journal.spec.entries.iter().flat_map(|it| &it.unsent));
         receivers.into_iter().for_each(|receiver| context.queues.notices.add(receiver));
     }
 }
@@ -65,7 +62,11 @@ pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()>
         return Ok(());
     };
     // That of an earlier Application of this name is about to be collected.
-    if cached.as_ref().and_then(|it| it.owner("Application")).is_some_and(|it| it.uid != application.uid()) {
+    if cached
+        .as_ref()
+        .and_then(|it| it.journal.owner("Application"))
+        .is_some_and(|it| it.uid != application.uid())
+    {
         return Ok(());
     }
     if releases.iter().any(|it| journal::awaits_images(it, now())) {
@@ -91,8 +92,11 @@ pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()>
             update(&mut journal);
             apply(&context.client, &context.journals, &Write::Create(journal)).await?;
         }
-        Some(cached) if Write::update(&cached, update).is_some() => edit(&context, &cached, update).await?,
-        Some(_) => {}
+        Some(tail) => {
+            if let Some(patch) = tail.patch(update) {
+                json_patch(&context.client, &context.journals, &tail.journal, patch).await?;
+            }
+        }
     }
     let mut sightings = context.sightings.lock();
     let rest = sightings.remove(&key).unwrap_or_default().split_off(earlier.len());

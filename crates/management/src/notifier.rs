@@ -74,12 +74,13 @@ pub async fn pass(context: Arc<Context>, receiver: String, mut slot: Slot) -> Re
         }
         return Ok(());
     }
-    let mut journals = context.journals.all();
+    let tails = context.journals.all();
     // A journal names its own namespace's receiver or the fleet's, and no other tenant's.
-    journals
-        .retain(|it| (it.ns() == receiver || receiver == context.flags.namespace) && shard().owns(it.ns()));
-    let due =
-        journals.iter().flat_map(|journal| journal.spec.entries.iter().map(move |entry| (journal, entry)));
+    let journals = tails
+        .iter()
+        .map(|it| &it.journal)
+        .filter(|it| (it.ns() == receiver || receiver == context.flags.namespace) && shard().owns(it.ns()));
+    let due = journals.flat_map(|journal| journal.spec.entries.iter().map(move |entry| (journal, entry)));
     let Some((journal, entry)) =
         due.filter(|(_, it)| it.unsent.contains(&receiver)).min_by_key(|(_, it)| it.id)
     else {

@@ -77,9 +77,9 @@ pub fn delete_params(object: &impl Meta) -> DeleteParams {
 }
 
 /// Writes, and keeps `cache` from being used until it shows the result.
-pub async fn apply<K: Writable>(
+pub async fn apply<K: Writable, V: Send + Sync + 'static>(
     client: &Client,
-    cache: &Cache<K>,
+    cache: &Cache<V>,
     write: &Write<K>,
 ) -> Result<(), WriteError> {
     let object = write.object();
@@ -109,6 +109,18 @@ pub async fn patch<K: Resource<DynamicType = ()>, V: Send + Sync + 'static>(
     let request =
         Request::new(K::url_path(&(), Some(namespace))).patch(name, &patch_params(), &Patch::Merge(patch));
     send(client, cache, request).await
+}
+
+/// Sends a JSON patch, which can add to a list of which only a part is kept.
+pub async fn json_patch<K: Writable, V: Send + Sync + 'static>(
+    client: &Client,
+    cache: &Cache<V>,
+    object: &K,
+    operations: Value,
+) -> Result<(), WriteError> {
+    let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+    let url = Request::new(K::url_path(&(), object.meta().namespace.as_deref()));
+    send(client, cache, url.patch(object.name(), &patch_params(), &patch)).await
 }
 
 async fn send<V: Send + Sync + 'static>(

@@ -245,11 +245,12 @@ pub fn update(
 
 /// Whether its rollout was under way, so that its deletion is an abort and no trimming of history.
 fn led(journal: &JournalSpec, release: &str) -> bool {
-    let last = journal
-        .entries
-        .iter()
-        .rfind(|it| ["started", "completed", "aborted", "retry"].contains(&it.event.as_str()));
+    let last = journal.entries.iter().rfind(|it| begins_or_ends_a_rollout(it));
     last.is_some_and(|it| it.release == release && ["started", "retry"].contains(&it.event.as_str()))
+}
+
+pub(super) fn begins_or_ends_a_rollout(entry: &JournalEntry) -> bool {
+    ["started", "completed", "aborted", "retry"].contains(&entry.event.as_str())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@ pub mod doubts;
 pub mod events;
 pub mod forecast;
 pub mod journal;
+pub mod journal_tail;
 pub mod needs;
 pub mod notices;
 pub mod outages;

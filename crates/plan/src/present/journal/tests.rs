@@ -1,6 +1,8 @@
 use serde_json::json;
+use slipway_api::Journal;
 
 use super::*;
+use crate::present::journal_tail::Tail;
 use crate::present::steering::{self, To};
 use crate::testing::fixtures::Bench;
 
@@ -60,4 +62,36 @@ fn a_forged_act_is_not_entered_and_the_oldest_entries_make_room() {
     bench.edit("v2", EU).run();
     let entries = &bench.journal.entries;
     assert_eq!((entries.len(), entries[MAX_ENTRIES - 1].event.as_str()), (MAX_ENTRIES, "waiting"));
+}
+
+#[test]
+fn a_patch_from_the_tail_gives_what_an_update_of_the_whole_would() {
+    let entry = |id: usize| JournalEntry {
+        id: id.try_into().unwrap(),
+        event: if id == 0 { "started" } else { "achieved" }.into(),
+        release: "v2".into(),
+        message: "kept".into(),
+        unsent: Vec::from_iter((id == 1).then(|| "retail".into())),
+        ..JournalEntry::default()
+    };
+    for stored in [0, 1, 5, MAX_ENTRIES - 1, MAX_ENTRIES, MAX_ENTRIES + 3] {
+        let bench = Bench::with_v2_at(1, EU);
+        let seen = bench.seen();
+        let setting =
+            Setting { key: None, since: Timestamp::UNIX_EPOCH, receivers: Vec::new(), now: bench.now };
+        let change = |it: &mut Journal| {
+            update(&mut it.spec, (seen.application.as_ref().unwrap(), &seen.releases), &[], &setting)
+        };
+        let spec = JournalSpec { entries: (0..stored).map(entry).collect(), ..JournalSpec::default() };
+        let mut whole = Journal::new("shop", spec);
+        let (tail, mut patched) = (Tail::from(whole.clone()), json!(whole));
+        assert_eq!(tail.journal.spec.entries.len(), stored.min(3));
+        assert_eq!(led(&tail.journal.spec, "v2"), stored > 0);
+
+        let patch: json_patch::Patch = serde_json::from_value(tail.patch(change).unwrap()).unwrap();
+        json_patch::patch(&mut patched, &patch).unwrap();
+        change(&mut whole);
+        assert_eq!(patched["spec"], json!(whole.spec), "{stored}");
+        assert_eq!(Tail::from(whole).patch(change), None, "{stored}");
+    }
 }
