@@ -30,6 +30,8 @@ pub enum Hold {
     StepOutOfRange,
     /// The lead is aborted, and there is nothing to go back to.
     Aborted,
+    /// Someone has deleted the lead, and that does not count yet.
+    Deleted,
     /// Says what cannot be meant about a step that a cluster would be taken to.
     UnsoundStep(String),
     /// Says which annotation or Cluster cannot be read.
@@ -63,7 +65,7 @@ impl Hold {
             Self::Aborted => &[Replace, Vacate],
             Self::StepOutOfRange | Self::UnsoundStep(_) => &[Return, Replace, Vacate],
             Self::Unreadable(_) | Self::LeavesData(_) => &[Return, Vacate],
-            Self::Blocked(_) => &[Return, Replace, Vacate],
+            Self::Blocked(_) | Self::Deleted => &[Return, Replace, Vacate],
             Self::Unapproved(..) | Self::HandMade => &[Return, Replace, Vacate],
             Self::After(_) | Self::LeaderFailed(_) | Self::OldAgent(_) => &[Return, Replace, Vacate],
         }
@@ -72,7 +74,12 @@ impl Hold {
     pub fn needs_a_person(&self) -> bool {
         !matches!(
             self,
-            Self::NoLead | Self::RemnantAhead(_) | Self::Blocked(_) | Self::Unapproved(..) | Self::After(_)
+            Self::NoLead
+                | Self::RemnantAhead(_)
+                | Self::Deleted
+                | Self::Blocked(_)
+                | Self::Unapproved(..)
+                | Self::After(_)
         )
     }
 
@@ -85,6 +92,10 @@ impl Hold {
             }
             Self::StepOutOfRange => (EXECUTION_FAILED, "spec.targetStep names no step".into()),
             Self::Aborted => ("Aborted", "there is no incumbent to go back to".into()),
+            Self::Deleted => (
+                "Terminating",
+                "waiting for the Application to accept the deletion, which it does unless it is blocked".into(),
+            ),
             Self::UnsoundStep(flaw) => ("UnsoundStrategy", format!("{flaw} in the Application's template")),
             Self::Unreadable(cause) => ("Unreadable", cause.clone()),
             Self::LeavesData(clusters) => (

@@ -35,6 +35,8 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
         }
     }
     holds.extend(cover.hold().filter(|_| !lineage.application.is_terminating()));
+    let lead = lineage.lead().and_then(|index| lineage.versions[index].release);
+    holds.extend(lead.filter(|it| it.is_terminating()).map(|_| Hold::Deleted));
     holds
 }
 

@@ -187,13 +187,9 @@ fn termination(standing: &Standing) -> Option<Cause<'static>> {
             wait.or(janitor.map(|it| &it.message)).cloned().unwrap_or("uninstalling".into())
         }
     };
-    let message = match standing.version.deleted {
-        true => by_cluster(standing.clusters().map(|cluster| (cluster.name, progress(cluster)))),
-        false => {
-            "waiting for the Application to accept the deletion, which it does unless it is blocked".into()
-        }
-    };
-    Some(("Terminating", message))
+    let (reason, unaccepted) = Hold::Deleted.cause();
+    let in_clusters = || by_cluster(standing.clusters().map(|cluster| (cluster.name, progress(cluster))));
+    Some((reason, if standing.version.deleted { in_clusters() } else { unaccepted }))
 }
 
 fn wait(standing: &Standing) -> Cause<'static> {

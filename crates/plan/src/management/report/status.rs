@@ -34,7 +34,8 @@ pub fn write(
         Standing { rollout, index, version, release, obstacle, progress: progress(rollout, index) };
     let (is_lead, strategy, target) =
         (standing.is_lead(), &release.spec.environment.strategy, release.spec.target_step);
-    let is_pursued = is_lead && rollout.holds.iter().all(|hold| matches!(hold, Hold::Blocked(_)));
+    let is_pursued =
+        is_lead && rollout.holds.iter().all(|hold| matches!(hold, Hold::Blocked(_) | Hold::Deleted));
     let mut is_met = is_pursued && standing.progress.iter().all(|it| it.outcome.is_ok());
 
     let completes = target == strategy.last_index() && !release.conditions().holds(kind::COMPLETE);

@@ -26,6 +26,7 @@ use slipway_api::{MetaMut, annotation};
 
 use crate::management::observe::health::Agent;
 use crate::management::observe::health::Link;
+use crate::management::targets::write::TargetWrite;
 use crate::testing::fixtures::{Act, Bench, block, texts};
 
 const EU: &[&str] = &["eu"];
@@ -197,5 +198,20 @@ fn the_status_says_what_it_waits_for_and_where() {
         let release = bench.release("v2");
         assert_eq!((release.achieved_step(), release.is_complete()), (Some(1), false), "{expected}");
         assert!(texts(release.conditions()).contains(expected), "{}", texts(release.conditions()));
+    }
+}
+
+#[test]
+fn a_deleted_release_takes_no_step_before_its_deletion_counts() {
+    for is_deleted in [false, true] {
+        let mut bench = Bench::with_v2_at(1, EU);
+        bench.step("v2", 2);
+        if is_deleted {
+            bench.delete("v2");
+        }
+        let plan = crate::management::rollout::plan(&bench.seen(), &Default::default(), bench.now);
+        let grows =
+            |it: &TargetWrite| matches!(it, TargetWrite::Capacity(it) if it.object().spec.percent == 100);
+        assert_eq!(plan.targets["eu"].iter().any(grows), !is_deleted);
     }
 }
