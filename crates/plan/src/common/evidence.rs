@@ -1,7 +1,9 @@
-//! What a target's status proves about the pods behind it.
+//! What a target's status proves about what is behind it.
 
 use slipway_api::condition::reason;
-use slipway_api::{CapacityTarget, CapacityTargetStatus, Condition, Target, TrafficTarget};
+use slipway_api::{
+    CapacityTarget, CapacityTargetStatus, Condition, InstallationTarget, Target, TrafficTarget,
+};
 
 /// What is said of something that is on its way.
 pub fn is_under_way(condition: &Condition) -> bool {
@@ -59,4 +61,9 @@ pub fn selects_nothing(target: &TrafficTarget) -> bool {
 
 pub fn runs_nothing(target: &CapacityTarget) -> bool {
     target.is_observed() && target.status.as_ref().is_some_and(|status| status.replicas == Some(0))
+}
+
+/// The `once` hooks that have succeeded here. The status keeps them when the render Secret has gone.
+pub fn succeeded_runs(target: &InstallationTarget) -> &[String] {
+    target.status.as_ref().and_then(|it| it.once.as_ref()).map_or(&[], |once| &once.done)
 }

@@ -5,6 +5,8 @@ use slipway_api::meta::join;
 use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, OnceState, annotation, role};
 
+use crate::common::evidence::succeeded_runs;
+
 #[derive(Debug, PartialEq)]
 pub enum Turn {
     Run,
@@ -32,21 +34,16 @@ pub fn run_of(target: &InstallationTarget, hook: &Value, event: &str) -> Option<
     is_listed(target, hook).then(|| format!("{occasion}/{}", hook.name()))
 }
 
-/// The runs that have succeeded here. The status keeps them when the render Secret has gone.
-pub fn reported(target: &InstallationTarget) -> &[String] {
-    target.status.as_ref().and_then(|it| it.once.as_ref()).map_or(&[], |once| &once.done)
-}
-
 /// Whether the notes of these runs may go with an uninstall. The Release may come back, and must not run them again.
 pub fn may_forget(target: &InstallationTarget, done: &[String]) -> Result<(), String> {
-    let untold = done.iter().find(|run| !reported(target).contains(run));
+    let untold = done.iter().find(|run| !succeeded_runs(target).contains(run));
     untold.map_or(Ok(()), |run| Err(format!("first reporting that the hook {run} has succeeded")))
 }
 
 pub fn turn(target: &InstallationTarget, run: &str) -> Turn {
     let name = run.rsplit('/').next().unwrap_or_default();
     match target.spec.once.iter().flat_map(|once| &once.runs).find(|it| it.run == run) {
-        _ if reported(target).iter().any(|it| it == run) => Turn::Pass,
+        _ if succeeded_runs(target).iter().any(|it| it == run) => Turn::Pass,
         Some(it) if it.state == OnceState::Here => Turn::Run,
         Some(it) if it.state == OnceState::Done => Turn::Pass,
         Some(it) => Turn::Wait(format!(

@@ -10,6 +10,7 @@ use slipway_api::{
 };
 
 use crate::Timestamp;
+use crate::common::evidence::succeeded_runs;
 
 /// How the agent's work on one InstallationTarget ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -126,7 +127,7 @@ pub fn status_with(
     let conditions =
         [Some(operational), Some(ready), changed, moved, hooks, warned].into_iter().flatten().collect();
     let conditions = condition::merge(target.conditions(), conditions, now);
-    for run in super::once::reported(target) {
+    for run in succeeded_runs(target) {
         let done = &mut once.get_or_insert_default().done;
         done.push(run.clone());
         done.sort();

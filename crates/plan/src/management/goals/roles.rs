@@ -170,12 +170,12 @@ impl<'a> ClusterGoals<'a> {
     }
 
     /// Only the lead and the incumbent are started in a cluster. Any other version at most keeps what it has.
-    pub fn has_part_for(&self, index: usize) -> bool {
+    pub fn is_lead_or_incumbent(&self, index: usize) -> bool {
         [self.lead, self.incumbent].contains(&Some(index))
     }
 
     pub fn has_role(&self, instance: &Instance) -> bool {
-        !instance.leaving && self.has_part_for(instance.index)
+        !instance.leaving && self.is_lead_or_incumbent(instance.index)
     }
 
     /// What is there already may stay.

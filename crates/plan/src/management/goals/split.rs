@@ -232,7 +232,7 @@ impl<'r, 'a> Split<'r, 'a> {
         let goal = if leads_nowhere { Share::NOTHING } else { goal };
         let before = self.achieved.map(share_at);
         let is_filled_here = stays && version.placement().fills(name);
-        let model = version.model_for(name).filter(|_| is_filled_here && cluster.has_part_for(index));
+        let model = version.model_for(name).filter(|_| is_filled_here && cluster.is_lead_or_incumbent(index));
         let is_proven =
             version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));
         // A provisional target removes nothing, so the estimate errs towards less for the contender.
@@ -249,7 +249,7 @@ impl<'r, 'a> Split<'r, 'a> {
             }
         };
         let leaving = !stays && goal == Share::NOTHING;
-        let has_role = !leaving && cluster.has_part_for(index);
+        let has_role = !leaving && cluster.is_lead_or_incumbent(index);
         // A late write from when it led could start it again, and it has no part in the history.
         let was_superseded = !leaving && !version.complete;
         let needs_fence = has_role || was_superseded || targets.hold_something() || targets.are_provisional();

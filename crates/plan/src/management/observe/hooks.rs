@@ -3,6 +3,7 @@
 use slipway_api::{InstallationTarget, OnceRun, Target};
 
 use super::targets::Targets;
+use crate::common::evidence::succeeded_runs;
 
 /// What the cluster has been told.
 pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
@@ -17,7 +18,7 @@ pub fn reached(target: &InstallationTarget) -> Option<&String> {
 
 /// The successes that the agent reports.
 pub fn reported(targets: &Targets) -> impl Iterator<Item = &String> {
-    targets.installation.iter().flat_map(|it| &it.status).flat_map(|it| &it.once).flat_map(|it| &it.done)
+    targets.installation.iter().flat_map(|it| succeeded_runs(it))
 }
 
 /// The successes that the targets' records name. They outlast an InstallationTarget that cannot be made again.

@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
                     && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some())
             };
             for new in rollout.clusters.iter().filter(|it| placement.fills(it.name)) {
-                let is_needed = is_in_use && new.has_part_for(index);
+                let is_needed = is_in_use && new.is_lead_or_incumbent(index);
                 let change = match Vec::from_iter(placement.replaced_by(new.name))[..] {
                     [old] if placement.is_chosen(old) && is_fit(old) && is_in_use => {
                         Change::CallOff(new.name)
@@ -152,7 +152,7 @@ impl<'a> Planner<'a> {
         let stays = |it: &Mover| {
             let placement = it.edit.version.placement();
             it.is_in_use
-                && self.rollout.cluster(old).is_some_and(|old| old.has_part_for(it.index))
+                && self.rollout.cluster(old).is_some_and(|old| old.is_lead_or_incumbent(it.index))
                 && placement.is_chosen(old)
                 && !placement.awaits_replacement(old)
         };
