@@ -1,6 +1,7 @@
 //! The API server as one run of `helm` sees it: on loopback, read-only, and with the deployer's rights. So `helm`
 //! never holds a credential. What the cluster serves is answered from the catalogue.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -16,6 +17,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::catalogue::{Kind, Served};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const VERBS: [&str; 2] = ["get", "list"];
 
 pub struct View {
     pub served: Arc<Served>,
@@ -74,7 +78,7 @@ impl Relay {
             .filter(|path| path.starts_with('/') && request.method() == Method::GET)
             .ok_or(StatusCode::NOT_FOUND)?;
         if let Some(document) = self.view.discovery(path) {
-            return Ok(Json(document).into_response());
+            return Ok(document);
         }
         let deployer = self.view.deployer.as_ref().filter(|_| self.view.may_have_objects(path));
         let mut call = Request::get(path).body(Body::empty()).map_err(|_| StatusCode::BAD_REQUEST)?;
@@ -109,33 +113,56 @@ impl View {
         })
     }
 
-    /// In the form that every version of Helm reads.
-    fn discovery(&self, path: &str) -> Option<Value> {
-        let kinds = || self.served.kinds.iter().chain(&self.awaited);
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.served.kinds.iter().chain(&self.awaited)
+    }
+
+    fn discovery(&self, path: &str) -> Option<Response> {
+        let aggregated = |is_core| ([(CONTENT_TYPE, AGGREGATED)], Json(self.groups(is_core))).into_response();
         match path {
-            "/version" => Some(json!(self.served.version)),
-            "/api" => Some(json!({"kind": "APIVersions", "versions": ["v1"]})),
-            "/apis" => {
-                let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
-                for Kind { resource, .. } in kinds().filter(|it| !it.resource.group.is_empty()) {
-                    let version = json!({"groupVersion": resource.api_version, "version": resource.version});
-                    let known = groups.entry(&resource.group).or_default();
-                    known.extend((!known.contains(&version)).then_some(version));
-                }
-                let group = |(name, all): (_, Vec<_>)| json!({"name": name, "preferredVersion": all[0], "versions": all});
-                Some(
-                    json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": Vec::from_iter(groups.into_iter().map(group))}),
-                )
-            }
-            _ => {
-                let own = Vec::from_iter(kinds().filter(|kind| root_of(kind) == path));
-                let entry = |it: &&Kind| json!({"name": it.resource.plural, "kind": it.resource.kind, "namespaced": it.is_namespaced, "verbs": ["get", "list"]});
-                let (version, resources) =
-                    (&own.first()?.resource.api_version, Vec::from_iter(own.iter().map(entry)));
-                Some(
-                    json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": version, "resources": resources}),
-                )
+            "/version" => Some(Json(&self.served.version).into_response()),
+            "/api" => Some(aggregated(true)),
+            "/apis" => Some(aggregated(false)),
+            _ => self.resources(path).map(|list| Json(list).into_response()),
+        }
+    }
+
+    /// With their resources, since asking for each group would take a fifth of a run.
+    fn groups(&self, is_core: bool) -> Value {
+        let mut groups = BTreeMap::<_, Vec<(_, Vec<_>)>>::new();
+        for Kind { resource, is_namespaced, .. } in
+            self.kinds().filter(|it| it.resource.group.is_empty() == is_core)
+        {
+            let entry = json!({
+                "resource": resource.plural,
+                "responseKind": {"group": resource.group, "version": resource.version, "kind": resource.kind},
+                "scope": if *is_namespaced { "Namespaced" } else { "Cluster" },
+                "verbs": VERBS,
+            });
+            let versions = groups.entry(&resource.group).or_default();
+            match versions.iter_mut().find(|(version, _)| *version == &resource.version) {
+                Some((_, resources)) => resources.push(entry),
+                None => versions.push((&resource.version, vec![entry])),
             }
         }
+        let group = |(name, versions): (_, Vec<_>)| {
+            let versions = versions
+                .into_iter()
+                .map(|(version, resources)| json!({"version": version, "resources": resources}));
+            json!({"metadata": {"name": name}, "versions": Vec::from_iter(versions)})
+        };
+        let items = Vec::from_iter(groups.into_iter().map(group));
+        json!({"kind": "APIGroupDiscoveryList", "apiVersion": "apidiscovery.k8s.io/v2", "items": items})
+    }
+
+    /// Of one group's version, which is how `lookup` asks.
+    fn resources(&self, path: &str) -> Option<Value> {
+        let own = Vec::from_iter(self.kinds().filter(|kind| root_of(kind) == path));
+        let entry = |it: &&Kind| json!({"name": it.resource.plural, "kind": it.resource.kind, "namespaced": it.is_namespaced, "verbs": VERBS});
+        let (version, resources) =
+            (&own.first()?.resource.api_version, Vec::from_iter(own.iter().map(entry)));
+        Some(
+            json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": version, "resources": resources}),
+        )
     }
 }

@@ -179,7 +179,7 @@ impl Helm {
                 command.args(validates.then_some("--validate"));
             }
         }
-        // It would pace its questions about the API groups.
+        // It would pace its questions about the objects.
         command.args(["--", request.name, "./chart.tgz"]).env("HELM_BURST_LIMIT", "1000");
         Ok(command)
     }
