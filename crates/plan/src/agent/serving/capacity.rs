@@ -60,7 +60,9 @@ fn drained_at(split: &Split, group: &Group, clock: &Clock) -> Option<Timestamp> 
     if selects_it_whole || group.has_unseen_pods() || !workloads.selectors_are_fenced() {
         return None;
     }
-    let mut going = group.leaving().iter().filter(|pod| !split.substitutes.has(pod));
+    // A ReplicaSet may remove any pod that is marked, also where more are marked than are to go.
+    let also_marked = group.staying().iter().filter(|pod| pod.marked);
+    let mut going = group.leaving().iter().chain(also_marked).filter(|pod| !split.substitutes.has(pod));
     going.try_fold(Timestamp::MIN, |latest, pod| {
         let since = clock.out.get(&pod.uid).filter(|_| pod.marked)?;
         Some(latest.max(after(*since, split.timing.drain)))

@@ -327,3 +327,17 @@ fn a_pod_is_marked_as_it_is_taken_out_if_its_release_is_to_have_none() {
         assert_eq!(run(snapshot, true), expected, "{name}");
     }
 }
+
+#[test]
+fn every_marked_pod_drains_before_a_deployment_shrinks() {
+    let mut snapshot = snapshot([(25, 0, "iii"), (100, 100, "ssss")]);
+    snapshot.pods.iter_mut().take(3).for_each(|pod| Arc::make_mut(pod).marked = true);
+    let ready = snapshot.pods[3..].iter().map(|pod| pod.uid.clone()).collect();
+    snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
+    Arc::make_mut(&mut snapshot.services[0]).selector = [(label::RELEASE.into(), "b".into())].into();
+    for (drained, replicas) in [(&["a0", "a1"][..], 3), (&["a0", "a1", "a2"], 1)] {
+        let mut clock = Clock::default();
+        clock.out.extend(drained.iter().map(|uid| ((*uid).into(), NOW - DRAIN)));
+        assert_eq!(plan(&snapshot, &clock, DRAIN, NOW).scales[0].replicas, replicas);
+    }
+}
