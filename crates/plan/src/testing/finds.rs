@@ -10,6 +10,8 @@ use crate::agent::serving::{self, Deployment};
 use crate::management::history::lineage::Lineage;
 use crate::management::observe::health::{Agent, Link};
 use crate::management::observe::targets::Targets;
+use crate::management::state::lag::Lag;
+use crate::management::state::stored;
 use crate::testing::fixtures::{Bench, NOW, block};
 
 const EU: &[&str] = &["eu"];
@@ -247,6 +249,28 @@ fn a_superseded_release_whose_template_members_may_run_outlasts_a_rebuild() {
     assert_eq!(bench.forget(&["v1", "v2", "v3"]).run(), "");
     let moves = bench.step("v3", 2).run();
     assert!(moves.contains("eu v2 uninstall"), "{moves}");
+}
+
+#[test]
+fn a_superseded_release_whose_template_members_may_run_gets_its_installation_target_again() {
+    let mut bench = with_members_of_v2();
+    let name = bench.release("v2").name().to_owned();
+    bench.silent.push("eu");
+    let targets = bench.targets("eu", "v2");
+    targets.installation = None;
+    Arc::make_mut(targets.traffic.as_mut().unwrap()).spec.weight = 0;
+    let capacity = Arc::make_mut(targets.capacity.as_mut().unwrap());
+    (capacity.spec.percent, capacity.spec.provisional) = (0, true);
+    let status = capacity.status.as_mut().unwrap();
+    status.replicas = Some(1);
+    status.conditions.push(Condition::new("Operational", true));
+    let release = bench.release("v2");
+    let (mut state, _) = stored::read(release);
+    state.behind.insert("eu".into(), Lag::Skipped);
+    release.annotate(annotation::STATE, serde_json::json!(state));
+    bench.run();
+    let installation = bench.site("eu").targets[&name].installation.as_ref();
+    assert_eq!(installation.map(|it| it.spec.uninstall), Some(false));
 }
 
 #[test]

@@ -167,12 +167,14 @@ impl Targets {
     /// Whether `mgmt` has let their version run here. One that only leaves gets targets too.
     pub(crate) fn were_let_in(&self) -> bool {
         // Once the InstallationTarget is lost, only what it has installed can tell the two apart.
-        let was_installed = || {
-            self.capacity.as_ref().is_some_and(|it| it.conditions().holds(kind::OPERATIONAL))
-                && self.records().any(|it| it.fingerprint.is_some())
-        };
+        let was_installed = || self.were_installed() && self.records().any(|it| it.fingerprint.is_some());
         self.installation.as_ref().map_or_else(was_installed, |it| !it.spec.uninstall)
             || self.may_hold_something()
+    }
+
+    /// Whether the agent has found their Deployments.
+    pub(crate) fn were_installed(&self) -> bool {
+        self.capacity.as_ref().is_some_and(|it| it.conditions().holds(kind::OPERATIONAL))
     }
 
     pub(crate) fn are_provisional(&self) -> bool {

@@ -69,7 +69,7 @@ impl Writer<'_> {
                 target.annotate(annotation::TARGET_ROLLBACK, rollback.encode());
             }
             // Nothing is installed only to be removed, or with values that are not known.
-            let is_needed = !leaving || instance.targets.hold_something();
+            let is_needed = !leaving || instance.targets.hold_something() || self.may_have_members();
             return (is_empty || (is_needed && has_values))
                 .then(|| TargetWrite::Installation(self.create(target)));
         };
@@ -121,6 +121,13 @@ impl Writer<'_> {
             inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
         });
         write.map(TargetWrite::Installation)
+    }
+
+    /// Whether members here may run its template, which the agent then has to know.
+    fn may_have_members(&self) -> bool {
+        let Instance { index, targets, .. } = self.instance;
+        targets.were_installed()
+            && self.cluster.lead.is_some_and(|lead| self.rollout.lineage.may_have_members(*index, lead))
     }
 
     fn inputs(&self) -> Option<Inputs> {
