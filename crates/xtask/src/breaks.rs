@@ -116,6 +116,12 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "needed.filter_map(Version::unreadable)",
         "needed.filter_map(Version::unreadable).take(0)",
     ),
+    (
+        "steps on with a deleted Release",
+        "management/permit/in_force.rs",
+        "lead.filter(|it| it.is_terminating())",
+        "lead.filter(|_| false)",
+    ),
     ("leaves data behind", "management/place/change.rs", ".chain(&data)", ""),
     (
         "starts members beside an unrecovered cluster",
