@@ -198,6 +198,10 @@ pub async fn try_all(filter: &str) -> Result<()> {
     for (name, file, whole, broken) in BREAKS.iter().filter(|it| it.0.contains(filter)) {
         let path = copy.join("crates/plan/src").join(file);
         let source = std::fs::read_to_string(&path)?;
+        ensure!(
+            source.contains(whole),
+            "{file} no longer has the text of the break {name:?}; point it at today's"
+        );
         std::fs::write(&path, source.replacen(whole, broken, 1))?;
         let caught = catcher(&copy).await?;
         std::fs::write(&path, source)?;

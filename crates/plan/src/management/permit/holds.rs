@@ -65,7 +65,7 @@ impl Hold {
             Self::Aborted => &[Replace, Vacate],
             Self::StepOutOfRange | Self::UnsoundStep(_) => &[Return, Replace, Vacate],
             Self::Unreadable(_) | Self::LeavesData(_) => &[Return, Vacate],
-            Self::Blocked(_) | Self::Deleted => &[Return, Replace, Vacate],
+            Self::Deleted | Self::Blocked(_) => &[Return, Replace, Vacate],
             Self::Unapproved(..) | Self::HandMade => &[Return, Replace, Vacate],
             Self::After(_) | Self::LeaderFailed(_) | Self::OldAgent(_) => &[Return, Replace, Vacate],
         }
