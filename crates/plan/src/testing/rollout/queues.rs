@@ -1,7 +1,9 @@
 //! `atOnce` and `maxRollouts`.
 
 use serde_json::json;
+use slipway_api::Failover;
 
+use super::placement::UP;
 use super::*;
 use crate::management::observe::turns::{Place, Stage, Turn};
 use crate::present::stuck::waiting_since;
@@ -116,4 +118,20 @@ fn a_first_release_that_has_failed_lets_all_others_pass_and_goes_on_when_nobody_
     bench.unwell.clear();
     assert_eq!(bench.crowd(&[]).stage(), None);
     assert_eq!(bench.release("v2").achieved_step(), Some(0));
+}
+
+#[test]
+fn a_failed_cluster_that_returns_keeps_serving_while_the_lead_queues_there() {
+    let mut bench = Bench::with_v1(EU);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    let held = bench.join("spare").link("us", UP).lose("eu");
+    bench.wait(60).run();
+    bench.unwell.push(("spare", "v2"));
+    bench.edit("v2", EU).run();
+    *bench.site("eu") = held;
+    bench.crowd(&[place("a/first", Stage::Moving, -1)]).link("eu", UP);
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu,spare");
+    let moves = bench.run();
+    bench.says("v2", "eu: it is queued");
+    assert!(!moves.contains("eu v1"), "{moves}");
 }
