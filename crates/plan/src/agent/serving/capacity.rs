@@ -39,7 +39,8 @@ pub(super) fn plan(split: &Split, is_relabelling: bool, before: &Clock, prompts:
         let is_draining = shrinks && end.is_none_or(|end| end > now);
 
         // Stamped even if the count stands, so that a late scale for an older target fails.
-        let needs_stamp = !split.is_fenced(group) && (has_substitutes || !(is_draining && replicas == 0));
+        let is_being_emptied = is_draining && replicas == 0 && !has_substitutes;
+        let needs_stamp = !(split.is_fenced(group) || is_being_emptied || group.awaits_its_first_pods());
         let is_new =
             |total: &i32| deployment.autoscaling.is_some_and(|it| !it.is_active && it.total != Some(*total));
         let total = group.total.filter(|total| desired > 0 && is_new(total));

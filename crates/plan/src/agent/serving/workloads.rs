@@ -173,6 +173,16 @@ impl<'a> Group<'a> {
             && self.deployments.iter().all(|it| it.replicas == 0)
     }
 
+    /// Whether nothing has been asked of the Deployment yet, and pods are about to be. No late scale can harm it.
+    pub fn awaits_its_first_pods(&self) -> bool {
+        let is_first_order = |target: &Arc<CapacityTarget>| {
+            target.spec.provisional
+                && Record::of(&**target).is_some_and(|it| it.revision == 1 && it.percent > 0)
+        };
+        self.deployment().is_some_and(|it| it.replicas == 0 && it.stamp.is_none())
+            && self.capacity.is_some_and(is_first_order)
+    }
+
     pub fn has_final_weight(&self) -> bool {
         self.traffic.is_some_and(|target| !target.spec.provisional)
     }

@@ -341,3 +341,22 @@ fn every_marked_pod_drains_before_a_deployment_shrinks() {
         assert_eq!(plan(&snapshot, &clock, DRAIN, NOW).scales[0].replicas, replicas);
     }
 }
+
+#[test]
+fn a_new_deployment_gets_its_first_stamp_with_its_first_pods() {
+    for (name, percent, goal, revision, expected) in [
+        ("pods are about to be asked for", 0, 25, 1, None),
+        ("they are asked for", 25, 25, 1, Some(1)),
+        ("it is to have none", 0, 0, 1, Some(0)),
+        ("its Release has had another step", 0, 25, 2, Some(0)),
+    ] {
+        let mut snapshot = snapshot([(100, 100, "ssss"), (percent, 0, "")]);
+        let record = Record { version: Record::VERSION, percent: goal, revision, ..Record::default() };
+        let target = Arc::make_mut(&mut snapshot.capacity_targets[1]);
+        target.annotate(annotation::TARGET_RECORD, record.encode());
+        target.spec.provisional = true;
+        let scales = plan(&snapshot, &Clock::default(), DRAIN, NOW).scales;
+        let scale = scales.iter().find(|it| it.deployment.release == "b");
+        assert_eq!(scale.map(|it| it.replicas), expected, "{name}");
+    }
+}
