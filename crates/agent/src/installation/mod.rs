@@ -106,6 +106,8 @@ struct Pass<'a> {
     reached: Option<String>,
     /// Its data may be elsewhere. An inventory would tell `mgmt` that it is here.
     awaits_recovery: bool,
+    /// What its trial has just found absent. If that has come since, the creation meets a conflict.
+    absent: HashSet<ObjectId>,
 }
 
 /// One Release's part of a pass.
@@ -216,6 +218,7 @@ impl Controllers {
             hook_trouble: None,
             reached: None,
             awaits_recovery: false,
+            absent: HashSet::new(),
         };
         let mut outcome = Ok(());
         for target in &targets {
@@ -247,6 +250,7 @@ impl Pass<'_> {
         // Only a pass that gets far enough can tell that it need not wait.
         let may_wait = !target.spec.data_may_be_in.is_empty() && target.inventory().is_none();
         (self.members, self.hook_trouble, self.reached, self.awaits_recovery) = (None, None, None, may_wait);
+        self.absent.clear();
         let work = match namespaces::check(&context.flags, target.ns()) {
             Ok(()) if target.spec.uninstall => {
                 self.uninstall(target, all).await.map(|()| Outcome::Uninstalled)

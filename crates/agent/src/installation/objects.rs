@@ -86,7 +86,11 @@ impl Pass<'_> {
         if place.cached.as_deref().is_some_and(is_settled) {
             return Ok(());
         }
-        let mut live = place.fetch().await?;
+        let mut live = if self.absent.remove(&place.id) { None } else { place.fetch().await? };
+        // In a Helm-style chart, hooks run between the trial and the creation.
+        if is_trial && !is_helm_style && live.is_none() {
+            self.absent.insert(place.id.clone());
+        }
         if let Some(patch) = live.as_ref().and_then(|live| relabelling(rendered, &json!(live))) {
             tracing::info!(key = self.key, "giving {} its labels back", place.id);
             live = Some(place.patch(patch).await?);
