@@ -235,13 +235,23 @@ impl<'a> Version<'a> {
 
     /// Whether its waves ask for all of the cluster's traffic, and nothing speaks against it there.
     pub fn may_win(&self, cluster: &str) -> bool {
+        // What would prove that it has passed its gates may be in that very cluster, or in one that it replaces.
+        let is_unseen = self.clearance.as_ref().is_some_and(|it| {
+            self.placement().replaced_by(cluster).chain([cluster]).any(|name| it.unseen.contains(name))
+        });
+        self.may_win_at(cluster, |target| if is_unseen { target } else { self.within_gates(target) })
+    }
+
+    /// While nothing shows where it came from, its wins do not count, and are not forgotten either.
+    pub fn keeps_its_win(&self, cluster: &str) -> bool {
+        let is_of_unknown_origin = self.clearance.as_ref().is_some_and(|it| it.origin.is_none());
+        self.may_win(cluster) || (is_of_unknown_origin && self.may_win_at(cluster, |target| target))
+    }
+
+    /// `reach` tells how far it gets towards its `targetStep`.
+    fn may_win_at(&self, cluster: &str, reach: impl Fn(i32) -> i32) -> bool {
         let asks_for_all = |release: &Arc<Release>| {
-            // What would prove that it has passed its gates may be in that very cluster, or in one that it replaces.
-            let is_unseen = self.clearance.as_ref().is_some_and(|it| {
-                self.placement().replaced_by(cluster).chain([cluster]).any(|name| it.unseen.contains(name))
-            });
-            let target = release.spec.target_step;
-            let index = self.step_in(cluster, if is_unseen { target } else { self.within_gates(target) })?;
+            let index = self.step_in(cluster, reach(release.spec.target_step))?;
             let step = release.spec.environment.strategy.step(index)?;
             let has_failed =
                 self.state.clock.as_ref().is_some_and(|it| it.step == index && it.has_failed_a_check());

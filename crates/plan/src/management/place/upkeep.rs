@@ -47,7 +47,7 @@ pub fn upkeep(
             .filter(|_| version.rolled_back.is_some())
             .for_each(|clock| clock.achieved = None);
         for (cluster, state) in &mut edit.state.placement.clusters {
-            state.won &= version.has_won(cluster);
+            state.won &= version.keeps_its_win(cluster);
         }
         if lineage.lead() != Some(index) {
             step_down(edit);

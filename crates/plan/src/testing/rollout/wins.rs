@@ -115,6 +115,18 @@ fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
     assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
 }
 
+#[test]
+fn it_is_not_forgotten_while_nothing_proves_its_origin() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.snapshot.policy.requires_strategy = true;
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.edit("v3", BOTH).site("eu").targets.clear();
+    bench.plan_releases_once();
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
+}
+
 /// `v2` has won `eu` with a StatefulSet, and `v3` stands at its first step there.
 fn with_members_of_a_winner() -> Bench {
     let mut bench = Bench::with_v1(BOTH);
