@@ -6,6 +6,7 @@ use slipway_api::condition::reason;
 use super::growth::{has_grown_around, may_shrink};
 use crate::common::evidence::{has_pods_to_spare, runs_nothing, saw_the_same_pods, selects_nothing};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::goals::split::whole;
 use crate::management::observe::targets::{Share, Targets};
 
 /// Whether those who move there hold what they hold in the replaced cluster, or may do with less.
@@ -25,7 +26,9 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
         is_useless || stands_at(cluster, it, before)
     };
     let is_at_its_step = |it: &Instance| {
-        cluster.may_move && stands_at(cluster, it, it.goal) && may_shrink(rollout, cluster, it)
+        (cluster.may_move || queues_at_its_step(cluster))
+            && stands_at(cluster, it, it.goal)
+            && may_shrink(rollout, cluster, it)
     };
     // A step back to before this cluster's wave gives it no targets here, and others have to take its place.
     let is_left_out = |index: &usize| {
@@ -39,6 +42,15 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
         && cluster.own_hold().is_none()
         && newcomers(cluster, movers).all(|it| is_as_before(it) || is_at_its_step(it))
         && shortfall(cluster, movers).is_none()
+}
+
+/// As after catching up. Its turn may not come before the cluster that it replaces has met the step.
+fn queues_at_its_step(cluster: &ClusterGoals) -> bool {
+    let has_arrived = |lead: &Instance| {
+        let due = whole(lead.version, cluster.name);
+        due.weight > 0 && lead.goal == due && stands_at(cluster, lead, due)
+    };
+    cluster.is_queued && cluster.staying(cluster.lead).is_some_and(has_arrived)
 }
 
 /// What it holds in the replaced clusters. Where that is not known to be nothing, its goal stands in.

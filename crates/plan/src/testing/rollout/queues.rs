@@ -135,3 +135,26 @@ fn a_failed_cluster_that_returns_keeps_serving_while_the_lead_queues_there() {
     bench.says("v2", "eu: it is queued");
     assert!(!moves.contains("eu v1"), "{moves}");
 }
+
+#[test]
+fn a_replacement_that_has_caught_up_is_full_while_it_queues_behind_the_cluster_that_it_replaces() {
+    let mut bench = Bench::with_v1(EU);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.unwell.push(("spare", "v1"));
+    let held = bench.join("spare").link("us", UP).lose("eu");
+    bench.wait(60).run();
+    *bench.site("eu") = held;
+    bench.link("eu", UP).cluster("spare").spec.suspended = true;
+    let step = json!({"clusters": {"atOnce": 1}});
+    bench.edit("v2", EU).extend_strategy([step, json!({}), json!({})], json!({}));
+    bench.unwell.push(("eu", "v2"));
+    bench.run();
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu,spare");
+    bench.run();
+    bench.cluster("spare").spec.suspended = false;
+    assert!(bench.run().ends_with("spare v1 90%"));
+    bench.says("v2", "spare: it is queued behind eu");
+    bench.unwell.clear();
+    bench.run();
+    assert_eq!(bench.release("v2").achieved_step(), Some(0), "{}", texts(bench.release("v2").conditions()));
+}
