@@ -42,8 +42,9 @@ pub(super) fn first_step(rollout: &Rollout, cluster: &ClusterGoals) -> Option<i3
     // One that is still being installed there will take its share.
     let weight = |it: &Instance| i64::from(it.targets.holding().weight.max(it.targets.weight()));
     let others_weight: i64 = older.map(weight).sum();
-    // Only the lead can take an aborted Release's requests, and a step of its own could be held.
-    if others_weight == 0 && cluster.instances.iter().any(|it| it.version.withdrawn && weight(it) > 0) {
+    // Only the lead can take an aborted Release's place, and a step of its own could be held.
+    let is_to_go = |it: &Instance| it.version.withdrawn && (weight(it) > 0 || it.targets.percent() > 0);
+    if others_weight == 0 && cluster.instances.iter().any(is_to_go) {
         return None;
     }
     // With nobody else to take requests, a canary would only run too few pods.

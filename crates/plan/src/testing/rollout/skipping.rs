@@ -336,3 +336,19 @@ fn an_abort_ends_under_a_block_where_the_incumbent_has_yet_to_catch_up() {
     let moves = bench.run();
     assert!(moves.contains("us v2 weight 100") && moves.contains("us v3 uninstall"), "{moves}");
 }
+
+#[test]
+fn an_abort_removes_idle_pods_under_a_block_where_the_incumbent_has_yet_to_catch_up() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.never_ran_v1();
+    bench.edit("v2", BOTH).cluster("us").spec.suspended = true;
+    bench.run();
+    bench.step("v2", 2).run();
+    bench.unwell.push(("us", "v3"));
+    bench.edit("v3", BOTH).run();
+    bench.cluster("us").spec.suspended = false;
+    assert_eq!(bench.run(), "us v3 10%");
+    bench.abort("v3", true).snapshot.blocks.push(block("retail", "freeze"));
+    let moves = bench.run();
+    assert!(moves.contains("us v3 uninstall"), "{moves}");
+}
