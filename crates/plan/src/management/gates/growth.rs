@@ -8,6 +8,7 @@ use super::members::members_wait;
 use super::returning::{awaits_rollback_hook, has_to_trade};
 use crate::common::evidence::{has_pods_to_spare, saw_the_same_pods, was_once_available};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
+use crate::management::permit::holds::Hold;
 
 /// Whether it may lose capacity or traffic now.
 pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> bool {
@@ -73,8 +74,9 @@ pub fn may_shrink_going_back(rollout: &Rollout, cluster: &ClusterGoals, instance
     };
     let is_ready = |it: &ClusterGoals| it.is_live() && all_have_grown(rollout, it, Some(instance.index));
     // The lead takes its traffic here, once the cluster may move.
-    let awaits_lead =
-        cluster.stands_still(rollout) && rollout.lead_version().is_some_and(|it| it.is_chosen(cluster.name));
+    let is_delayed = cluster.stands_still(rollout)
+        || (Some(instance.index) != rollout.lead && is_kept_from_traffic(rollout, cluster));
+    let awaits_lead = is_delayed && rollout.lead_version().is_some_and(|it| it.is_chosen(cluster.name));
     if awaits_lead && instance.targets.weight() > 0 && !has_successor(&cluster) {
         return false;
     }
@@ -87,6 +89,16 @@ pub fn may_shrink_going_back(rollout: &Rollout, cluster: &ClusterGoals, instance
             .filter(|it| it.keeps_up() && (it.is_live() || it.is_pending()))
             .all(|it| is_ready(it))
         && (elsewhere.is_empty() || elsewhere.iter().any(|it| it.is_live()))
+}
+
+/// Whether the lead's `targetStep` gives it traffic here, and a gate stands before that.
+fn is_kept_from_traffic(rollout: &Rollout, cluster: &ClusterGoals) -> bool {
+    let step = || {
+        let (lead, release) = rollout.lead_version().zip(rollout.lead_release())?;
+        release.spec.environment.strategy.step(lead.step_in(cluster.name, release.spec.target_step)?)
+    };
+    rollout.holds.iter().any(|it| matches!(it, Hold::Unapproved(..) | Hold::HandMade))
+        && step().is_some_and(|it| it.traffic.contender > 0)
 }
 
 /// Whether this plan has stamped the cluster's targets, and everyone but `except` has what it is due.

@@ -7,6 +7,7 @@ use super::placement::UP;
 use super::*;
 use crate::management::observe::seal::Key;
 use crate::present::steering::{self, To};
+use crate::testing::fixtures::template;
 
 impl Bench {
     /// `ann` has shipped `v2`, which stands at its first step. The second has this gate.
@@ -232,4 +233,23 @@ fn listing_a_dead_cluster_opens_no_gate_of_its_replacement() {
     let moves = bench.wait(61).run();
     assert_eq!(bench.clusters_of("v2"), "spare,us");
     assert!(!moves.contains("spare v2"), "{moves}");
+}
+
+#[test]
+fn a_deleted_release_serves_on_while_a_gate_keeps_the_one_before_from_its_traffic() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
+    bench.edit("v2", EU).extend_strategy([dark, json!({"approval": {}}), json!({})], json!({}));
+    bench.run();
+    bench.step("v2", 1).run();
+    let (v2, targets) = (bench.snapshot.releases[0].clone(), bench.targets("eu", "v2").clone());
+    bench.edit("v3", EU).application().spec.template.strategy = template("v3", EU).strategy;
+    assert!(bench.run().contains("eu v3 weight 1"));
+    // As if `v2` had yet to be cleared away.
+    bench.site("eu").targets.insert(v2.name().into(), targets);
+    bench.snapshot.releases.insert(0, v2);
+    let moves = bench.delete("v3").run();
+    bench.says("v2", "ApprovalNeeded");
+    assert!(!moves.contains("v3 weight 0"), "{moves}");
 }
