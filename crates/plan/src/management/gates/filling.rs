@@ -4,7 +4,10 @@ use slipway_api::Target;
 use slipway_api::condition::reason;
 
 use super::growth::{has_grown_around, may_shrink};
-use crate::common::evidence::{has_pods_to_spare, runs_nothing, saw_the_same_pods, selects_nothing};
+use crate::common::evidence::{
+    has_pods_to_spare, runs_nothing, saw_the_same_pods, selects_nothing, traffic_is_settled,
+    was_once_available,
+};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::goals::split::whole;
 use crate::management::observe::targets::{Share, Targets};
@@ -74,6 +77,17 @@ fn held_before(cluster: &ClusterGoals, instance: &Instance) -> Share {
         before.weight = goal.weight;
     }
     before
+}
+
+/// Whether the version at `index` is to have traffic there, and its first pods have yet to take it.
+/// A cluster that was drained while it was itself being filled is in that state.
+pub fn has_yet_to_serve(rollout: &Rollout, cluster: &str, index: usize) -> bool {
+    let serves = |Targets { capacity, traffic, .. }: &Targets| {
+        capacity.as_deref().is_some_and(|it| it.spec.percent > 0 && was_once_available(it))
+            && traffic.as_deref().is_some_and(|it| it.spec.weight > 0 && traffic_is_settled(it))
+    };
+    let instance = rollout.cluster(cluster).and_then(|it| it.staying(Some(index)));
+    instance.is_some_and(|it| it.goal.weight > 0 && !serves(it.targets))
 }
 
 /// The contender follows the incumbent into a new cluster: as an upgrade, and never with all its traffic.

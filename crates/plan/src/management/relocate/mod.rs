@@ -9,7 +9,7 @@ use slipway_api::condition::kind;
 use slipway_api::{Cluster, Condition, Meta, Release, Write, duration};
 
 use self::movers::{Mover, is_behind, is_in_service, replacement};
-use super::gates::filling::{is_filled, shortfall};
+use super::gates::filling::{has_yet_to_serve, is_filled, shortfall};
 use super::goals::roles::{Instance, Rollout};
 use super::observe::health;
 use super::observe::known::Known;
@@ -110,6 +110,11 @@ impl<'a> Planner<'a> {
                 let is_needed = is_in_use && new.is_lead_or_incumbent(index);
                 let change = match Vec::from_iter(placement.replaced_by(new.name))[..] {
                     [old] if placement.is_chosen(old) && is_fit(old) && is_in_use => {
+                        if has_yet_to_serve(rollout, old, index)
+                            && !has_yet_to_serve(rollout, new.name, index)
+                        {
+                            continue;
+                        }
                         Change::CallOff(new.name)
                     }
                     // It has been skipped since the drain began, so what runs there is to stay.

@@ -422,3 +422,22 @@ fn a_dead_replacement_holds_up_no_step_while_the_drained_cluster_waits_for_the_o
     bench.link("spare", UP).step("v2", 2).run();
     assert!(bench.release("v2").is_complete() && bench.site("spare").targets.is_empty());
 }
+
+#[test]
+fn a_drain_is_not_called_off_before_the_cluster_that_stays_has_served() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.silent.push("spare");
+    let held = bench.join("spare").link("us", UP).lose("eu");
+    bench.wait(60).run();
+    *bench.site("eu") = held;
+    bench.silent.push("eu");
+    bench.link("eu", UP).drain("spare").plan_releases_once();
+    bench.cluster("spare").spec.scheduler = None;
+    bench.silent.retain(|it| *it != "eu");
+    let moves = bench.drain("eu").run();
+    assert!(!moves.contains("eu v1 weight 0"), "{moves}");
+    bench.silent.clear();
+    bench.run();
+    assert_eq!(bench.clusters_of("v1"), "spare");
+}
