@@ -74,8 +74,9 @@ pub fn may_shrink_going_back(rollout: &Rollout, cluster: &ClusterGoals, instance
     };
     let is_ready = |it: &ClusterGoals| it.is_live() && all_have_grown(rollout, it, Some(instance.index));
     // The lead takes its traffic here, once the cluster may move.
-    let is_delayed = cluster.stands_still(rollout)
-        || (Some(instance.index) != rollout.lead && is_kept_from_traffic(rollout, cluster));
+    let is_shut_out = Some(instance.index) == rollout.lead && instance.leaving;
+    let is_delayed =
+        cluster.stands_still(rollout) || (!is_shut_out && is_kept_from_traffic(rollout, cluster));
     let awaits_lead = is_delayed && rollout.lead_version().is_some_and(|it| it.is_chosen(cluster.name));
     if awaits_lead && instance.targets.weight() > 0 && !has_successor(&cluster) {
         return false;

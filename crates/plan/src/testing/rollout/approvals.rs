@@ -253,3 +253,17 @@ fn a_deleted_release_serves_on_while_a_gate_keeps_the_one_before_from_its_traffi
     bench.says("v2", "ApprovalNeeded");
     assert!(!moves.contains("v3 weight 0"), "{moves}");
 }
+
+#[test]
+fn the_gate_of_an_unseen_cluster_takes_no_last_traffic_from_the_lead_elsewhere() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
+    bench.edit("v2", BOTH).extend_strategy([dark, json!({}), json!({})], json!({}));
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.guard("eu").guard("us").edit("v3", BOTH).run();
+    bench.release("v2").status = None;
+    let moves = bench.cut_off("us").delete("v3").run();
+    assert!(!moves.contains("eu v2 weight 0"), "{moves}");
+}
