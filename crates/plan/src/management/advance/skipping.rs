@@ -101,7 +101,7 @@ fn is_overtaken(rollout: &Rollout, cluster: &str) -> bool {
         .versions
         .iter()
         .enumerate()
-        .any(|(index, it)| Some(index) > rollout.lead && it.is_complete_in(cluster))
+        .any(|(index, it)| Some(index) > rollout.lead && it.has_completed_in(cluster))
 }
 
 /// Only where it goes back to another than the lead, which would otherwise have to move for it to end.

@@ -7,7 +7,7 @@ use super::version::Version;
 /// Once a later version is complete in the cluster, nothing is left to catch up with.
 pub fn forget_overtaken(versions: &mut [Version]) {
     forget(versions, |versions, index, cluster| {
-        versions[index + 1..].iter().any(|it| it.is_complete_in(cluster))
+        versions[index + 1..].iter().any(|it| it.has_completed_in(cluster))
     });
 }
 

@@ -44,10 +44,15 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
     let mut version = Version { name: name.into(), ..Version::default() };
     let (clusters, mut records) = (&mut version.state.placement.clusters, Vec::new());
     for (cluster, targets) in &targets {
-        let leaves =
-            targets.installation.as_ref().is_some_and(|it| it.spec.uninstall) || targets.cannot_run();
-        let presence = if leaves { Presence::Leaving } else { Presence::Active };
         let record = targets.record();
+        // One that only leaves gets its InstallationTarget last.
+        let was_leaving = || {
+            let is_unlisted = |it: &Record| it.clusters.split(',').all(|name| name != *cluster);
+            !targets.may_hold_something() && record.as_ref().is_some_and(is_unlisted)
+        };
+        let leaves = targets.installation.as_ref().map_or_else(was_leaving, |it| it.spec.uninstall)
+            || targets.cannot_run();
+        let presence = if leaves { Presence::Leaving } else { Presence::Active };
         // A rollback has won before it has a pod. An InstallationTarget alone may be a late creation's.
         let is_under_way =
             (targets.capacity.is_some() || targets.traffic.is_some()) && !targets.await_a_once_hook();

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use slipway_api::{Meta, Record, Release, Strategy, Total, ValueSource, label};
+use slipway_api::{Meta, Record, Release, Strategy, Total, ValueSource, annotation, label};
 
 use crate::common::rollback::Rollback;
 use crate::common::values::Inputs;
@@ -70,6 +70,12 @@ impl<'a> Version<'a> {
                 .into_iter()
                 .for_each(|name| _ = state.behind.entry(name).or_insert(Lag::Skipped));
         }
+        // Its targets may not have heard of the skip yet.
+        if matches!(source, Source::Unreadable(_)) && !state.complete && !release.is_complete() {
+            for name in release.annotation_list(annotation::SKIP) {
+                state.behind.entry(name.into()).or_insert(Lag::Skipped);
+            }
+        }
         let recorded = || Record::newest(targets.values().filter_map(|it| it.record()));
         Self {
             name: release.name().into(),
@@ -115,6 +121,12 @@ impl<'a> Version<'a> {
     /// Whether it is complete, and has not left this cluster behind.
     pub fn is_complete_in(&self, cluster: &str) -> bool {
         self.complete && self.lag(cluster).is_none()
+    }
+
+    /// The same, also if a held rollback has withdrawn it since.
+    pub fn has_completed_in(&self, cluster: &str) -> bool {
+        let was_complete = self.state.complete || self.release.is_some_and(|it| it.is_complete());
+        (self.complete || (self.rolled_back.is_some() && was_complete)) && self.lag(cluster).is_none()
     }
 
     pub fn is_aborted(&self) -> bool {

@@ -30,6 +30,9 @@ impl<'a> Homes<'a> {
                     homes.insert(name.as_str());
                 }
             }
+            // A remnant has no targets where it has yet to catch up.
+            let listed = version.record.iter().flat_map(|it| it.clusters.split(','));
+            homes.extend(listed.filter(|it| version.lag(it).is_some()));
         }
         homes.retain(|home| snapshot.view(home).is_some());
         Self(homes)

@@ -8,7 +8,9 @@ use super::{BOTH, EU, check};
 use crate::management::history::lineage::Lineage;
 use crate::management::observe::health::{Agent, Link};
 use crate::management::observe::sight::Blindness;
+use crate::management::rollout;
 use crate::management::state::legacy;
+use crate::management::targets::write::TargetWrite;
 use crate::testing::fixtures::{Bench, Site, block, texts};
 
 const BACK_IN_EU: &str = "eu v1 100%, eu v1 weight 100, eu v2 weight 0, eu v2 0%, eu v2 uninstall";
@@ -293,4 +295,41 @@ fn a_replacement_gets_no_targets_while_its_values_cannot_be_read() {
     assert_eq!(bench.clusters_of("v1"), "eu,spare");
     bench.damage("v1", annotation::INPUTS).run();
     assert!(bench.site("spare").targets.is_empty());
+}
+
+#[test]
+fn a_damaged_record_does_not_hide_a_skip_by_hand_from_an_abort() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    bench.edit("v2", EU).run();
+    bench.skip("eu", false).step("v2", 2).damage("v2", annotation::STATE).edit("v3", EU).run();
+    let moves = bench.delete("v3").run();
+    assert!(!moves.contains("eu v2 100%"), "{moves}");
+}
+
+#[test]
+fn a_remnant_gets_no_installation_target_where_it_was_only_leaving() {
+    let mut bench = Bench::with_v1(EU);
+    let mut stray = bench.targets("eu", "v1").clone();
+    let name = bench.release("v1").name().to_owned();
+    (stray.installation, stray.traffic) = (None, None);
+    let capacity = Arc::make_mut(stray.capacity.as_mut().unwrap());
+    (capacity.spec.percent, capacity.status) = (0, None);
+    bench.site("us").targets.insert(name, stray);
+    let seen = bench.forget(&["v1"]).seen();
+    let plan = rollout::plan(&seen, &Default::default(), bench.now);
+    assert!(!plan.targets["us"].iter().any(|it| matches!(it, TargetWrite::Installation(_))));
+}
+
+#[test]
+fn data_is_not_left_in_a_cluster_that_a_lost_release_had_skipped() {
+    let mut bench = Bench::with_data();
+    bench.cluster("eu").spec.suspended = true;
+    bench.edit("v2", BOTH).run();
+    let target = Arc::make_mut(bench.targets("us", "v2").installation.as_mut().unwrap());
+    target.status.as_mut().unwrap().inventory = Some(Inventory { stateful: true, ..Inventory::default() });
+    bench.step("v2", 2).run();
+    assert!(bench.release("v2").is_complete());
+    bench.forget(&["v1", "v2"]).edit("v3", &["us"]).run();
+    bench.says("v3", "WouldLeaveData");
 }

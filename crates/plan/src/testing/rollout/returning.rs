@@ -145,3 +145,13 @@ fn a_revert_after_an_abort_replaces_nothing_and_can_be_rolled_back() {
     let back = steering::rollback(&bench.subject(), None, false, NOW).unwrap();
     assert_eq!(back.object().spec.template, bench.release("v1").spec.environment);
 }
+
+#[test]
+fn a_deleted_release_that_a_held_rollback_has_withdrawn_lets_the_plans_rest() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.silent.push("eu");
+    bench.roll_back("v1", true).step("v1", 1).run();
+    bench.cluster("eu").spec.suspended = true;
+    bench.delete("v2").run();
+    assert!(!bench.release("v1").annotation(annotation::STATE).unwrap().contains("skipped"));
+}
