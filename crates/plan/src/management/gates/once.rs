@@ -31,7 +31,7 @@ pub fn doubt(rollout: &Rollout, version: &Version) -> Option<String> {
 }
 
 /// A cluster may start a hook only once the others have been told. A late write that would let one of them start
-/// it then meets a conflict.
+/// it then meets a conflict. A late creation meets none, so a new target never lets it start.
 pub fn due(version: &Version, cluster: &str) -> Option<OnceSpec> {
     let installations =
         || version.targets.iter().filter_map(|(name, it)| Some((*name, it.installation.as_deref()?)));
@@ -45,6 +45,7 @@ pub fn due(version: &Version, cluster: &str) -> Option<OnceSpec> {
         return held;
     }
     let hooks = Some(release.spec.environment.once_hooks().to_vec()).filter(|it| !it.is_empty())?;
+    let exists = installations().any(|it| it.0 == cluster);
     let runs = version.state.once.iter().filter(|(_, run)| run.done || !is_unsure).map(|(name, run)| {
         let knows = |target| runs(target).iter().any(|it| it.run == *name && it.cluster == run.cluster);
         let was_told =
@@ -52,7 +53,7 @@ pub fn due(version: &Version, cluster: &str) -> Option<OnceSpec> {
         let others_know = || installations().all(|(other, it)| other == cluster || knows(it));
         let state = match run.cluster == cluster {
             _ if run.done => OnceState::Done,
-            true if was_told || others_know() => OnceState::Here,
+            true if was_told || (exists && others_know()) => OnceState::Here,
             _ => OnceState::Elsewhere,
         };
         OnceRun { run: name.clone(), cluster: run.cluster.clone(), state }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Hooks, ONCE_FEATURE, OnceStatus};
+use slipway_api::{Hooks, ONCE_FEATURE, OnceState, OnceStatus};
 
 use super::*;
 
@@ -102,4 +102,18 @@ fn a_cluster_counts_as_heard_only_with_what_it_says_of_the_hook() {
     bench.plan_releases_once();
     bench.cut_off("us").run();
     assert_eq!(bench.report_hook("eu", false).told("eu"), "Done us");
+}
+
+#[test]
+fn a_target_that_is_made_again_lets_it_start_only_in_a_second_write() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    bench.report_hook("us", false).targets("us", "v2").installation = None;
+    let plan = crate::management::rollout::plan(&bench.seen(), &Default::default(), bench.now);
+    let told = plan.targets["us"].iter().filter_map(|write| match write {
+        TargetWrite::Installation(write) => Some(write.object().spec.once.as_ref()?.runs[0].state),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(told), [OnceState::Elsewhere]);
+    bench.run();
+    assert_eq!(bench.told("us"), "Here us");
 }
