@@ -61,6 +61,10 @@ fn drained_at(split: &Split, group: &Group, clock: &Clock) -> Option<Timestamp> 
     if selects_it_whole || group.has_unseen_pods() || !workloads.selectors_are_fenced() {
         return None;
     }
+    // A pod that is still to come has no mark, so the ReplicaSet may keep it and remove one that serves.
+    if group.lacks_pods() && group.staying().iter().any(|pod| workloads.is_in_service(pod)) {
+        return None;
+    }
     // A ReplicaSet may remove any pod that is marked, also where more are marked than are to go.
     let also_marked = group.staying().iter().filter(|pod| pod.marked);
     let mut going = group.leaving().iter().chain(also_marked).filter(|pod| !split.substitutes.has(pod));

@@ -360,3 +360,13 @@ fn a_new_deployment_gets_its_first_stamp_with_its_first_pods() {
         assert_eq!(scale.map(|it| it.replicas), expected, "{name}");
     }
 }
+
+#[test]
+fn a_deployment_does_not_shrink_past_a_pod_that_is_still_to_come() {
+    for (stuck, shrinks) in [(None, false), (Some("over quota".into()), true)] {
+        let mut snapshot = snapshot([(25, 50, "s"), (25, 50, "s")]);
+        let deployment = Arc::make_mut(&mut snapshot.deployments[0]);
+        (deployment.replicas, deployment.stuck) = (2, stuck);
+        assert_eq!(run(snapshot, true).contains("scale a to 1"), shrinks);
+    }
+}
