@@ -53,13 +53,17 @@ fn total(instance: &Instance) -> Option<usize> {
 
 pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
     let position = |index| cluster.instances.iter().position(|it| Some(it.index) == index && !it.leaving);
+    // After a rebuild, the incumbent may turn out to have run only elsewhere.
+    let serves_in_its_place = |it: &Instance| {
+        Some(it.index) < cluster.incumbent && it.version.complete && !it.leaving && it.targets.weight() > 0
+    };
     let goes_forward =
         cluster.lead == rollout.lead && !cluster.course.steps_back && !cluster.course.rolls_back;
     let strategy = rollout.lead_release().map(|it| &it.spec.environment.strategy);
     let (Some(strategy), Some(new), Some(old)) = (
         strategy.filter(|it| it.max_surge.is_some() && goes_forward),
         position(cluster.lead),
-        position(cluster.incumbent),
+        position(cluster.incumbent).or_else(|| cluster.instances.iter().rposition(serves_in_its_place)),
     ) else {
         return;
     };
@@ -79,7 +83,8 @@ pub fn bound(rollout: &Rollout, cluster: &mut ClusterGoals) {
         return head_for(cluster, [new, old], held);
     };
     let has_gone = |it: &Instance| it.targets.capacity.as_ref().is_some_and(|it| capacity_is_within(it));
-    let others = || cluster.instances.iter().filter(|it| !cluster.has_role(it));
+    let others =
+        || cluster.instances.iter().filter(|it| ![contender.index, incumbent.index].contains(&it.index));
     let stop = if sides[0].held.percent > sides[0].goal.percent || old_total == Some(0) {
         None
     } else if others().any(|it| it.targets.hold_something()) {

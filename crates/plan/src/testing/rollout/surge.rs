@@ -80,3 +80,17 @@ fn a_release_that_has_won_a_cluster_gets_its_pods_back_when_a_later_one_is_delet
     let first = moves.split(", ").find(|it| it.starts_with("eu "));
     assert!(first == Some("eu v2 100%") && !moves.contains("eu v1"), "{moves}");
 }
+
+#[test]
+fn it_holds_where_the_incumbent_has_only_run_elsewhere() {
+    let mut bench = Bench::with_v1(EU);
+    let held = bench.site("eu").clone();
+    bench.edit("v2", &["us"]).run();
+    bench.step("v2", 2).run();
+    *bench.site("eu") = held;
+    bench.forget(&["v1", "v2"]).edit("v3", EU).extend_strategy(Default::default(), json!({"maxSurge": 2}));
+    bench.run();
+    bench.step("v3", 2).unwell.push(("eu", "v3"));
+    bench.run();
+    assert_eq!(bench.targets("eu", "v3").percent(), 30);
+}
