@@ -110,6 +110,9 @@ fn head_for(cluster: &mut ClusterGoals, positions: [usize; 2], stop: [Share; 2])
         instance.goal = share;
         instance.estimate.percent = instance.estimate.percent.min(share.percent);
     }
+    // The walk never lowers the contender's share of the traffic, so it must not start with the step's.
+    let contender = &mut cluster.instances[positions[0]];
+    contender.estimate.weight = contender.estimate.weight.min(contender.goal.weight);
     cluster.is_partway = true;
 }
 

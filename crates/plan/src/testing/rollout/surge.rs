@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::*;
+use crate::testing::fixtures::template;
 
 #[test]
 fn a_cluster_keeps_between_the_floor_and_the_surge_and_arrives() {
@@ -93,4 +94,16 @@ fn it_holds_where_the_incumbent_has_only_run_elsewhere() {
     bench.step("v3", 2).unwell.push(("eu", "v3"));
     bench.run();
     assert_eq!(bench.targets("eu", "v3").percent(), 30);
+}
+
+#[test]
+fn a_cluster_that_is_added_at_a_step_gets_no_weight_before_its_pods() {
+    let mut bench = Bench::with_strategy(Default::default(), json!({"maxSurge": 2}));
+    bench.application().spec.template.cluster_requirements = template("v2", EU).cluster_requirements;
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu,us");
+    bench.silent.push("us");
+    bench.run();
+    assert_eq!((bench.targets("us", "v2").percent(), bench.targets("us", "v2").weight()), (0, 0));
 }
