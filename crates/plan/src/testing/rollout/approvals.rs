@@ -18,6 +18,17 @@ impl Bench {
         bench
     }
 
+    /// `v2` is the first Release. It has no traffic at its first step, and has been sent on to `second`.
+    fn promoted_from_no_traffic(regions: &[&str], second: Value) -> Self {
+        let mut bench = Self::with_v1(EU);
+        bench.never_ran_v1();
+        let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
+        bench.edit("v2", regions).extend_strategy([dark, second, json!({})], json!({}));
+        bench.run();
+        bench.step("v2", 1).run();
+        bench
+    }
+
     fn guard(&mut self, cluster: &str) -> &mut Self {
         self.cluster(cluster).spec.approval = Some(Approval::default());
         self
@@ -237,12 +248,7 @@ fn listing_a_dead_cluster_opens_no_gate_of_its_replacement() {
 
 #[test]
 fn a_deleted_release_serves_on_while_a_gate_keeps_the_one_before_from_its_traffic() {
-    let mut bench = Bench::with_v1(EU);
-    bench.never_ran_v1();
-    let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
-    bench.edit("v2", EU).extend_strategy([dark, json!({"approval": {}}), json!({})], json!({}));
-    bench.run();
-    bench.step("v2", 1).run();
+    let mut bench = Bench::promoted_from_no_traffic(EU, json!({"approval": {}}));
     let (v2, targets) = (bench.snapshot.releases[0].clone(), bench.targets("eu", "v2").clone());
     bench.edit("v3", EU).application().spec.template.strategy = template("v3", EU).strategy;
     assert!(bench.run().contains("eu v3 weight 1"));
@@ -256,12 +262,7 @@ fn a_deleted_release_serves_on_while_a_gate_keeps_the_one_before_from_its_traffi
 
 #[test]
 fn the_gate_of_an_unseen_cluster_takes_no_last_traffic_from_the_lead_elsewhere() {
-    let mut bench = Bench::with_v1(EU);
-    bench.never_ran_v1();
-    let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
-    bench.edit("v2", BOTH).extend_strategy([dark, json!({}), json!({})], json!({}));
-    bench.run();
-    bench.step("v2", 1).run();
+    let mut bench = Bench::promoted_from_no_traffic(BOTH, json!({}));
     bench.guard("eu").guard("us").edit("v3", BOTH).run();
     bench.release("v2").status = None;
     let moves = bench.cut_off("us").delete("v3").run();

@@ -104,12 +104,18 @@ fn a_fix_on_top_of_an_unfinished_rollback_does_not_bring_the_bad_version_back() 
     assert!(moves.contains("eu v3 uninstall") && !moves.contains("v2"), "{moves}");
 }
 
-#[test]
-fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
+/// `v2` has won `eu`, and only then is its origin asked for.
+fn with_an_unsealed_winner() -> Bench {
     let mut bench = Bench::with_v1(BOTH);
     bench.edit_in_waves("v2").run();
     bench.snapshot.policy.requires_strategy = true;
     bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench
+}
+
+#[test]
+fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
+    let mut bench = with_an_unsealed_winner();
     bench.cut_off("eu").cut_off("us").run();
     let record = bench.release("v2").annotation(annotation::STATE).unwrap();
     assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
@@ -117,10 +123,7 @@ fn it_stays_while_the_proof_of_its_origin_is_out_of_sight() {
 
 #[test]
 fn it_is_not_forgotten_while_nothing_proves_its_origin() {
-    let mut bench = Bench::with_v1(BOTH);
-    bench.edit_in_waves("v2").run();
-    bench.snapshot.policy.requires_strategy = true;
-    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    let mut bench = with_an_unsealed_winner();
     bench.edit("v3", BOTH).site("eu").targets.clear();
     bench.plan_releases_once();
     let record = bench.release("v2").annotation(annotation::STATE).unwrap();
