@@ -16,10 +16,8 @@ pub fn has_to_trade(cluster: &ClusterGoals, instance: &Instance) -> bool {
     });
     let is_lead = cluster.lead == Some(instance.index);
     // It is not proven in a cluster that it has yet to catch up with, and an abort returns to it all the same.
-    let follows_an_abort =
-        || cluster.instances.iter().any(|it| it.index > instance.index && it.version.withdrawn);
     is_over_quota
-        && (instance.is_proven || (is_lead && (cluster.course.rolls_back || follows_an_abort())))
+        && (instance.is_proven || (is_lead && (cluster.course.rolls_back || cluster.follows_an_abort)))
         && (is_lead || cluster.goes_back() || cluster.is_partway)
 }
 

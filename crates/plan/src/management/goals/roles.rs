@@ -31,6 +31,8 @@ pub struct ClusterGoals<'a> {
     pub lead: Option<usize>,
     pub incumbent: Option<usize>,
     pub course: Course,
+    /// The newest Release is withdrawn, whether or not it has been here.
+    pub follows_an_abort: bool,
     /// Changes whenever a goal may rise. See [`slipway_api::Record::plan`].
     pub plan_id: String,
     /// Set if the rollout's lead has gone on without it.

@@ -61,6 +61,7 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         lead,
         incumbent: lead.and_then(|lead| lineage.incumbent_in(name, lead)),
         course: course(rollout, name, lead, lag),
+        follows_an_abort: lead.is_some_and(|lead| lineage.versions[lead..].iter().any(|it| it.withdrawn)),
         plan_id: match lag {
             Some(Lag::CatchingUp(clock)) => format!("{plan_id}-{}", clock.visit),
             Some(Lag::WentBack(_)) => format!("{plan_id}-back"),

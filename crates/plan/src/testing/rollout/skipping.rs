@@ -352,3 +352,17 @@ fn an_abort_removes_idle_pods_under_a_block_where_the_incumbent_has_yet_to_catch
     let moves = bench.run();
     assert!(moves.contains("us v3 uninstall"), "{moves}");
 }
+
+#[test]
+fn an_abort_trades_pods_also_in_a_cluster_that_the_aborted_release_never_reached() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit("v2", BOTH).cluster("us").spec.suspended = true;
+    bench.run();
+    bench.step("v2", 2).run();
+    bench.edit("v3", EU).run();
+    bench.abort("v3", true).run();
+    bench.over_quota.push(("us", "v2"));
+    bench.cluster("us").spec.suspended = false;
+    let moves = bench.run();
+    assert!(moves.contains("us v1 90%"), "{moves}");
+}
