@@ -152,10 +152,12 @@ impl History<'_> {
                 return self.create(Some(ahead), next, plan);
             }
         }
-        let is_tied = self
-            .lineage
-            .releases()
-            .any(|(other, _)| other.name != version.name && other.generation == version.generation);
+        // After the next rebuild, only the generations would tell their order.
+        let is_tied = self.lineage.versions.iter().any(|other| {
+            other.name != version.name
+                && other.generation == version.generation
+                && (other.release.is_some() || !other.deleted)
+        });
         if ahead.is_some() || is_tied {
             plan.releases.extend(Write::update(release, |release| {
                 release.annotate(annotation::GENERATION, self.next_generation())

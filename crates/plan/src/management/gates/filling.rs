@@ -36,8 +36,12 @@ pub fn is_filled(rollout: &Rollout, cluster: &ClusterGoals, movers: &[usize]) ->
     // A step back to before this cluster's wave gives it no targets here, and others have to take its place.
     let is_left_out = |index: &usize| {
         let version = &rollout.lineage.versions[*index];
+        let may_run_in = |old: &str| {
+            rollout.snapshot.is_blind(old)
+                || version.targets.get(old).is_some_and(|it| it.may_hold_something())
+        };
         cluster.instances.iter().all(|it| it.index != *index)
-            && version.replaced_targets(cluster.name).any(Targets::may_hold_something)
+            && version.placement().replaced_by(cluster.name).any(may_run_in)
     };
     cluster.is_live()
         && (!movers.iter().any(is_left_out) || (cluster.may_move && has_grown_around(rollout, cluster)))

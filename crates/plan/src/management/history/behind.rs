@@ -31,8 +31,13 @@ fn forget(versions: &mut [Version], is_over: impl Fn(&[Version], usize, &str) ->
 
 /// A complete version ends the wins of those before it, but not in the clusters that it has left behind.
 pub fn note_overtaken(versions: &mut [Version]) {
+    // Emptied remnants with nothing after them were taken back, as a restored Release finds them.
+    let is_emptied = |it: &Version| {
+        let holds_nothing = |cluster| it.targets.get(cluster).is_some_and(|it| !it.may_hold_something());
+        it.release.is_none() && it.placement().chosen().all(holds_nothing)
+    };
     let mut but_in: Option<BTreeSet<String>> = None;
-    for version in versions.iter_mut().rev() {
+    for version in versions.iter_mut().rev().skip_while(|it| is_emptied(it)) {
         version.overtaken_but_in = version.overtaken_but_in.take().or(but_in.clone());
         if version.complete && !version.deleted {
             let is_still_open = |it: &&String| but_in.as_ref().is_none_or(|open| open.contains(*it));

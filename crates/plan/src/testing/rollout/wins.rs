@@ -226,3 +226,52 @@ fn it_goes_along_in_a_failover_while_that_proof_is_in_the_dead_cluster() {
     let record = bench.release("v2").annotation(annotation::STATE).unwrap();
     assert_eq!(record.matches(r#""won":true"#).count(), 1, "{record}");
 }
+
+#[test]
+fn a_failover_empties_nothing_while_a_gate_keeps_the_winner_out_of_the_replacement() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.never_ran_v1();
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    let template = &mut bench.edit_in_waves("v2").application().spec.template;
+    template.strategy.steps.swap(0, 1);
+    template.cluster_requirements.regions.pop();
+    bench.run();
+    bench.step("v2", 1).run();
+    bench.join("spare").link("us", UP).lose("eu");
+    bench.snapshot.policy.requires_strategy = true;
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.release("v2").status = None;
+    bench.wait(61).run();
+    assert_eq!(bench.release("v2").annotation(annotation::RELOCATIONS), Some("spare=eu"));
+}
+
+#[test]
+fn a_restored_release_wins_though_a_later_one_had_completed_and_was_taken_back() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    let backup = bench.release("v2").clone();
+    bench.edit("v3", BOTH).run();
+    bench.step("v3", 2).run();
+    let taken_back = bench.release("v3").name().to_owned();
+    for cluster in BOTH {
+        let targets = bench.targets(cluster, "v3");
+        Arc::make_mut(targets.capacity.as_mut().unwrap()).spec.percent = 0;
+        Arc::make_mut(targets.traffic.as_mut().unwrap()).spec.weight = 0;
+    }
+    bench.forget(&["v2", "v3"]).edit_in_waves("v2").snapshot.releases.push(backup.into());
+    bench.run();
+    assert!(bench.site("eu").targets.contains_key(&taken_back));
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert!(record.contains(r#""won":true"#), "{record}");
+}
+
+#[test]
+fn a_release_that_was_made_blindly_comes_after_the_remnant_of_its_generation() {
+    let mut bench = Bench::with_v1(EU);
+    let away = bench.lose("eu");
+    bench.forget(&["v1"]).edit("v2", BOTH).run();
+    assert_eq!(bench.release("v2").generation(), Some(0));
+    *bench.site("eu") = away;
+    bench.link("eu", UP).run();
+    assert_eq!(bench.release("v2").generation(), Some(1));
+}
