@@ -6,7 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use slipway_api::condition::{kind, reason};
 use slipway_api::{
-    CapacityTarget, Conditions, InstallationTarget, Meta, OnceState, Record, Target, TrafficTarget, label,
+    CapacityTarget, Conditions, InstallationTarget, Inventory, Meta, OnceState, Record, Target,
+    TrafficTarget, label,
 };
 
 use crate::common::evidence::{
@@ -215,8 +216,15 @@ impl Targets {
     }
 
     pub(crate) fn carry_plan(&self, plan_id: &str) -> bool {
-        let records =
-            [self.capacity.as_deref().and_then(Record::of), self.traffic.as_deref().and_then(Record::of)];
-        records.iter().all(|record| record.as_ref().is_some_and(|record| record.plan == plan_id))
+        let is_stamped = |record: Option<Record>| record.is_some_and(|record| record.plan == plan_id);
+        is_stamped(self.capacity.as_deref().and_then(Record::of))
+            && is_stamped(self.traffic.as_deref().and_then(Record::of))
+            && self.mover_of_pods().and_then(Record::of).is_none_or(|record| record.plan == plan_id)
+    }
+
+    /// The InstallationTarget, if a write to it can replace members or a DaemonSet's pods.
+    pub(crate) fn mover_of_pods(&self) -> Option<&InstallationTarget> {
+        let has_pods = |it: &Inventory| !it.stateful_sets.is_empty() || !it.daemon_sets.is_empty();
+        self.installation.as_deref().filter(|it| it.spec.can_override && it.inventory().is_some_and(has_pods))
     }
 }

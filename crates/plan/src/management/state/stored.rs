@@ -40,9 +40,11 @@ pub fn read(release: &Release) -> (State, Source) {
 
 pub fn write(release: &mut Draft<Release>, mut state: State, source: &Source) {
     let is_unreadable = matches!(source, Source::Unreadable(_));
-    for (key, text) in legacy::KEYS.into_iter().zip(legacy::texts(&state)) {
-        // Without the record, an edit of the list looks as if it had been granted, and would cost a cluster its waves.
-        let is_kept = is_unreadable && key == annotation::WAVES;
+    // Without the record, an edit of the list looks as if it had been granted. So nothing that follows from
+    // that is written: only what has changed since it was read, and no waves.
+    let as_read = is_unreadable.then(|| legacy::texts(&read(release).0));
+    for (index, (key, text)) in legacy::KEYS.into_iter().zip(legacy::texts(&state)).enumerate() {
+        let is_kept = as_read.as_ref().is_some_and(|it| it[index] == text || key == annotation::WAVES);
         if !is_kept && (!text.is_empty() || release.annotation(key).is_some()) {
             release.annotate(key, text);
         }

@@ -92,14 +92,25 @@ impl Writer<'_> {
         let mut data_may_be_in = held.data_may_be_in.clone();
         data_may_be_in
             .retain(|name| leaving || version.release.is_none() || self.data_may_be_in().contains(name));
+        // Data can come to be elsewhere while the agent is away.
+        if target.status.is_none() && data_may_be_in.is_empty() {
+            data_may_be_in = self.data_may_be_in();
+        }
         let inputs = held.chart.name.is_empty().then(|| self.inputs()).flatten();
         let once = once::due(version, cluster.name);
         let tests = TestRequest::encode(&testing::due(rollout, cluster, instance));
+        let is_fenced = !instance.needs_fence
+            || instance
+                .targets
+                .mover_of_pods()
+                .and_then(Record::of)
+                .is_none_or(|it| it.plan == cluster.plan_id);
         if (held.can_override, held.uninstall, held.phase) == (can_override, uninstall, phase)
             && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
             && (held.member_percent, held.leave_data, &held.data_may_be_in)
                 == (member_percent, leave_data, &data_may_be_in)
             && (held.node_percent, &held.once) == (node_percent, &once)
+            && is_fenced
             && inputs.is_none()
             && rollback.is_none()
             && target.annotation(annotation::TARGET_TESTS) == tests.as_deref()
@@ -107,6 +118,12 @@ impl Writer<'_> {
             return None;
         }
         let write = Write::update(target, |target| {
+            // The rest of its record says whom it was made for.
+            if let Some(found) = Record::of(target) {
+                let record = self.record();
+                let stamped = Record { plan: record.plan.clone(), ..found.with_placement_of(&[record]) };
+                target.annotate(annotation::TARGET_RECORD, stamped.encode());
+            }
             rollback.inspect(|rollback| target.annotate(annotation::TARGET_ROLLBACK, rollback.encode()));
             match tests {
                 Some(tests) => target.annotate(annotation::TARGET_TESTS, tests),
@@ -157,8 +174,9 @@ impl Writer<'_> {
         if version.release.is_none() || has_data || lineage.application.may_leave_data() {
             return Vec::new();
         }
-        let places =
-            unheard(snapshot, lineage, version).into_iter().chain(Homes::of(snapshot, lineage, *index).0);
+        // One that is going must not start beside those after it either.
+        let homes = Homes::of(snapshot, lineage, if version.deleted { usize::MAX } else { *index });
+        let places = unheard(snapshot, lineage, version).into_iter().chain(homes.0);
         places.filter(|name| !version.is_chosen(name)).map(Into::into).collect()
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use slipway_api::{Cluster, ClusterSpec, Inventory, Meta, MetaMut, Record, annotation};
+use slipway_api::{Cluster, ClusterSpec, Failover, Inventory, Meta, MetaMut, Record, annotation};
 
+use super::placement::UP;
 use super::{BOTH, EU, check};
 use crate::management::history::lineage::Lineage;
 use crate::management::observe::health::{Agent, Link};
@@ -45,11 +46,15 @@ impl Bench {
     /// The members of `v1` have claims in `eu`.
     fn with_data() -> Self {
         let mut bench = Self::with_v1(EU);
-        let target = Arc::make_mut(bench.targets("eu", "v1").installation.as_mut().unwrap());
+        bench.give_claims("eu", "v1").run();
+        bench
+    }
+
+    fn give_claims(&mut self, cluster: &str, image: &str) -> &mut Self {
+        let target = Arc::make_mut(self.targets(cluster, image).installation.as_mut().unwrap());
         target.status.as_mut().unwrap().inventory =
             Some(Inventory { stateful: true, ..Inventory::default() });
-        bench.run();
-        bench
+        self
     }
 }
 
@@ -332,4 +337,27 @@ fn data_is_not_left_in_a_cluster_that_a_lost_release_had_skipped() {
     assert!(bench.release("v2").is_complete());
     bench.forget(&["v1", "v2"]).edit("v3", &["us"]).run();
     bench.says("v3", "WouldLeaveData");
+}
+
+#[test]
+fn a_superseded_release_does_not_start_away_from_the_data_when_its_agent_returns() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    bench.stop_agent("us").edit("v2", &["us"]).run();
+    bench.edit("v3", EU).run();
+    bench.give_claims("eu", "v3").run();
+    assert_eq!(bench.targets("us", "v2").installation.as_ref().unwrap().spec.data_may_be_in, ["eu"]);
+}
+
+#[test]
+fn a_damaged_record_and_an_emptied_list_do_not_undo_a_failover() {
+    let mut bench = Bench::with_v1(EU);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.join("spare").link("us", UP).lose("eu");
+    bench.wait(61).run();
+    let record = bench.release("v1").annotation(annotation::STATE).unwrap().to_owned();
+    bench.damage("v1", annotation::STATE).list("v1", "").give_claims("spare", "v1").run();
+    bench.release("v1").annotate(annotation::STATE, record);
+    bench.run();
+    assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("=eu"));
 }

@@ -77,3 +77,17 @@ fn what_keeps_its_name_changes_in_each_cluster_with_its_own_wave() {
     assert_eq!(told(1), [(Some(InstallationPhase::Arrived), None), (None, Some(10))]);
     assert_eq!(told(0), [(None, Some(10)); 2]);
 }
+
+#[test]
+fn a_rebuild_fences_the_target_that_moves_members_and_no_other() {
+    for (stateful_sets, is_written) in [(vec!["db".into()], true), (Vec::new(), false)] {
+        let mut bench = Bench::with_v2_at(1, &["eu"]);
+        let inventory = Inventory { stateful_sets, ..Inventory::default() };
+        bench.installation("v2").status.get_or_insert_default().inventory = Some(inventory);
+        bench.run();
+        let before = bench.installation("v2").clone();
+        bench.forget(&["v2"]).run();
+        assert_eq!(bench.installation("v2").spec, before.spec);
+        assert_eq!(bench.installation("v2").metadata != before.metadata, is_written);
+    }
+}
