@@ -1,6 +1,6 @@
 //! Takes a cluster that was skipped through the steps that split capacity or traffic, and then to the fleet's.
 
-use slipway_api::{CheckStatus, Meta, Release, Step, Write};
+use slipway_api::{CheckStatus, Meta, Release, Step, Target, Write};
 
 use super::checks::questions::Query;
 use super::probes::Probes;
@@ -9,7 +9,7 @@ use crate::common::time::{after, time};
 use crate::management::gates::progress::{is_met_in, progress_in};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::history::version::Version;
-use crate::management::observe::targets::Share;
+use crate::management::observe::targets::{Share, Targets};
 use crate::management::permit::soundness;
 use crate::management::place::change::Edit;
 use crate::management::state::clock::{Clock, Failure};
@@ -55,8 +55,17 @@ pub(super) fn first_step(rollout: &Rollout, cluster: &ClusterGoals) -> Option<i3
                 >= i64::from(held.weight) * i64::from(traffic.incumbent)
     };
     let route = route(lead, cluster.name);
-    let first = route.iter().find(|(_, step)| is_ahead(step));
-    first.or(route.last()).map(|(index, _)| *index)
+    let (index, step) = route.iter().find(|(_, step)| is_ahead(step)).or(route.last())?;
+    // Its checks are then the fleet's, so that an outage turns no failure of the rollout into one of a cluster.
+    let is_with_the_fleet = !lead.complete
+        && lead.release?.spec.target_step == *index
+        && own.is_some_and(|it| has_met(it.targets, step));
+    (!is_with_the_fleet).then_some(*index)
+}
+
+fn has_met(Targets { capacity, traffic, .. }: &Targets, step: &Step) -> bool {
+    capacity.as_ref().is_some_and(|it| it.spec.percent == step.capacity.contender && it.is_ready())
+        && traffic.as_ref().is_some_and(|it| it.spec.weight == step.traffic.contender && it.is_ready())
 }
 
 #[derive(Default)]

@@ -366,3 +366,19 @@ fn an_abort_trades_pods_also_in_a_cluster_that_the_aborted_release_never_reached
     let moves = bench.run();
     assert!(moves.contains("us v1 90%"), "{moves}");
 }
+
+#[test]
+fn a_cluster_that_returns_to_the_step_that_it_had_met_is_checked_with_the_fleet() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.metrics = vec![("eu", 0.5)];
+    let strategy = &mut bench.ship("v2").application().spec.template.strategy;
+    (strategy.steps[0].advance_after, strategy.progress_deadline) = (None, None);
+    bench.run();
+    let away = bench.lose("us");
+    bench.skip("us", false).run();
+    assert_eq!(bench.paces(), [None, Some(Pace::Skipped)]);
+    bench.metrics.push(("us", 2.0));
+    bench.bring_back("us", away).minutes(3);
+    assert_eq!(bench.paces(), [None, None]);
+    bench.says("v2", "CheckFailed");
+}
