@@ -98,6 +98,15 @@ pub async fn apply<K: Writable, V: Send + Sync + 'static>(
     send(client, cache, request).await
 }
 
+/// Has an update clear `managedFields`, which the API server then no longer keeps up. That makes each later write
+/// cheaper. It is for objects that nobody else writes.
+pub fn untracked<K: Resource>(mut write: Write<K>) -> Write<K> {
+    if let Write::Update { to, .. } = &mut write {
+        to.meta_mut().managed_fields = Some(vec![Default::default()]);
+    }
+    write
+}
+
 /// Sends a merge patch for an object of which only a view is kept.
 pub async fn patch<K: Resource<DynamicType = ()>, V: Send + Sync + 'static>(
     client: &Client,

@@ -10,7 +10,7 @@ use slipway_plan::management::rollout::pacing;
 use slipway_plan::management::targets::write::TargetWrite;
 use slipway_runtime::cache::{Cache, namespace_of};
 use slipway_runtime::queue::backoff;
-use slipway_runtime::write::{Writable, WriteError, apply, post_params};
+use slipway_runtime::write::{Writable, WriteError, apply, post_params, untracked};
 use tokio::task::JoinHandle;
 
 use super::link::Session;
@@ -111,7 +111,7 @@ impl Delivery {
 
     async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
         let started = Instant::now();
-        apply(&self.session.client, cache, write).await?;
+        apply(&self.session.client, cache, &untracked(write.clone())).await?;
         self.member.window.lock().note_answer(started.elapsed(), Instant::now());
         let Write::Create(target) = write else { return Ok(()) };
         if let Some(release) =

@@ -42,6 +42,8 @@ impl Tail {
         let mut patch = vec![
             add("/metadata/resourceVersion", json!(from.metadata.resource_version)),
             add("/metadata/ownerReferences", json!(to.metadata.owner_references)),
+            // Nobody else writes it, so the API server need not track who has set what.
+            add("/metadata/managedFields", json!([{}])),
         ];
         let Some(last) = from.spec.entries.last() else {
             patch.push(add("/spec", json!(to.spec)));

@@ -20,7 +20,7 @@ pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
     let is_due = |it: &&Instance| {
         !cluster.refuses(it) && !awaits_incumbent(cluster, it) && !lacks_first_values(rollout, cluster, it)
     };
-    let (finished, instances): (Vec<_>, Vec<_>) =
+    let (finished, mut instances): (Vec<_>, Vec<_>) =
         cluster.instances.iter().filter(is_due).partition(|it| is_finished(it));
     let may_move = (cluster.may_move && !cluster.awaits_counts)
         || (is_vacated(cluster) && rollout.permits(Action::Vacate));
@@ -35,6 +35,8 @@ pub fn next(rollout: &Rollout, cluster: &ClusterGoals) -> Vec<TargetWrite> {
         writes.extend(writer(instance).installation(Some(instance.index) == holder));
     }
     let weights = if may_move { weights(rollout, cluster) } else { Vec::new() };
+    // Pods take longest, so they start while the others are stamped.
+    instances.sort_by_key(|it| it.targets.capacity.is_none() || it.targets.percent() >= it.goal.percent);
     for instance in &instances {
         writes.extend(
             writer(instance).capacity(may_move.then(|| capacity(rollout, cluster, instance)).flatten()),
