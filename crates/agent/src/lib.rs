@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use globset::Glob;
+use globset::{Glob, GlobMatcher};
 use slipway_api::duration;
 use slipway_chart::Limits;
 use slipway_runtime::events::Recorder;
@@ -37,8 +37,8 @@ pub struct Flags {
     #[arg(long, default_value = "3s", value_parser = duration::parse, value_name = "DURATION")]
     drain: Duration,
     /// The namespaces where charts may be installed. Never kube-* or the agent's own
-    #[arg(long, value_delimiter = ',', default_value = "*", value_name = "GLOB,…")]
-    namespaces: Vec<Glob>,
+    #[arg(long, value_delimiter = ',', default_value = "*", value_name = "GLOB,…", value_parser = matcher)]
+    namespaces: Vec<GlobMatcher>,
     /// Creates an Application's namespace if it is missing
     #[arg(long)]
     create_namespaces: bool,
@@ -83,4 +83,8 @@ pub async fn run(connection: &Connection, flags: Flags) -> Result<()> {
         synced(context.clone()),
     );
     tasks.run(synced(context)).await
+}
+
+fn matcher(glob: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(Glob::new(glob)?.compile_matcher())
 }

@@ -18,7 +18,7 @@ pub fn check(flags: &Flags, namespace: &str) -> Result<(), String> {
         Err(format!(
             "nothing is installed in the system namespace {namespace:?}; move the Application to another"
         ))
-    } else if !flags.namespaces.iter().any(|glob| glob.compile_matcher().is_match(namespace)) {
+    } else if !flags.namespaces.iter().any(|glob| glob.is_match(namespace)) {
         Err(format!(
             "the agent may not install in the namespace {namespace:?}; add it to the agent's --namespaces"
         ))

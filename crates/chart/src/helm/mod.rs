@@ -175,6 +175,8 @@ impl Helm {
                 std::fs::write(folder.join("kubeconfig"), kubeconfig.to_string())?;
                 command.args(["--kubeconfig=kubeconfig", "--dry-run=server", "--take-ownership"]);
                 command.arg("--disable-openapi-validation");
+                // Its cache would be a folder for each API group, which no later run reads.
+                command.env("KUBECACHEDIR", "/dev/null");
                 // Without it, Helm 3 makes `.Capabilities` up. Helm 4 refuses it.
                 command.args(validates.then_some("--validate"));
             }
