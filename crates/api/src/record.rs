@@ -72,6 +72,11 @@ impl Record {
         (record.version >= 1).then_some(record)
     }
 
+    /// The entries of `clusters`.
+    pub fn cluster_names(&self) -> impl Iterator<Item = &str> {
+        self.clusters.split(',').filter(|name| !name.is_empty())
+    }
+
     pub fn newest(records: impl IntoIterator<Item = Self>) -> Option<Self> {
         records.into_iter().max_by_key(|record| (record.revision, record.complete, record.generation))
     }

@@ -47,7 +47,7 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
         let record = targets.record();
         // One that only leaves gets its InstallationTarget last.
         let was_leaving = || {
-            let is_unlisted = |it: &Record| it.clusters.split(',').all(|name| name != *cluster);
+            let is_unlisted = |it: &Record| it.cluster_names().all(|name| name != *cluster);
             !targets.may_hold_something() && record.as_ref().is_some_and(is_unlisted)
         };
         let leaves = targets.installation.as_ref().map_or_else(was_leaving, |it| it.spec.uninstall)
@@ -64,7 +64,7 @@ fn seen<'a>(snapshot: &Snapshot, name: &str, targets: BTreeMap<&'a str, &'a Targ
     let records = Vec::from_iter(records.into_iter().map(|(_, record)| record));
     let record = Record::newest(records.iter().cloned()).map(|newest| newest.with_placement_of(&records));
     if clusters.values().any(|it| it.presence.is_chosen()) {
-        let elsewhere = record.iter().flat_map(|record| record.clusters.split(','));
+        let elsewhere = record.iter().flat_map(Record::cluster_names);
         clusters.extend(
             elsewhere.filter(|it| snapshot.is_blind(it)).map(|it| (it.into(), ClusterState::default())),
         );

@@ -31,7 +31,7 @@ impl<'a> Homes<'a> {
                 }
             }
             // A remnant has no targets where it has yet to catch up.
-            let listed = version.record.iter().flat_map(|it| it.clusters.split(','));
+            let listed = version.record.iter().flat_map(|it| it.cluster_names());
             homes.extend(listed.filter(|it| version.lag(it).is_some()));
         }
         homes.retain(|home| snapshot.view(home).is_some());

@@ -175,9 +175,7 @@ fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) -> 
 fn newer_placement(snapshot: &Snapshot, edit: &Edit, records: &[Record]) -> Option<Placement> {
     let own = Some(edit.placement()).filter(|own| !own.has_no_choice());
     let newest = records.iter().max_by_key(|record| record.epoch)?;
-    let list = |record: &Record| {
-        BTreeSet::from_iter(record.clusters.split(',').filter(|it| !it.is_empty()).map(String::from))
-    };
+    let list = |record: &Record| BTreeSet::from_iter(record.cluster_names().map(String::from));
     let (mut lists, mut waves) = (vec![list(newest)], vec![newest.waves.clone()]);
     if newest.epoch == 0 && own.is_none_or(|own| own.epoch <= 0) {
         let peers = records.iter().filter(|record| record.epoch == 0);
