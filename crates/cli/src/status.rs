@@ -175,7 +175,7 @@ pub fn one(summary: &Summary) -> String {
         text += &format!("\nWhy:   {}\n", plain(&placed(cause)));
         text.extend((!cause.next.is_empty()).then(|| format!("Next:  {}\n", plain(&cause.next))));
     }
-    text.extend(summary.notes.iter().map(|note| format!("\nNote:  {}\n", plain(note))));
+    text.extend(summary.notes_beside_causes().map(|note| format!("\nNote:  {}\n", plain(note))));
     text
 }
 

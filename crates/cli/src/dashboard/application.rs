@@ -36,7 +36,7 @@ pub fn page(subject: &Subject, log: &Log, silent: &Silent) -> Markup {
             @if !summary.after.is_empty() {
                 p.cause { b { "After: " } @for name in &summary.after { a href=(layout::address(&summary.namespace, name)) { (name) } " " } }
             }
-            @for note in &summary.notes { p.cause { b { "Note: " } span { (note) } } }
+            @for note in summary.notes_beside_causes() { p.cause { b { "Note: " } span { (note) } } }
         }
         ol #steps .steps data-live aria-label="Steps" { @for (index, step) in (0..).zip(&summary.steps) { (self::step(summary, controls, index, step)) } }
         section #clusters .card data-live { h2 { "Clusters" } (clusters(summary, controls, silent)) }

@@ -194,6 +194,12 @@ impl Summary {
         self.state < State::Progressing || self.causes.iter().any(Cause::needs_a_person)
     }
 
+    /// Without those on a check that is among the causes already.
+    pub fn notes_beside_causes(&self) -> impl Iterator<Item = &String> {
+        let is_a_cause = |message: &str| self.causes.iter().any(|it| it.cause.ends_with(message));
+        self.notes.iter().filter(move |it| !it.split_once(" waits: ").is_some_and(|it| is_a_cause(it.1)))
+    }
+
     pub fn step_name(&self, step: Option<i32>) -> Option<&str> {
         Some(&self.steps.get(usize::try_from(step?).ok()?)?.name)
     }

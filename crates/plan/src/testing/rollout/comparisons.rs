@@ -55,6 +55,7 @@ fn an_equal_contender_waits_for_enough_requests_and_goes_on() {
     bench.serve(1, [[1.0, 100.0, 9.0, 900.0]; 2]);
     let waits = "the check \"errors\" waits: 1% of 200 requests failed against 1% of 1,800; about ";
     assert!(matches!(&bench.notes()[..], [only] if only.starts_with(waits)), "{:?}", bench.notes());
+    assert_eq!(bench.subject().summary().notes_beside_causes().count(), 0);
     assert_eq!(bench.serve(1, [SOUND; 2]).release("v2").spec.target_step, 0);
     assert_eq!(bench.serve(2, [SOUND; 2]).release("v2").spec.target_step, 1);
     assert!(bench.notes()[0].ends_with("which is within the tolerance of 2%"), "{:?}", bench.notes());
