@@ -120,8 +120,8 @@ impl Writer<'_> {
         let write = Write::update(target, |target| {
             // The rest of its record says whom it was made for.
             if let Some(found) = Record::of(target) {
-                let record = self.record();
-                let stamped = Record { plan: record.plan.clone(), ..found.with_placement_of(&[record]) };
+                let Record { plan, clusters, waves, relocations, epoch, .. } = self.record();
+                let stamped = Record { plan, clusters, waves, relocations, epoch, ..found };
                 target.annotate(annotation::TARGET_RECORD, stamped.encode());
             }
             rollback.inspect(|rollback| target.annotate(annotation::TARGET_ROLLBACK, rollback.encode()));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use slipway_api::{InstallationPhase, InstallationTarget, Inventory, SecretRef};
+use slipway_api::{InstallationPhase, InstallationTarget, Inventory, MetaMut, Record, SecretRef, annotation};
 
 use crate::testing::fixtures::{Act, Bench, block};
 
@@ -90,4 +90,16 @@ fn a_rebuild_fences_the_target_that_moves_members_and_no_other() {
         assert_eq!(bench.installation("v2").spec, before.spec);
         assert_eq!(bench.installation("v2").metadata != before.metadata, is_written);
     }
+}
+
+#[test]
+fn a_stamp_keeps_the_clusters_of_a_record_without_an_epoch() {
+    let mut bench = Bench::with_v1(&["eu"]);
+    bench.release("v1").remove_annotation(annotation::STATE);
+    bench.rewrite_record("eu", "v1", |it| Record { epoch: 0, revision: 1, ..it });
+    bench.edit("v2", &["eu"]).run();
+    assert_eq!(
+        Record::of(bench.installation("v1")).map(|it| (it.epoch, it.clusters)),
+        Some((0, "eu".into()))
+    );
 }
