@@ -19,6 +19,10 @@ impl Snapshot {
     pub fn inventory(&self, release: &str) -> Option<&Inventory> {
         self.installation_targets.iter().find(|target| target.name() == release)?.inventory()
     }
+
+    pub(super) fn missing_service<'i>(&self, inventory: &'i Inventory) -> Option<&'i String> {
+        inventory.services.iter().find(|name| !self.services.iter().any(|service| service.name == **name))
+    }
 }
 
 #[derive(Default)]

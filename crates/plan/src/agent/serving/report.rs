@@ -74,8 +74,7 @@ fn traffic_status(
     let (chosen, selected) = (sum(|it| it.chosen), sum(|it| it.selected));
     let missing = match snapshot.inventory(release) {
         Some(inventory) => {
-            let mut names = inventory.services.iter().filter(|_| target.spec.weight > 0);
-            let missing = names.find(|name| !snapshot.services.iter().any(|service| service.name == **name));
+            let missing = snapshot.missing_service(inventory).filter(|_| target.spec.weight > 0);
             missing.map(|name| format!("the Service {name:?} is missing; see the InstallationTarget"))
         }
         None => own().any(|reading| !reading.has_service).then(|| {

@@ -274,7 +274,8 @@ impl<'a> Split<'a> {
     fn take_out(&self, surplus: Vec<PodWrite>, plan: &mut Writes) -> Result<(), Wait> {
         let workloads = self.workloads;
         if !surplus.is_empty() {
-            if !self.remaining().all(|pod| workloads.is_listed_everywhere(pod)) {
+            if workloads.lacks_a_service() || !self.remaining().all(|pod| workloads.is_listed_everywhere(pod))
+            {
                 return Err(Wait::ForListing);
             }
             let someone_should_serve = workloads.groups.iter().any(|group| {

@@ -89,6 +89,16 @@ impl<'a> Workloads<'a> {
         })
     }
 
+    /// Whether a Release with traffic has a Service that the cache does not show. Its pods may serve all the same.
+    pub fn lacks_a_service(&self) -> bool {
+        self.groups.iter().filter(|group| group.weight() > 0).any(|group| {
+            match self.snapshot.inventory(group.release) {
+                Some(inventory) => self.snapshot.missing_service(inventory).is_some(),
+                None => self.services.is_empty(),
+            }
+        })
+    }
+
     pub fn lists(&self, service: &Service, pod: &Pod) -> bool {
         self.snapshot
             .endpoints

@@ -370,3 +370,11 @@ fn a_deployment_does_not_shrink_past_a_pod_that_is_still_to_come() {
         assert_eq!(run(snapshot, true).contains("scale a to 1"), shrinks);
     }
 }
+
+#[test]
+fn no_pod_is_taken_out_while_the_cache_lacks_the_service() {
+    let mut snapshot = snapshot([(100, 50, "ssss"), (25, 50, "s")]);
+    snapshot.services.clear();
+    let plan = plan(&snapshot, &Clock::default(), DRAIN, NOW);
+    assert_eq!((plan.pods, plan.wake_at), (Vec::new(), None));
+}
