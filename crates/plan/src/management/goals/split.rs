@@ -132,6 +132,7 @@ impl<'r, 'a> Split<'r, 'a> {
         // What the lead itself has emptied, and now leaves, is no matter of doubt.
         let is_unsure = |lead: &Version| {
             lead.placement().presence(self.cluster.name) != Some(&Presence::Replaced)
+                && lead.targets.get(self.cluster.name).is_none_or(|it| it.weight() == 0)
                 && lead.placement().chosen().any(is_silent)
         };
         self.rollout.lead_release().is_some_and(|release| release.achieved_step().is_none())
@@ -166,6 +167,19 @@ impl<'r, 'a> Split<'r, 'a> {
             ))
         });
         held.filter(|(_, held)| held.weight > 0).max_by_key(|(_, held)| held.percent).map(|(index, _)| index)
+    }
+
+    /// Whether a later Release, whose incumbent it is here, has been deleted and still has pods in a skipped cluster.
+    fn takes_back(&self, index: usize) -> bool {
+        let (lineage, name) = (self.rollout.lineage, self.cluster.name);
+        let gives_back = |later: usize| {
+            let version = &lineage.versions[later];
+            version.deleted
+                && version.targets.get(name).is_some_and(|it| it.hold_something())
+                && lineage.incumbent_in(name, later) == Some(index)
+        };
+        self.cluster.lag.is_some()
+            && self.cluster.lead.is_some_and(|lead| (lead + 1..lineage.versions.len()).any(gives_back))
     }
 
     pub fn instance(&self, index: usize, version: &'a Version<'a>) -> Instance<'a> {
@@ -212,11 +226,12 @@ impl<'r, 'a> Split<'r, 'a> {
                 () => whole(version, name),
             }
         };
-        let goal = self.target.map(share_at).unwrap_or(if stays || (stands_still && stands_in) {
-            held
-        } else {
-            Share::NOTHING
-        });
+        let goal = match self.target {
+            Some(position) => share_at(position),
+            None if stays && self.takes_back(index) => whole(version, name),
+            None if stays || (stands_still && stands_in) => held,
+            None => Share::NOTHING,
+        };
         // With no lead, what cannot serve would keep a deleted Release serving in its place.
         let has_no_ready_pod = |it: &CapacityTarget| {
             it.is_observed()

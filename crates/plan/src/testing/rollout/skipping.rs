@@ -382,3 +382,15 @@ fn a_cluster_that_returns_to_the_step_that_it_had_met_is_checked_with_the_fleet(
     assert_eq!(bench.paces(), [None, None]);
     bench.says("v2", "CheckFailed");
 }
+
+#[test]
+fn a_deletion_regrows_the_incumbent_in_a_cluster_that_the_release_before_then_skips() {
+    let mut bench = Bench::with_v2_at(0, BOTH);
+    bench.silent.push("eu");
+    bench.step("v2", 1).run();
+    bench.edit("v3", &["us"]).run();
+    bench.step("v3", 1).run();
+    bench.cluster("us").spec.suspended = true;
+    let moves = bench.delete("v3").run();
+    assert!(moves.contains("us v1 100%, us v1 weight 100, us v3 weight 0"), "{moves}");
+}

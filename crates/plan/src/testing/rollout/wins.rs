@@ -275,3 +275,14 @@ fn a_release_that_was_made_blindly_comes_after_the_remnant_of_its_generation() {
     bench.link("eu", UP).run();
     assert_eq!(bench.release("v2").generation(), Some(1));
 }
+
+#[test]
+fn a_step_back_after_a_rebuild_regrows_the_remnant_though_another_cluster_is_silent() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.step("v2", 2).run();
+    bench.forget(&["v1", "v2"]).cut_off("eu").run();
+    bench.release("v2").status = None;
+    let moves = bench.step("v2", 0).run();
+    assert!(moves.starts_with("us v1 100%, us v1 weight 100, us v2 weight 0"), "{moves}");
+}
