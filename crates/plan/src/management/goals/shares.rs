@@ -126,11 +126,11 @@ fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Insta
         let only_shrinks =
             instance.leaving || (instance.goal == Share::NOTHING && instance.targets.were_let_in());
         let hold = (!only_shrinks).then(hold).flatten();
-        // It was leaving when it led, and could not get its targets back.
+        // It was never let in, so its targets are leftovers, which it could neither stamp nor make whole.
         if hold.is_some()
             && !cluster.has_role(&instance)
             && instance.goal == Share::NOTHING
-            && instance.targets.is_uninstalled()
+            && instance.targets.exist()
         {
             return Some(Instance { leaving: true, needs_fence: false, fenced: true, ..instance });
         }

@@ -47,7 +47,8 @@ pub fn write(
             let wait = Wait::on(refusal(cluster, release.ns()).or(held)?);
             (standing.progress.iter_mut().find(|it| it.cluster == cluster.name)?.outcome, is_met) =
                 (Err(wait), false);
-        } else if completes && !version.complete && !steps.is_gated {
+        } else if completes && !version.complete && !steps.is_gated && obstacle.is_none() {
+            // With an edit of its list still held, it would later enter those clusters unchecked.
             let mut edit = Edit::of(rollout.snapshot, version, release);
             edit.state.complete = true;
             return edit.finish();

@@ -185,6 +185,20 @@ fn what_is_left_of_an_unapproved_release_holds_up_no_later_one() {
 }
 
 #[test]
+fn neither_do_its_late_targets_while_it_is_kept_for_its_members() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    bench.silent.push("us");
+    bench.change_as("ann", |b| _ = b.edit("v2", BOTH)).run();
+    bench.give_claims("eu", "v2").targets("us", "v2").installation = None;
+    bench.silent.clear();
+    bench.guard("us").change_as("ann", |b| _ = b.edit("v3", BOTH)).run();
+    bench.approve_as("bob").unwrap();
+    bench.run();
+    assert_eq!(bench.release("v3").achieved_step(), Some(0));
+}
+
+#[test]
 fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
     let mut bench = Bench::with_v1(BOTH);
     bench.never_ran_v1();

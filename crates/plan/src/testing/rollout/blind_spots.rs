@@ -50,7 +50,7 @@ impl Bench {
         bench
     }
 
-    fn give_claims(&mut self, cluster: &str, image: &str) -> &mut Self {
+    pub(super) fn give_claims(&mut self, cluster: &str, image: &str) -> &mut Self {
         let target = Arc::make_mut(self.targets(cluster, image).installation.as_mut().unwrap());
         target.status.as_mut().unwrap().inventory =
             Some(Inventory { stateful: true, ..Inventory::default() });
@@ -360,4 +360,14 @@ fn a_damaged_record_and_an_emptied_list_do_not_undo_a_failover() {
     bench.release("v1").annotate(annotation::STATE, record);
     bench.run();
     assert_eq!(bench.release("v1").annotation(annotation::RELOCATIONS), Some("=eu"));
+}
+
+#[test]
+fn a_release_does_not_complete_while_an_edit_of_its_list_is_held() {
+    let mut bench = Bench::with_data();
+    bench.edit("v2", EU).run();
+    bench.list("v2", "us").step("v2", 2).run();
+    assert!(!bench.release("v2").is_complete());
+    bench.list("v2", "eu").run();
+    assert!(bench.release("v2").is_complete());
 }
