@@ -41,6 +41,7 @@ fn a_first_install_waits_at_each_step() -> Result<()> {
             assert_eq!(deployment.label(key), Some(value));
         }
         assert_eq!(deployment.metadata.owner_references, None);
+        assert_eq!(s.api::<CapacityTarget>(EU).get(&v1).await?.metadata.managed_fields, None);
         let creators: Vec<_> = s
             .plane(EU)
             .calls()?

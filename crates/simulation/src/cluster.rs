@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use slipway_api::{CapacityTarget, InstallationTarget, SadPod, TrafficTarget, label};
-use slipway_plan::agent::serving::{Deployment, Endpoints, Pod, PodStage, Service};
+use slipway_plan::agent::serving::{Deployment, Endpoints, Pod, PodStage, Scale, Service};
 use slipway_plan::management::targets::write::TargetWrite;
 
 use slipway_plan::Timestamp;
@@ -35,10 +35,13 @@ pub struct Cluster {
     pub failing: BTreeSet<String>,
     /// How many pods there may be.
     pub quota: Option<usize>,
+    /// By Release: the lowest count that it was scaled down to since its ReplicaSet last acted, which that still does.
+    shrunk_to: BTreeMap<String, i32>,
     /// The version of `pods` just after a pod last failed or was taken away from outside.
     pub last_pod_fault: u64,
     pub is_partitioned: bool,
     pub fails_watches: bool,
+    pub has_stalled_replica_sets: bool,
     /// While its agent is stopped: when the Lease runs out.
     pub lease_ends: Option<Timestamp>,
     /// For each of Kubernetes' controllers: the version at which it last found nothing to do.
@@ -71,9 +74,11 @@ impl Cluster {
             migrated: BTreeSet::new(),
             failing: BTreeSet::new(),
             quota: None,
+            shrunk_to: BTreeMap::new(),
             last_pod_fault: 0,
             is_partitioned: false,
             fails_watches: false,
+            has_stalled_replica_sets: false,
             lease_ends: None,
             idle_at: [0; 4],
         }
@@ -132,7 +137,8 @@ impl Cluster {
 
     /// Lets one controller do one thing. Returns `None` if it had nothing to do, and else the pods that it removed.
     pub fn step(&mut self, controller: Builtin, dice: &mut Dice) -> Option<Vec<Arc<Pod>>> {
-        if self.idle_at[controller as usize] == self.version() {
+        let is_stalled = self.has_stalled_replica_sets && matches!(controller, Builtin::ReplicaSets);
+        if is_stalled || self.idle_at[controller as usize] == self.version() {
             return None;
         }
         let outcome = match controller {
@@ -147,10 +153,23 @@ impl Cluster {
         outcome
     }
 
-    fn match_replicas(&self, dice: &mut Dice) -> Option<Vec<Arc<Pod>>> {
+    pub fn scale(&mut self, Scale { deployment, replicas, stamp, .. }: Scale) -> Written {
+        let written = self
+            .deployments
+            .edit(&deployment, |it| (it.replicas, it.stamp, it.observed) = (replicas, Some(stamp), false));
+        if !matches!(written, Written::Conflict) && replicas < deployment.replicas {
+            let lowest = self.shrunk_to.entry(deployment.release.clone()).or_insert(replicas);
+            *lowest = replicas.min(*lowest);
+        }
+        written
+    }
+
+    fn match_replicas(&mut self, dice: &mut Dice) -> Option<Vec<Arc<Pod>>> {
         for deployment in self.deployments.all().iter() {
-            let (mut pods, due) =
-                (self.pods_of(&deployment.release), usize::try_from(deployment.replicas).unwrap_or(0));
+            let (mut pods, count) =
+                (self.pods_of(&deployment.release), |it| usize::try_from(it).unwrap_or(0));
+            let earlier = self.shrunk_to.remove(&deployment.release).map(count).filter(|it| *it < pods.len());
+            let due = earlier.unwrap_or(count(deployment.replicas));
             let due = due.min(pods.len().saturating_add(self.room()));
             if pods.len() == due {
                 continue;

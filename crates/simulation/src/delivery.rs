@@ -302,10 +302,7 @@ fn land_in(cluster: &mut Cluster, call: Call) -> Written {
             cluster.preview = due;
             Written::Stored
         }
-        Call::Scale(scale) => cluster.deployments.edit(&scale.deployment, |deployment| {
-            (deployment.replicas, deployment.stamp, deployment.observed) =
-                (scale.replicas, Some(scale.stamp), false);
-        }),
+        Call::Scale(scale) => cluster.scale(scale),
         Call::Render { release, result } => {
             cluster.rendered.entry(release).or_insert(Arc::new(result));
             cluster.wake_kubelet();

@@ -84,6 +84,8 @@ pub enum Move {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     StallWatch(u8),
+    /// A cluster's ReplicaSets make and remove no pods.
+    StallReplicaSets(u8),
     /// Someone else touches the object first.
     Conflict,
     ReplyLost,
@@ -197,6 +199,7 @@ fn fault() -> impl Strategy<Value = Fault> {
         11..15 => Fault::Crash(n),
         15..19 => Fault::Depose(n),
         19..27 => Fault::LateWrite(n),
+        27 if n < 64 => Fault::StallReplicaSets(n),
         27..34 => Fault::StallWatch(n),
         34..36 => Fault::Partition(n),
         36 => Fault::PodFails(n),

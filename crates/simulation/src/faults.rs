@@ -65,6 +65,10 @@ impl World {
                 self.clusters[place(number)].is_partitioned = true;
                 Some("fault: a cluster is cut off")
             }
+            Fault::StallReplicaSets(number) => {
+                self.clusters[place(number)].has_stalled_replica_sets = true;
+                Some("fault: the ReplicaSets stall")
+            }
             Fault::WatchesFail(number) => {
                 self.clusters[place(number)].fails_watches = true;
                 Some("fault: watches fail")

@@ -108,6 +108,7 @@ const EXPECTED: &[&str] = &[
     "move: restore a backup",
     "move: rebuild from Applications",
     "fault: a watch stalls",
+    "fault: the ReplicaSets stall",
     "fault: a plan on a lagging cache",
     "fault: a write conflicts",
     "fault: a reply is lost",

@@ -71,8 +71,9 @@ impl World {
     }
 
     fn is_healthy(&self) -> bool {
-        self.clusters.iter().all(|cluster| cluster.is_in_touch() && cluster.failing.is_empty())
-            && self.management.is_unreadable.get() == [false; 3]
+        self.clusters.iter().all(|cluster| {
+            cluster.is_in_touch() && cluster.failing.is_empty() && !cluster.has_stalled_replica_sets
+        }) && self.management.is_unreadable.get() == [false; 3]
             && self.management.is_crowded.get() == [false; 3]
             && self.management.releases.find(is_damaged).is_none()
             && self
@@ -97,6 +98,7 @@ impl World {
         self.judge.read_specs(&self.management, &self.clusters);
         for cluster in &mut self.clusters {
             (cluster.is_partitioned, cluster.fails_watches, cluster.lease_ends) = (false, false, None);
+            cluster.has_stalled_replica_sets = false;
             cluster.failing.clear();
             cluster.wake_kubelet();
         }

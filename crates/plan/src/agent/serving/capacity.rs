@@ -44,7 +44,9 @@ pub(super) fn plan(split: &Split, is_relabelling: bool, before: &Clock, prompts:
         let is_new =
             |total: &i32| deployment.autoscaling.is_some_and(|it| !it.is_active && it.total != Some(*total));
         let total = group.total.filter(|total| desired > 0 && is_new(total));
-        let replicas = if is_draining { deployment.replicas } else { replicas };
+        // A ReplicaSet that is behind would still remove those pods, though they had returned to serve.
+        let awaits_removals = replicas > deployment.replicas && group.has_pods_on_their_way_out();
+        let replicas = if is_draining || awaits_removals { deployment.replicas } else { replicas };
         let retried_at = (prompts && deployment.is_over_quota() && group.absent() > 0).then_some(now);
         if needs_stamp || deployment.replicas != replicas || total.is_some() || retried_at.is_some() {
             plan.scales.push(Scale { deployment: deployment.clone(), replicas, stamp, total, retried_at });

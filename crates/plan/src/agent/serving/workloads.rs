@@ -220,6 +220,15 @@ impl<'a> Group<'a> {
         !self.shrinks() && self.surplus == 0
     }
 
+    /// Whether it has been scaled away from marked pods that are still there. The surge of a rolling restart is not
+    /// that, and may last.
+    pub fn has_pods_on_their_way_out(&self) -> bool {
+        let template = |pod: &'a Arc<Pod>| pod.labels.get("pod-template-hash");
+        !self.shrinks()
+            && self.surplus > 0
+            && self.pods.array_windows().all(|[one, other]| template(one) == template(other))
+    }
+
     pub fn leaving(&self) -> &[&'a Arc<Pod>] {
         &self.pods[..self.surplus]
     }

@@ -378,3 +378,16 @@ fn no_pod_is_taken_out_while_the_cache_lacks_the_service() {
     let plan = plan(&snapshot, &Clock::default(), DRAIN, NOW);
     assert_eq!((plan.pods, plan.wake_at), (Vec::new(), None));
 }
+
+#[test]
+fn a_deployment_grows_again_only_when_the_pods_that_it_was_scaled_away_from_have_gone() {
+    for (templates, expected) in [(["one", "one"], ""), (["one", "restarted"], "scale a to 4")] {
+        let mut snapshot = snapshot([(100, 100, "iiss"), (0, 0, "")]);
+        Arc::make_mut(&mut snapshot.deployments[0]).replicas = 2;
+        for (index, pod) in snapshot.pods.iter_mut().map(Arc::make_mut).enumerate() {
+            pod.marked = index < 2;
+            pod.labels.insert("pod-template-hash".into(), templates[index / 2].into());
+        }
+        assert_eq!(run(snapshot, true), expected);
+    }
+}
