@@ -252,6 +252,11 @@ impl Writer<'_> {
     ) -> Option<Write<T>> {
         let mut record = self.record();
         let found = Record::of(&**target);
+        // A Release with a damaged annotation has yet to learn what its predecessor has recorded.
+        let is_deaf = self.instance.version.unreadable().is_some() && !self.instance.version.deleted;
+        if let Some(found) = found.as_ref().filter(|it| is_deaf && it.uid != record.uid) {
+            record = Record { plan: record.plan, ..found.clone() };
+        }
         if let Some(found) = found.as_ref().filter(|_| !self.instance.needs_fence) {
             record.plan.clone_from(&found.plan);
         }

@@ -371,3 +371,17 @@ fn a_release_does_not_complete_while_an_edit_of_its_list_is_held() {
     bench.list("v2", "eu").run();
     assert!(bench.release("v2").is_complete());
 }
+
+#[test]
+fn a_cluster_that_answers_while_an_annotation_is_damaged_is_heard_afterwards() {
+    let mut bench = Bench::with_v1(EU);
+    let away = bench.lose("eu");
+    bench.join("spare").drain("eu").forget(&["v1"]).run();
+    assert_eq!(bench.release("v1").spec.target_step, 0);
+    let record = bench.release("v1").annotation(annotation::STATE).unwrap().to_owned();
+    *bench.damage("v1", annotation::STATE).site("eu") = away;
+    bench.link("eu", UP).run();
+    bench.release("v1").annotate(annotation::STATE, record);
+    bench.run();
+    assert_eq!(bench.release("v1").spec.target_step, 2);
+}
