@@ -295,8 +295,9 @@ impl Capacity<'_> {
             self.sum(asked_for)
         };
         let proven_before = target.status.as_ref().and_then(|status| status.proven_replicas).unwrap_or(found);
-        let proven_now =
-            self.sum(|group| available(group).min(ready_pods(group)).min(group.desired.unwrap_or(0)));
+        // Pods that a Deployment has been scaled away from prove no growth.
+        let due = |group: &Group| group.desired.unwrap_or(0).min(asked_for(group));
+        let proven_now = self.sum(|group| available(group).min(ready_pods(group)).min(due(group)));
         let autoscaled =
             self.groups.iter().filter(|group| group.deployment().is_some_and(|it| it.autoscaling.is_some()));
         let autoscaled = autoscaled.filter(|group| group.desired > Some(0));

@@ -388,6 +388,8 @@ fn a_deployment_grows_again_only_when_the_pods_that_it_was_scaled_away_from_have
             pod.marked = index < 2;
             pod.labels.insert("pod-template-hash".into(), templates[index / 2].into());
         }
+        let report = plan(&snapshot, &Clock::default(), DRAIN, NOW).capacity_statuses;
+        assert_eq!(report[0].object().status.as_ref().unwrap().proven_replicas, Some(2));
         assert_eq!(run(snapshot, true), expected);
     }
 }
