@@ -74,7 +74,7 @@ impl Delivery {
             };
             Some(turn)
         };
-        let outcome = self.send_all(&writes).await;
+        let outcome = self.send_all(writes).await;
         if self.is_urgent {
             self.member.window.lock().end_abort(Instant::now());
         }
@@ -89,15 +89,13 @@ impl Delivery {
         self.finish(outcome);
     }
 
-    async fn send_all(&self, writes: &[TargetWrite]) -> Result<(), WriteError> {
+    async fn send_all(&self, writes: Vec<TargetWrite>) -> Result<(), WriteError> {
         for write in writes {
             match write {
                 TargetWrite::Installation(write) => {
+                    let may_ask = self.creates_namespaces && !write.object().spec.uninstall;
                     let outcome = self.send(&self.session.installations, write).await;
-                    if matches!(outcome, Err(WriteError::NoNamespace))
-                        && self.creates_namespaces
-                        && !write.object().spec.uninstall
-                    {
+                    if may_ask && matches!(outcome, Err(WriteError::NoNamespace)) {
                         self.request_namespace().await?;
                     }
                     outcome?;
@@ -109,9 +107,9 @@ impl Delivery {
         Ok(())
     }
 
-    async fn send<K: Writable>(&self, cache: &Cache<K>, write: &Write<K>) -> Result<(), WriteError> {
-        let started = Instant::now();
-        apply(&self.session.client, cache, &untracked(write.clone())).await?;
+    async fn send<K: Writable>(&self, cache: &Cache<K>, write: Write<K>) -> Result<(), WriteError> {
+        let (write, started) = (untracked(write), Instant::now());
+        apply(&self.session.client, cache, &write).await?;
         self.member.window.lock().note_answer(started.elapsed(), Instant::now());
         let Write::Create(target) = write else { return Ok(()) };
         if let Some(release) =
