@@ -15,6 +15,7 @@ use slipway_api::{CheckStatus, Conditions, Gate, Meta, Pace, Placement, Release,
 
 pub use self::causes::Cause;
 pub(crate) use self::causes::step_of_abort;
+pub use self::notes::Note;
 pub use self::subject::{State, Subject};
 use crate::Timestamp;
 use crate::common::rollback::Rollback;
@@ -40,7 +41,7 @@ pub struct Summary {
     pub checks: Vec<CheckStatus>,
     pub causes: Vec<Cause>,
     /// What holds nothing up, and should be known.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -114,6 +115,7 @@ impl Subject {
             }),
             cause: causes::of_abort(release),
         };
+        let causes = causes::of(self, state);
         Summary {
             version: 1,
             namespace: self.application.ns().into(),
@@ -127,8 +129,8 @@ impl Subject {
             aborted_step: newest.and_then(|it| step_of_abort(it)),
             releases: self.releases.iter().rev().map(describe).collect(),
             checks: newest.map(|it| it.checks().to_vec()).unwrap_or_default(),
-            causes: causes::of(self, state),
-            notes: notes::of(self),
+            notes: notes::of(self, &causes),
+            causes,
         }
     }
 }
@@ -194,10 +196,8 @@ impl Summary {
         self.state < State::Progressing || self.causes.iter().any(Cause::needs_a_person)
     }
 
-    /// Without those on a check that is among the causes already.
     pub fn notes_beside_causes(&self) -> impl Iterator<Item = &String> {
-        let is_a_cause = |message: &str| self.causes.iter().any(|it| it.cause.ends_with(message));
-        self.notes.iter().filter(move |it| !it.split_once(" waits: ").is_some_and(|it| is_a_cause(it.1)))
+        self.notes.iter().filter(|it| !it.repeats_a_cause).map(|it| &it.text)
     }
 
     pub fn step_name(&self, step: Option<i32>) -> Option<&str> {

@@ -1,13 +1,24 @@
 //! What people should know of a rollout, though it holds nothing up.
 
+use serde::Serialize;
 use slipway_api::condition::kind;
 use slipway_api::{CheckStatus, Conditions, Meta, Verdict, annotation};
 
+use super::causes::Cause;
 use super::subject::Subject;
 use crate::management::report::pace::CATCH_UP_FAILED;
 use crate::present::ranges;
 
-pub(super) fn of(subject: &Subject) -> Vec<String> {
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Note {
+    pub text: String,
+    /// It is on a check that is among the causes already.
+    #[serde(skip)]
+    pub repeats_a_cause: bool,
+}
+
+pub(super) fn of(subject: &Subject, causes: &[Cause]) -> Vec<Note> {
     let Some(newest) = subject.newest() else { return Vec::new() };
     let (range, chosen) = (
         subject.application.annotation(annotation::CHART_VERSION_RAW),
@@ -26,6 +37,7 @@ pub(super) fn of(subject: &Subject) -> Vec<String> {
         lead.and_then(|it| it.conditions().find(kind::BEHIND)).filter(|it| it.reason != CATCH_UP_FAILED);
     notes.extend(behind.map(|it| it.message.clone()));
 
+    let mut notes = Vec::from_iter(notes.into_iter().map(|text| Note { text, repeats_a_cause: false }));
     let is_outdated = |it: &CheckStatus| it.latest_word(newest.checks()).cluster != it.cluster;
     for check in newest.checks().iter().filter(|it| !it.message.is_empty() && !is_outdated(it)) {
         let state = match check.result {
@@ -35,7 +47,9 @@ pub(super) fn of(subject: &Subject) -> Vec<String> {
             Verdict::Wait => "waits:",
             Verdict::Fail => continue,
         };
-        notes.push(format!("{} {state} {}", check.title(), check.message));
+        let repeats_a_cause =
+            check.result == Verdict::Wait && causes.iter().any(|it| it.cause.ends_with(&check.message));
+        notes.push(Note { text: format!("{} {state} {}", check.title(), check.message), repeats_a_cause });
     }
     notes
 }

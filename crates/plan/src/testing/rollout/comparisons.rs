@@ -44,7 +44,8 @@ impl Bench {
 
     fn notes(&mut self) -> Vec<String> {
         let application = self.application().clone().into();
-        Subject::new(application, self.snapshot.releases.clone(), Vec::new()).summary().notes
+        let summary = Subject::new(application, self.snapshot.releases.clone(), Vec::new()).summary();
+        serde_json::from_value(json!(summary)["notes"].take()).expect("a list of texts")
     }
 }
 

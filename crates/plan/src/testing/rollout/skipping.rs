@@ -84,7 +84,7 @@ fn two_releases_complete_past_a_cluster_whose_incumbent_is_kept() {
     assert_eq!(Vec::from_iter(bench.release("v3").placements().iter().map(|it| it.skipped)), [false, true]);
     let subject = bench.subject();
     assert_eq!(Vigil::new(&subject, Goal::Complete).look(&subject), Outcome::Done);
-    assert!(subject.summary().notes[0].starts_with("us: skipped"));
+    assert!(subject.summary().notes[0].text.starts_with("us: skipped"));
     assert!(texts(bench.application().conditions()).contains("Behind True Skipped us"));
 }
 
