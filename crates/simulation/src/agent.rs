@@ -120,9 +120,15 @@ impl Agent {
             };
             let snapshot =
                 Snapshot { capacity_targets: self.targets.capacities.get(), ..Snapshot::default() };
-            let tended = members::tend(cluster, target, &targets, &snapshot)
-                .filter(|_| !target.spec.uninstall && !matches!(outcome, Outcome::Waiting(_)));
-            let (call, mut findings) = tended.unwrap_or_else(|| (None, Findings::of(target)));
+            let tended =
+                members::tend(cluster, target, &targets, &snapshot).filter(|_| !target.spec.uninstall);
+            let (call, mut findings) = match (tended, &outcome) {
+                // The real pass lists what it has rendered, also while a hook keeps it from installing that.
+                (Some((_, Findings { inventory, .. })), Outcome::Waiting(_)) => {
+                    (None, Findings { inventory, ..Findings::of(target) })
+                }
+                (tended, _) => tended.unwrap_or_else(|| (None, Findings::of(target))),
+            };
             if matches!(calls.last(), Some(Call::RunHook { .. })) {
                 return Some(calls);
             }
