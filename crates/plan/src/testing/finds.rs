@@ -252,6 +252,17 @@ fn a_superseded_release_whose_template_members_may_run_outlasts_a_rebuild() {
 }
 
 #[test]
+fn a_remnant_records_that_it_has_members_though_its_release_never_did() {
+    let mut bench = with_members_of_v2();
+    let name = bench.release("v2").name().to_owned();
+    bench.rewrite_record("eu", "v2", |record| Record { stateful: false, ..record });
+    bench.forget(&["v2"]).run();
+    bench.site("eu").targets.get_mut(&name).unwrap().installation = None;
+    bench.run();
+    assert!(bench.site("eu").targets.contains_key(&name));
+}
+
+#[test]
 fn a_superseded_release_whose_template_members_may_run_gets_its_installation_target_again() {
     let mut bench = with_members_of_v2();
     let name = bench.release("v2").name().to_owned();

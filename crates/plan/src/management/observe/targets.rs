@@ -219,12 +219,18 @@ impl Targets {
         let is_stamped = |record: Option<Record>| record.is_some_and(|record| record.plan == plan_id);
         is_stamped(self.capacity.as_deref().and_then(Record::of))
             && is_stamped(self.traffic.as_deref().and_then(Record::of))
-            && self.mover_of_pods().and_then(Record::of).is_none_or(|record| record.plan == plan_id)
+            && self.move_pods_only_for(plan_id)
     }
 
-    /// The InstallationTarget, if a write to it can replace members or a DaemonSet's pods.
-    pub(crate) fn mover_of_pods(&self) -> Option<&InstallationTarget> {
+    /// False if the InstallationTarget can replace members or a DaemonSet's pods, and has another plan's stamp.
+    pub(crate) fn move_pods_only_for(&self, plan_id: &str) -> bool {
         let has_pods = |it: &Inventory| !it.stateful_sets.is_empty() || !it.daemon_sets.is_empty();
-        self.installation.as_deref().filter(|it| it.spec.can_override && it.inventory().is_some_and(has_pods))
+        let moves_pods =
+            |it: &&InstallationTarget| it.spec.can_override && it.inventory().is_some_and(has_pods);
+        self.installation
+            .as_deref()
+            .filter(moves_pods)
+            .and_then(Record::of)
+            .is_none_or(|it| it.plan == plan_id)
     }
 }

@@ -99,12 +99,7 @@ impl Writer<'_> {
         let inputs = held.chart.name.is_empty().then(|| self.inputs()).flatten();
         let once = once::due(version, cluster.name);
         let tests = TestRequest::encode(&testing::due(rollout, cluster, instance));
-        let is_fenced = !instance.needs_fence
-            || instance
-                .targets
-                .mover_of_pods()
-                .and_then(Record::of)
-                .is_none_or(|it| it.plan == cluster.plan_id);
+        let is_fenced = !instance.needs_fence || instance.targets.move_pods_only_for(&cluster.plan_id);
         if (held.can_override, held.uninstall, held.phase) == (can_override, uninstall, phase)
             && (held.drift, held.chart_secret_ref.as_ref()) == (drift, login)
             && (held.member_percent, held.leave_data, &held.data_may_be_in)
@@ -295,7 +290,6 @@ impl Writer<'_> {
             relocations: legacy::relocations(version.placement()),
             epoch: version.placement().epoch,
             digest: self.digest(),
-            stateful: version.state.stateful,
             ..Record::default()
         });
         let record = own.or_else(|| version.record.clone()).unwrap_or_default();
@@ -304,6 +298,7 @@ impl Writer<'_> {
             plan: self.cluster.plan_id.clone(),
             complete: version.is_complete_in(self.cluster.name),
             behind: join(version.state.behind.keys()),
+            stateful: version.is_stateful(),
             percent: self.instance.goal.percent.try_into().unwrap_or(0),
             weight: self.instance.goal.weight,
             won: version.has_won(self.cluster.name),
