@@ -60,8 +60,11 @@ pub fn grant(
         edit.find(Finding::Recorded(legacy::placement(&asked, &asked, "", "")));
         return Ok(());
     }
+    let is_superseded = lineage.lead() > Some(index) && !version.complete && version.wins().next().is_none();
     if is_new && !has_run {
         may_begin(snapshot, lineage, edit)?;
+    } else if !is_new && is_superseded {
+        return Err(Obstacle::Superseded);
     }
     let mut holds = Vec::from_iter(version.unreadable().cloned().map(Hold::Unreadable));
     holds.extend(unreadable_cluster(snapshot, lineage, &asked));

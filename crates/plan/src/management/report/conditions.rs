@@ -112,7 +112,9 @@ fn unplaced<'a>(standing: &Standing<'a>) -> Option<Cause<'a>> {
                 format!("it starts once the abort of {name} has moved the traffic; {remedy}"),
             ));
         }
-        Obstacle::Superseded => ("Superseded", "a newer Release was made before this one was placed"),
+        Obstacle::Superseded => {
+            ("Superseded", "a newer Release was made before this one was placed as it asks")
+        }
         Obstacle::Withdrawn => (kind::ABORTED, "it was aborted before it was placed"),
         Obstacle::NeedsDigest => ("Waiting", "waiting for the chart's repository to send its archive"),
         Obstacle::Pending => ("Waiting", "waiting for every cluster to show what already runs there"),

@@ -91,3 +91,14 @@ fn it_starts_in_no_replacement_and_serves_on_until_its_successor_takes_over() {
     bench.step("v2", 2).run();
     assert!(bench.site("eu").targets.is_empty());
 }
+
+#[test]
+fn an_edit_of_its_list_waits_until_it_leads_again() {
+    let mut bench = Bench::unfinished_with_spare();
+    bench.close_spare(true).edit("v2", &["eu"]).run();
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu,us");
+    bench.run();
+    assert!(bench.site("us").targets.is_empty());
+    bench.says("v1", "Scheduled False Superseded");
+    assert!(bench.delete("v2").run().contains("us v1 50%"));
+}
