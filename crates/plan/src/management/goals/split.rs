@@ -196,7 +196,10 @@ impl<'r, 'a> Split<'r, 'a> {
             && cluster.lead.is_some_and(|lead| rollout.lineage.is_surplus(index, lead));
         let is_ahead =
             matches!(rollout.holds.first(), Some(Hold::RemnantAhead(_))) && Some(index) > cluster.lead;
-        let is_recalled = self.is_held_back(index);
+        // With nothing to go back to, it keeps its objects, members and records, as history does.
+        let is_all_there_is =
+            is_lead && cluster.incumbent.is_none() && version.is_complete_in(name) && targets.were_let_in();
+        let is_recalled = self.is_held_back(index) && !is_all_there_is;
         let stays =
             version.is_chosen(name) && !version.deleted && !is_recalled && (!is_discarded || is_ahead);
         // Taking the incumbent off a cluster is no part of an abort.

@@ -54,6 +54,18 @@ fn a_cluster_stands_at_the_latest_step_that_matches_it_and_has_nothing_before_th
 }
 
 #[test]
+fn a_complete_release_with_no_incumbent_stays_installed_before_its_first_wave() {
+    let mut bench = Bench::in_waves(json!({"names": ["eu"]}), json!({"names": ["us"]}));
+    bench.never_ran_v1();
+    bench.run();
+    bench.step("v2", 2).run();
+    let moves = bench.step("v2", 0).run();
+    assert!(moves.contains("us v2 0%") && !moves.contains("uninstall"), "{moves}");
+    bench.says("v2", "Ready True");
+    assert!(bench.step("v2", 1).run().contains("us v2 50%"));
+}
+
+#[test]
 fn a_dead_cluster_of_a_later_wave_holds_up_no_earlier_one() {
     let mut bench = Bench::in_waves(json!({"names": ["eu"]}), json!({"names": ["eu"]}));
     bench.run();
