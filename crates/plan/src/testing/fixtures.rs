@@ -335,7 +335,7 @@ impl Bench {
         );
     }
 
-    pub(super) fn write_release(&mut self, write: Write<Release>) {
+    pub fn write_release(&mut self, write: Write<Release>) {
         self.sightings
             .extend(Sighting::of(write.object(), self.now).filter(|_| matches!(write, Write::Status { .. })));
         let releases = &mut self.snapshot.releases;

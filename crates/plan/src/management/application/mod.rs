@@ -135,9 +135,10 @@ impl History<'_> {
             .map(|(version, _)| version.generation);
         let ahead = self.lineage.remnant_ahead_of(newest);
         let Some((index, release)) = contender.filter(|_| is_current) else {
-            if let Some(withdrawn) = self.reverted_contender().filter(|_| ahead.is_none()) {
-                plan.releases.push(Write::Delete(withdrawn.clone()));
-                return Err(Obstacle::Waiting(format!("Release {} is being deleted", withdrawn.name())));
+            let needless = self.reverted_contender().or_else(|| self.unacknowledged_contender());
+            if let Some(needless) = needless.filter(|_| ahead.is_none()) {
+                plan.releases.push(Write::Delete(needless.clone()));
+                return Err(Obstacle::Waiting(format!("Release {} is being deleted", needless.name())));
             }
             return self.create(ahead, next, plan);
         };
@@ -198,6 +199,19 @@ impl History<'_> {
         let is_wanted = incumbent.spec.environment.same_as(&self.application.spec.template);
         let runs_everywhere = !(0..index).any(|other| self.lineage.keeps_a_cluster(other, index));
         (is_wanted && runs_everywhere && !incumbent.is_terminating()).then_some(release)
+    }
+
+    /// One that a late creation has put after the Application's own contender. A new Release for the template would
+    /// start that rollout over, even an aborted one.
+    fn unacknowledged_contender(&self) -> Option<&Arc<Release>> {
+        let mut living = self.lineage.releases().rev().filter(|(_, release)| !release.is_terminating());
+        let ((newest, release), (_, own)) = (living.next()?, living.next()?);
+        let acknowledged = self.application.annotation_count(annotation::HIGHEST_GENERATION);
+        let has_begun = newest.complete || release.spec.target_step > 0 || release.achieved_step().is_some();
+        let is_own = acknowledged.is_some()
+            && own.generation() == acknowledged
+            && stands_for(own, &self.application.spec.template);
+        (is_own && !has_begun && release.generation() > acknowledged).then_some(release)
     }
 
     /// The rollback that gave the Application its template, with the Release that it names.

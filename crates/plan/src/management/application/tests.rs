@@ -51,6 +51,17 @@ fn the_releases_follow_the_template() {
 }
 
 #[test]
+fn a_release_that_a_late_creation_brings_back_does_not_restart_an_aborted_rollout() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.abort("v2", true).run();
+    let late = plan(&bench.edit("v3", EU).seen(), &Answers::default(), NOW).releases.pop().unwrap();
+    bench.edit("v2", EU).write_release(late);
+    assert_eq!(bench.images(), ["v1", "v2", "v3"]);
+    bench.run();
+    assert_eq!((bench.release("v2").spec.aborted, bench.images()), (true, vec!["v1", "v2"]));
+}
+
+#[test]
 fn a_release_inherits_labels_and_the_override_alone() {
     let mut bench = Bench::with_v2_at(2, EU);
     let application = bench.edit("v1", EU).application();
