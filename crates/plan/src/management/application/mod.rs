@@ -207,7 +207,10 @@ impl History<'_> {
         let mut living = self.lineage.releases().rev().filter(|(_, release)| !release.is_terminating());
         let ((newest, release), (_, own)) = (living.next()?, living.next()?);
         let acknowledged = self.application.annotation_count(annotation::HIGHEST_GENERATION);
-        let has_begun = newest.complete || release.spec.target_step > 0 || release.achieved_step().is_some();
+        let has_begun = newest.complete
+            || newest.state.resumed.is_some()
+            || release.spec.target_step > 0
+            || release.achieved_step().is_some();
         let is_own = acknowledged.is_some()
             && own.generation() == acknowledged
             && stands_for(own, &self.application.spec.template);

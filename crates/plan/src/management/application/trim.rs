@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use slipway_api::{FINALIZER, Meta, Release, Target};
+use slipway_api::{FINALIZER, Meta, Record, Release, Target};
 
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::snapshot::Snapshot;
+use crate::management::place::recover::unheard;
 
 /// Each goes once every cluster shows that it has no traffic.
 pub fn surplus<'a>(
@@ -26,14 +27,31 @@ pub fn surplus<'a>(
             .all(|cluster| is_idle_in(snapshot, version, cluster));
         // One whose completion cannot be proven at present is not thrown away.
         let is_unproven = release.is_complete() && !version.may_complete();
-        // After a rebuild it may serve out of sight, and only a contender that is placed could take over there.
-        let may_serve_unseen = never_ran
-            && lineage.newest() < Some(contender)
-            && snapshot.views.values().any(|it| it.targets().is_err());
-        let is_in_doubt = is_unproven || may_serve_unseen;
+        let is_in_doubt = is_unproven
+            || has_more_to_learn(version)
+            || may_serve_unseen(snapshot, lineage, version, never_ran && lineage.newest() < Some(contender));
         (lineage.is_surplus(index, contender) && !is_in_doubt && (is_adopted || never_ran) && is_idle)
             .then_some(release)
     })
+}
+
+/// Whether it has yet to take over from its targets that it is complete, or comes later in the history. Its deletion
+/// would take the clusters back to an older version.
+fn has_more_to_learn(version: &Version) -> bool {
+    let is_further = |it: Record| {
+        let is_inherited = version.release.is_some_and(|release| release.uid() != it.uid);
+        is_inherited && (i64::from(it.generation) > version.generation || (it.complete && !version.complete))
+    };
+    version.targets.values().filter(|it| it.may_hold_something()).filter_map(|it| it.record()).any(is_further)
+}
+
+/// After a rebuild or a restore, such targets may be out of sight. Anywhere, if no Release has looked yet.
+fn may_serve_unseen(snapshot: &Snapshot, lineage: &Lineage, version: &Version, is_unplaced: bool) -> bool {
+    let has_looked = !is_unplaced && version.release.is_some_and(|it| it.uid() == version.state.uid);
+    match has_looked {
+        true => version.state.may_have_run && !unheard(snapshot, lineage, version).is_empty(),
+        false => snapshot.views.values().any(|it| it.targets().is_err()),
+    }
 }
 
 fn is_idle_in(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {

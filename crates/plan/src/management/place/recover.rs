@@ -155,9 +155,7 @@ fn note_unrecovered(snapshot: &Snapshot, lineage: &Lineage, edit: &mut Edit) -> 
         let is_unseen = |name: &&String| others.clone().all(|(it, _)| it.state.unrecovered.contains(*name));
         edit.state.unrecovered = snapshot.views.keys().filter(is_unseen).cloned().collect();
         edit.state.uid = edit.release.uid().into();
-        let has_once_hooks = !edit.release.spec.environment.once_hooks().is_empty();
-        edit.state.may_have_run =
-            has_once_hooks && (is_restored || others.count() == 0 || !edit.version.targets.is_empty());
+        edit.state.may_have_run = is_restored || others.count() == 0 || !edit.version.targets.is_empty();
         // The pods that a restored timer ran for may be gone.
         edit.state.clock.iter_mut().for_each(|clock| clock.achieved = None);
         edit.state

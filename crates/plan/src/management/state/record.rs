@@ -40,7 +40,7 @@ pub struct State {
     /// The runs of its `once` hooks that a cluster has reached.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub once: BTreeMap<String, Run>,
-    /// It has such hooks, and an earlier management cluster may have started one.
+    /// An earlier management cluster may have run it, and started such a hook.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_have_run: bool,
 }
