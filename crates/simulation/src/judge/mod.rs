@@ -340,6 +340,9 @@ impl Judge {
                 return self.check_claim(from, to, management, clusters);
             }
             (Call::Release(write), _) => {
+                if let Write::Delete(release) = write {
+                    self.check_trim(release, management, clusters)?;
+                }
                 if matches!(write, Write::Create(_)) {
                     self.is_untouched &= self.revenants.is_empty();
                     self.releases_due = self

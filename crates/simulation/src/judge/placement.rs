@@ -10,7 +10,7 @@ use super::{Judge, Verdict, broken};
 use crate::call::Call;
 use crate::cluster::Cluster;
 use crate::event::CLUSTERS;
-use crate::intent::{asks_for_all, has_failed_a_check, is_aborted};
+use crate::intent::{asks_for_all, has_failed_a_check, is_aborted, is_held};
 use crate::members::Change;
 use crate::mgmt::Management;
 
@@ -120,6 +120,33 @@ fn is_called_for(release: &Release, [old, new]: [&BTreeSet<&str>; 2], seen: &See
 }
 
 impl Judge {
+    /// `mgmt` deletes no Release that was complete before a rebuild and still serves, unless a later one is complete.
+    pub(super) fn check_trim(
+        &self,
+        release: &Release,
+        management: &Management,
+        clusters: &[Cluster; 3],
+    ) -> Verdict {
+        let is_succeeded =
+            management.owned().iter().any(|it| it.is_complete() && it.generation() > release.generation());
+        let is_asked_for = management.application().is_none_or(|it| it.is_terminating())
+            || is_held(management, release)
+            || is_aborted(release);
+        let serves = |cluster: &&Cluster| {
+            let target = cluster.capacities.find(|it| it.name() == release.name() && it.spec.percent > 0);
+            target.and_then(|it| Record::of(&*it)).is_some_and(|it| {
+                it.complete && it.weight > 0 && it.uid != release.uid() && !self.deleted.contains(&it.uid)
+            })
+        };
+        match clusters.iter().find(serves).filter(|_| !is_succeeded && !is_asked_for) {
+            Some(cluster) => broken(
+                "Harmless",
+                format!("{} is trimmed, and is what {} runs", release.name(), cluster.name),
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// Without `leave-data`, members start with no claims only for a Release that also stays where the data is.
     pub fn check_first_members(
         &self,
