@@ -493,6 +493,20 @@ fn a_step_back_confirms_no_weight_for_pods_that_never_started() {
 }
 
 #[test]
+fn neither_does_an_abort_to_an_unproven_release() {
+    let mut bench = with_no_incumbent();
+    bench.silent.push("us");
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu,us");
+    bench.run();
+    let none_yet = CapacityTargetStatus { proven_replicas: Some(0), ..Default::default() };
+    Arc::make_mut(bench.targets("us", "v1").capacity.as_mut().unwrap()).status = Some(none_yet);
+    (bench.silent, bench.unwell) = (vec![], vec![("us", "v1"), ("us", "v2")]);
+    bench.edit("v2", BOTH).run();
+    bench.delete("v2").run();
+    assert!(bench.targets("us", "v1").never_started());
+}
+
+#[test]
 fn a_traffic_target_that_was_made_without_its_release_gets_its_settings() {
     let mut bench = Bench::with_v1(&["eu"]);
     let settings = slipway_api::Traffic { drain: Some("20s".into()), ..Default::default() };

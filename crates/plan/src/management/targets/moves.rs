@@ -141,8 +141,10 @@ fn may_confirm(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -
     if cluster.goes_back() && !cluster.is_vacated_by(instance) && !cluster.awaits_replacement(instance) {
         // A final weight passes for a sign that its pods have served.
         let has_started = instance.targets.capacity.as_deref().is_some_and(was_once_available);
-        let is_alone = cluster.instances.len() == 1 && instance.goal.weight > 0;
-        return may_shrink_going_back(rollout, cluster, instance) && (has_started || !is_alone);
+        let needs_room =
+            cluster.instances.len() > 1 && (instance.is_proven || has_to_trade(cluster, instance));
+        return may_shrink_going_back(rollout, cluster, instance)
+            && (has_started || needs_room || instance.goal.weight == 0);
     }
     may_shrink(rollout, cluster, instance)
         && (instance.goal.weight == 0 || has_grown(rollout, cluster, instance))
