@@ -149,6 +149,12 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ),
     ("forgets who has won a cluster", "management/history/lineage.rs", " || it.has_won(cluster)", ""),
     (
+        "trims what a silent cluster may run",
+        "management/application/trim.rs",
+        "true => version.state.may_have_run &&",
+        "true => false &&",
+    ),
+    (
         "takes back a win that it cannot see",
         "management/history/version.rs",
         "it.unseen.contains(name)",

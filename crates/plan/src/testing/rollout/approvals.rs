@@ -210,6 +210,21 @@ fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
 }
 
 #[test]
+fn a_win_stands_while_the_only_proof_that_it_has_passed_its_gate_is_out_of_sight() {
+    let mut bench = Bench::with_v1(BOTH);
+    let (eu, all) = (json!({"names": ["eu"]}), json!({"incumbent": 0, "contender": 100}));
+    let gated = json!({"clusters": eu, "capacity": all, "traffic": all, "approval": {}});
+    let steps = [json!({"clusters": eu}), gated, json!({})];
+    bench.change_as("ann", |b| b.edit("v2", BOTH).extend_strategy(steps, json!({}))).run();
+    bench.approve_as("bob").unwrap();
+    bench.step("v2", 1).run();
+    bench.snapshot.policy.key = Key::new(&[8; 32]);
+    bench.cut_off("eu").run();
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
+    assert!(record.contains("won"), "{record}");
+}
+
+#[test]
 fn one_that_was_installed_gets_its_lost_installation_target_again_before_it_has_pods() {
     for was_installed in [false, true] {
         let mut bench = Bench::with_v1(EU);
