@@ -127,18 +127,23 @@ impl Judge {
         management: &Management,
         clusters: &[Cluster; 3],
     ) -> Verdict {
-        let is_succeeded =
-            management.owned().iter().any(|it| it.is_complete() && it.generation() > release.generation());
+        let records =
+            || clusters.iter().flat_map(|it| it.capacities.all().to_vec()).filter_map(|it| Record::of(&*it));
+        let is_succeeded = |own: &Record| {
+            management.owned().iter().any(|it| it.is_complete() && it.generation() > release.generation())
+                || records().any(|it| it.complete && it.generation > own.generation)
+        };
         let is_asked_for = management.application().is_none_or(|it| it.is_terminating())
             || is_held(management, release)
             || is_aborted(release);
         let serves = |cluster: &&Cluster| {
             let target = cluster.capacities.find(|it| it.name() == release.name() && it.spec.percent > 0);
-            target.and_then(|it| Record::of(&*it)).is_some_and(|it| {
-                it.complete && it.weight > 0 && it.uid != release.uid() && !self.deleted.contains(&it.uid)
+            let inherited = target.and_then(|it| Record::of(&*it)).filter(|it| it.uid != release.uid());
+            inherited.is_some_and(|it| {
+                it.complete && it.weight > 0 && !self.deleted.contains(&it.uid) && !is_succeeded(&it)
             })
         };
-        match clusters.iter().find(serves).filter(|_| !is_succeeded && !is_asked_for) {
+        match clusters.iter().find(serves).filter(|_| !is_asked_for) {
             Some(cluster) => broken(
                 "Harmless",
                 format!("{} is trimmed, and is what {} runs", release.name(), cluster.name),
