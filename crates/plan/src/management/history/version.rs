@@ -254,10 +254,9 @@ impl<'a> Version<'a> {
         self.may_win_at(cluster, |target| if is_unseen { target } else { self.within_gates(target) })
     }
 
-    /// While nothing shows where it came from, its wins do not count, and are not forgotten either.
+    /// While nothing shows that it has passed its gates, its wins do not count, and are not forgotten either.
     pub fn keeps_its_win(&self, cluster: &str) -> bool {
-        let is_of_unknown_origin = self.clearance.as_ref().is_some_and(|it| it.origin.is_none());
-        self.may_win(cluster) || (is_of_unknown_origin && self.may_win_at(cluster, |target| target))
+        self.may_win(cluster) || self.may_win_at(cluster, |target| target)
     }
 
     /// `reach` tells how far it gets towards its `targetStep`.

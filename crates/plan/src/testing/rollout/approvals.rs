@@ -5,6 +5,7 @@ use slipway_api::{Approval, Condition, Failover, Meta};
 
 use super::placement::UP;
 use super::*;
+use crate::management::history::lineage::Lineage;
 use crate::management::observe::seal::Key;
 use crate::present::steering::{self, To};
 use crate::testing::fixtures::template;
@@ -210,7 +211,7 @@ fn a_step_beyond_a_cluster_s_gate_wins_nothing() {
 }
 
 #[test]
-fn a_win_stands_while_the_only_proof_that_it_has_passed_its_gate_is_out_of_sight() {
+fn a_win_counts_while_the_proof_of_its_gate_is_out_of_sight_and_is_kept_if_that_has_gone() {
     let mut bench = Bench::with_v1(BOTH);
     let (eu, all) = (json!({"names": ["eu"]}), json!({"incumbent": 0, "contender": 100}));
     let gated = json!({"clusters": eu, "capacity": all, "traffic": all, "approval": {}});
@@ -219,9 +220,14 @@ fn a_win_stands_while_the_only_proof_that_it_has_passed_its_gate_is_out_of_sight
     bench.approve_as("bob").unwrap();
     bench.step("v2", 1).run();
     bench.snapshot.policy.key = Key::new(&[8; 32]);
-    bench.cut_off("eu").run();
-    let record = bench.release("v2").annotation(annotation::STATE).unwrap();
-    assert!(record.contains("won"), "{record}");
+    let has_won = |bench: &mut Bench| {
+        bench.run();
+        let snapshot = bench.seen();
+        let lineage = Lineage::of(&snapshot, snapshot.application.as_ref().unwrap());
+        (lineage.versions[1].has_won("eu"), lineage.versions[1].placement().clusters["eu"].won)
+    };
+    assert_eq!(has_won(bench.cut_off("eu")), (true, true));
+    assert_eq!(has_won(bench.link("eu", UP)), (false, true));
 }
 
 #[test]
