@@ -27,6 +27,8 @@ pub enum Hold {
     NoLead,
     /// Names a remnant that is newer than the lead.
     RemnantAhead(String),
+    /// What the lead has taken over from its targets has put it after the template's Release.
+    Outdated,
     StepOutOfRange,
     /// The lead is aborted, and there is nothing to go back to.
     Aborted,
@@ -65,7 +67,7 @@ impl Hold {
             Self::Aborted => &[Replace, Vacate],
             Self::StepOutOfRange | Self::UnsoundStep(_) => &[Return, Replace, Vacate],
             Self::Unreadable(_) | Self::LeavesData(_) => &[Return, Vacate],
-            Self::Deleted | Self::Blocked(_) => &[Return, Replace, Vacate],
+            Self::Deleted | Self::Outdated | Self::Blocked(_) => &[Return, Replace, Vacate],
             Self::Unapproved(..) | Self::HandMade => &[Return, Replace, Vacate],
             Self::After(_) | Self::LeaderFailed(_) | Self::OldAgent(_) => &[Return, Replace, Vacate],
         }
@@ -76,6 +78,7 @@ impl Hold {
             self,
             Self::NoLead
                 | Self::RemnantAhead(_)
+                | Self::Outdated
                 | Self::Deleted
                 | Self::Blocked(_)
                 | Self::Unapproved(..)
@@ -90,6 +93,7 @@ impl Hold {
             Self::RemnantAhead(name) => {
                 ("Waiting", format!("the clusters run {name}, which is newer and has no Release yet"))
             }
+            Self::Outdated => ("Waiting", "the template has changed since, and its new Release is not placed yet".into()),
             Self::StepOutOfRange => (EXECUTION_FAILED, "spec.targetStep names no step".into()),
             Self::Aborted => ("Aborted", "there is no incumbent to go back to".into()),
             Self::Deleted => (

@@ -6,6 +6,7 @@ use super::blocks::Cover;
 use super::data::Homes;
 use super::holds::Hold;
 use super::{approvals, soundness};
+use crate::common::rollback::stands_for;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::sight::Blindness;
@@ -22,6 +23,7 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
         holds.extend(ahead.map(|remnant| Hold::RemnantAhead(remnant.name.clone())));
         if let Some(release) = lead.release {
             let step = release.spec.environment.strategy.step(release.spec.target_step);
+            holds.extend((index == newest && is_outdated(lineage, index)).then_some(Hold::Outdated));
             holds.extend(step.is_none().then_some(Hold::StepOutOfRange));
             holds.extend(lead.is_aborted().then_some(Hold::Aborted));
             holds.extend(flaw_ahead(lead).map(Hold::UnsoundStep));
@@ -38,6 +40,16 @@ pub fn holds(snapshot: &Snapshot, lineage: &Lineage) -> Vec<Hold> {
     let lead = lineage.lead().and_then(|index| lineage.versions[index].release);
     holds.extend(lead.filter(|it| it.is_terminating()).map(|_| Hold::Deleted));
     holds
+}
+
+/// Leading, it would empty a Release that was made after the rebuild, and that the template still asks for.
+fn is_outdated(lineage: &Lineage, lead: usize) -> bool {
+    let is_asked_for = |it: &Version| {
+        !it.deleted && it.release.is_some_and(|it| stands_for(it, &lineage.application.spec.template))
+    };
+    lineage.versions[lead].state.resumed.is_some()
+        && !is_asked_for(&lineage.versions[lead])
+        && lineage.versions[..lead].iter().any(|it| is_asked_for(it) && it.holds_something())
 }
 
 /// The hold of a Cluster that cannot be decoded.

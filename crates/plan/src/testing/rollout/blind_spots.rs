@@ -267,6 +267,24 @@ fn an_edit_after_a_rebuild_does_not_downgrade_a_cluster_that_answers_late() {
 }
 
 #[test]
+fn nor_does_that_answer_empty_the_cluster_that_the_edit_has_moved_to() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.edit("v3", EU).run();
+    bench.step("v3", 2).run();
+    let hidden = bench.site("eu").clone();
+    bench.forget(&["v1", "v2", "v3"]).cut_off("eu").run();
+    bench.edit("v4", &["us"]).run();
+    bench.step("v4", 2).run();
+    *bench.site("eu") = hidden;
+    bench.plan_releases_once();
+    bench.cluster("us").spec.scheduler.get_or_insert_default().unschedulable = Some(true);
+    assert_eq!(bench.run(), "");
+    bench.says("v3", "the template has changed since");
+    bench.cluster("us").spec.scheduler = None;
+    assert!(bench.run().starts_with("us v4 10%"));
+}
+
+#[test]
 fn a_release_that_is_rolled_back_does_not_learn_again_which_clusters_were_behind() {
     let mut bench = Bench::with_v2_at(2, BOTH);
     bench.roll_back("v1", true);
