@@ -151,8 +151,8 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "trims what a silent cluster may run",
         "management/application/trim.rs",
-        "true => version.state.may_have_run &&",
-        "true => false &&",
+        "(version.state.may_have_run || !is_succeeded) &&",
+        "false &&",
     ),
     (
         "takes back a win that it cannot see",

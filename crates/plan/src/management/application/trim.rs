@@ -29,7 +29,7 @@ pub fn surplus<'a>(
         let is_unproven = release.is_complete() && !version.may_complete();
         let is_in_doubt = is_unproven
             || has_more_to_learn(version)
-            || may_serve_unseen(snapshot, lineage, version, never_ran && lineage.newest() < Some(contender));
+            || may_serve_unseen(snapshot, lineage, index, never_ran && lineage.newest() < Some(contender));
         (lineage.is_surplus(index, contender) && !is_in_doubt && (is_adopted || never_ran) && is_idle)
             .then_some(release)
     })
@@ -45,13 +45,15 @@ fn has_more_to_learn(version: &Version) -> bool {
     version.targets.values().filter(|it| it.may_hold_something()).filter_map(|it| it.record()).any(is_further)
 }
 
-/// After a rebuild or a restore, such targets may be out of sight. Anywhere, if no Release has looked yet.
-fn may_serve_unseen(snapshot: &Snapshot, lineage: &Lineage, version: &Version, is_unplaced: bool) -> bool {
-    let has_looked = !is_unplaced && version.release.is_some_and(|it| it.uid() == version.state.uid);
-    match has_looked {
-        true => version.state.may_have_run && !unheard(snapshot, lineage, version).is_empty(),
-        false => snapshot.views.values().any(|it| it.targets().is_err()),
+/// After a rebuild or a restore, such targets may be out of sight. Anywhere, if it has not looked yet.
+fn may_serve_unseen(snapshot: &Snapshot, lineage: &Lineage, index: usize, is_unplaced: bool) -> bool {
+    let version = &lineage.versions[index];
+    if is_unplaced || version.release.is_some_and(|it| it.uid() != version.state.uid) {
+        return snapshot.views.values().any(|it| it.targets().is_err());
     }
+    // An edit can bring back what runs too. To keep each of those for good would let the history grow without end.
+    let is_succeeded = lineage.versions[index + 1..].iter().any(|it| it.complete);
+    (version.state.may_have_run || !is_succeeded) && !unheard(snapshot, lineage, version).is_empty()
 }
 
 fn is_idle_in(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {

@@ -258,12 +258,15 @@ fn a_release_that_is_made_again_is_not_trimmed_while_it_may_serve_out_of_sight()
 
 #[test]
 fn an_edit_after_a_rebuild_does_not_downgrade_a_cluster_that_answers_late() {
-    let mut bench = Bench::with_v2_at(2, EU);
-    let hidden = bench.site("eu").clone();
-    bench.forget(&["v1", "v2"]).cut_off("eu").run();
-    bench.edit("v3", EU).run();
-    *bench.site("eu") = hidden;
-    assert_eq!(bench.run(), "eu v3 10%, eu v3 weight 1, eu v2 weight 9, eu v2 90%");
+    for templates in [&["v2", "v3"][..], &["v0", "v2", "v3"]] {
+        let mut bench = Bench::with_v2_at(2, EU);
+        let hidden = bench.site("eu").clone();
+        bench.forget(&["v1", "v2"]).cut_off("eu");
+        templates.iter().for_each(|image| _ = bench.edit(image, EU).run());
+        *bench.site("eu") = hidden;
+        let moves = bench.run().replace("eu v0 uninstall, ", "");
+        assert_eq!(moves, "eu v3 10%, eu v3 weight 1, eu v2 weight 9, eu v2 90%", "{templates:?}");
+    }
 }
 
 #[test]
