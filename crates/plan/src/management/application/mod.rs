@@ -135,8 +135,9 @@ impl History<'_> {
             .map(|(version, _)| version.generation);
         let ahead = self.lineage.remnant_ahead_of(newest);
         let Some((index, release)) = contender.filter(|_| is_current) else {
-            let needless = self.reverted_contender().or_else(|| self.unacknowledged_contender());
-            if let Some(needless) = needless.filter(|_| ahead.is_none()) {
+            let needless =
+                contender.filter(|_| ahead.is_none()).filter(|it| trim::is_needless(self.lineage, it.0));
+            if let Some((_, needless)) = needless {
                 plan.releases.push(Write::Delete(needless.clone()));
                 return Err(Obstacle::Waiting(format!("Release {} is being deleted", needless.name())));
             }
@@ -189,32 +190,6 @@ impl History<'_> {
         versions.find_map(|(index, version)| {
             Some((index, version.release.filter(|release| !release.is_terminating())?))
         })
-    }
-
-    /// A withdrawn contender, once the template is its incumbent's again. That runs already, and needs no Release.
-    fn reverted_contender(&self) -> Option<&Arc<Release>> {
-        let (index, release) =
-            self.contender().filter(|(index, _)| self.lineage.versions[*index].withdrawn)?;
-        let incumbent = self.lineage.versions[self.lineage.incumbent_of(index)?].release?;
-        let is_wanted = incumbent.spec.environment.same_as(&self.application.spec.template);
-        let runs_everywhere = !(0..index).any(|other| self.lineage.keeps_a_cluster(other, index));
-        (is_wanted && runs_everywhere && !incumbent.is_terminating()).then_some(release)
-    }
-
-    /// One that a late creation has put after the Application's own contender. A new Release for the template would
-    /// start that rollout over, even an aborted one.
-    fn unacknowledged_contender(&self) -> Option<&Arc<Release>> {
-        let mut living = self.lineage.releases().rev().filter(|(_, release)| !release.is_terminating());
-        let ((newest, release), (_, own)) = (living.next()?, living.next()?);
-        let acknowledged = self.application.annotation_count(annotation::HIGHEST_GENERATION);
-        let has_begun = newest.complete
-            || newest.state.resumed.is_some()
-            || release.spec.target_step > 0
-            || release.achieved_step().is_some();
-        let is_own = acknowledged.is_some()
-            && own.generation() == acknowledged
-            && stands_for(own, &self.application.spec.template);
-        (is_own && !has_begun && release.generation() > acknowledged).then_some(release)
     }
 
     /// The rollback that gave the Application its template, with the Release that it names.

@@ -1,15 +1,16 @@
-//! Which Releases history has no room for.
+//! Which Releases `mgmt` deletes by itself.
 
 use std::sync::Arc;
 
-use slipway_api::{FINALIZER, Meta, Record, Release, Target};
+use slipway_api::{FINALIZER, Meta, Record, Release, Target, annotation};
 
+use crate::common::rollback::stands_for;
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::place::recover::unheard;
 
-/// Each goes once every cluster shows that it has no traffic.
+/// Those that history has no room for. Each goes once every cluster shows that it has no traffic.
 pub fn surplus<'a>(
     snapshot: &'a Snapshot,
     lineage: &'a Lineage,
@@ -66,4 +67,35 @@ fn is_idle_in(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {
         // Its removal there waits for the cluster, and then for the traffic to move.
         (_, None) => true,
     }
+}
+
+/// For a contender that is not the template's: whether an earlier Release is, which then needs no successor.
+pub fn is_needless(lineage: &Lineage, contender: usize) -> bool {
+    is_reverted(lineage, contender) || is_unacknowledged(lineage, contender)
+}
+
+/// It is withdrawn, and the template is its incumbent's again, which runs already.
+fn is_reverted(lineage: &Lineage, contender: usize) -> bool {
+    let incumbent = lineage.incumbent_of(contender).and_then(|index| lineage.versions[index].release);
+    lineage.versions[contender].withdrawn
+        && incumbent.is_some_and(|it| {
+            it.spec.environment.same_as(&lineage.application.spec.template) && !it.is_terminating()
+        })
+        && !(0..contender).any(|other| lineage.keeps_a_cluster(other, contender))
+}
+
+/// A late creation has put it after the Application's own contender. A new Release for the template would start that
+/// rollout over, even an aborted one.
+fn is_unacknowledged(lineage: &Lineage, contender: usize) -> bool {
+    let (application, version) = (lineage.application, &lineage.versions[contender]);
+    let acknowledged = application.annotation_count(annotation::HIGHEST_GENERATION);
+    let before =
+        lineage.versions[..contender].iter().filter_map(|it| it.release).rfind(|it| !it.is_terminating());
+    let has_begun = version.complete
+        || version.state.resumed.is_some()
+        || version.release.is_some_and(|it| it.spec.target_step > 0 || it.achieved_step().is_some());
+    !has_begun
+        && Some(version.generation) > acknowledged
+        && before
+            .is_some_and(|it| it.generation() == acknowledged && stands_for(it, &application.spec.template))
 }
