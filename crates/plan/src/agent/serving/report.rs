@@ -175,9 +175,10 @@ fn asked_for(group: &Group) -> i32 {
     group.deployment().map_or(0, |deployment| deployment.replicas)
 }
 
-/// A Deployment's status goes on counting pods for a moment after they have gone.
+/// A Deployment's status goes on counting pods that it was scaled away from, and for a moment those that have gone.
 fn available(group: &Group) -> i32 {
-    group.deployment().map_or(0, |deployment| deployment.available).min(present(group))
+    let most = if group.has_pods_on_their_way_out() { asked_for(group) } else { present(group) };
+    group.deployment().map_or(0, |deployment| deployment.available).min(most)
 }
 
 fn present(group: &Group) -> i32 {

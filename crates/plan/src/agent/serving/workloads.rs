@@ -243,11 +243,11 @@ impl<'a> Group<'a> {
         &self.pods[asked_for.map_or(0, |count| self.pods.len().saturating_sub(count)).min(self.surplus)..]
     }
 
-    /// How many of the pods that are due do not exist.
+    /// How many of the pods that are due do not exist, or are about to be removed.
     pub fn absent(&self) -> usize {
         let is_asked_for = self.capacity.is_some_and(|target| target.spec.percent > 0);
         let due = self.desired.or(self.deployment().map(|it| it.replicas)).unwrap_or(is_asked_for.into());
-        usize::try_from(due).unwrap_or(0).saturating_sub(self.pods.len())
+        usize::try_from(due).unwrap_or(0).saturating_sub(self.lasting().len())
     }
 
     /// Whether the Deployment counts available pods that the pod cache has yet to show.

@@ -393,3 +393,15 @@ fn a_deployment_grows_again_only_when_the_pods_that_it_was_scaled_away_from_have
         assert_eq!(run(snapshot, true), expected);
     }
 }
+
+#[test]
+fn such_pods_take_the_place_of_no_others() {
+    let mut snapshot = snapshot([(50, 50, "iiii"), (100, 50, "ssss")]);
+    Arc::make_mut(&mut snapshot.deployments[0]).replicas = 0;
+    snapshot.pods[..4].iter_mut().for_each(|pod| Arc::make_mut(pod).marked = true);
+    Arc::make_mut(&mut snapshot.deployments[0]).stamp =
+        Some(workloads::version(&*snapshot.capacity_targets[0]));
+    assert_eq!(run(snapshot.clone(), true), "");
+    let reports = plan(&snapshot, &Clock::default(), DRAIN, NOW).capacity_statuses;
+    assert!(!crate::common::evidence::has_pods_to_spare(reports[0].object()));
+}
