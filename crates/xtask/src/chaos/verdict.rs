@@ -43,17 +43,25 @@ impl Duplicates {
 pub fn check_history(run: &Run, user: &User, cluster: &str, history: &[Moment]) -> Result<()> {
     let place = format!("{} in {cluster}", user.namespace);
     let mut duplicates = Duplicates::default();
-    for moment in history.iter().filter(|moment| moment.revision > user.installed_at) {
+    for (index, moment) in history.iter().enumerate().filter(|(_, it)| it.revision > user.installed_at) {
+        let lately = || {
+            String::from_iter(history[index.saturating_sub(30)..=index].iter().map(|it| format!("\n{it:?}")))
+        };
         ensure!(
             moment.serving.values().sum::<usize>() >= 4,
-            "Serving is broken: too few pods of {place} served at {moment:?}"
+            "Serving is broken: too few pods of {place} served after{}",
+            lately()
         );
         let removes_a_duplicate = duplicates.follow(moment);
         if let Some(removal) = moment.removal.as_ref().filter(|_| !removes_a_duplicate) {
             // The observer hears of each change a little late, and of some later than of others.
             let is_drained =
                 !removal.was_serving && removal.drained_for.is_none_or(|drained| drained >= DRAIN / 3);
-            ensure!(is_drained, "Serving is broken: a pod of {place} was removed undrained at {moment:?}");
+            ensure!(
+                is_drained,
+                "Serving is broken: a pod of {place} was removed undrained after{}",
+                lately()
+            );
             removal.drained_for.inspect(|_| run.count("pods drained and removed"));
         }
         for release in moment.replicas.keys().chain(moment.serving.keys()) {
