@@ -115,7 +115,12 @@ pub fn may_create(
     all: &[Arc<InstallationTarget>],
     snapshot: &Snapshot,
 ) -> bool {
-    match incumbent(name, all, snapshot) {
+    // One that waits for a `once` hook makes nothing, and may wait for good.
+    let can_make_it = |it: &&InstallationTarget| {
+        is_proven(it, snapshot)
+            || it.status.as_ref().and_then(|it| it.once.as_ref()?.reached.as_ref()).is_none()
+    };
+    match incumbent(name, all, snapshot).filter(can_make_it) {
         Some(incumbent) if !target.spec.can_override => incumbent.name() == target.name(),
         Some(_) => target.spec.member_percent == Some(100),
         None => target.spec.can_override,

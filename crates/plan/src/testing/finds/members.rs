@@ -125,3 +125,19 @@ fn a_superseded_release_at_zero_is_fenced_against_its_own_late_writes() {
     let [superseded, lead] = ["v2", "v3"].map(|image| bench.targets("eu", image).clone());
     assert!(!superseded.hold_something() && superseded.carry_plan(&lead.record().unwrap().plan));
 }
+
+#[test]
+fn the_lead_makes_the_members_while_its_forerunner_waits_for_a_once_hook() {
+    let mut bench = with_members_of_v2();
+    let waiting = OnceStatus { reached: Some("install/Job/migrate".into()), done: Vec::new() };
+    for (once, may_create) in [(None, false), (Some(waiting), true)] {
+        let forerunner = bench.targets("eu", "v2");
+        Arc::make_mut(forerunner.installation.as_mut().unwrap()).status.as_mut().unwrap().once = once;
+        Arc::make_mut(forerunner.capacity.as_mut().unwrap()).spec.percent = 100;
+        let capacity_targets = Vec::from_iter(forerunner.capacity.clone());
+        let snapshot = serving::Snapshot { capacity_targets, ..Default::default() };
+        let all = Vec::from_iter(bench.site("eu").targets.values().filter_map(|it| it.installation.clone()));
+        let lead = all.iter().find(|it| it.spec.can_override).unwrap();
+        assert_eq!(crate::agent::members::data::may_create(lead, "db", &all, &snapshot), may_create);
+    }
+}
