@@ -120,7 +120,7 @@ pub fn is_vacated(cluster: &ClusterGoals) -> bool {
             && !it.targets.hold_something()
             && !(cluster.has_role(it) && cluster.lag.is_some())
     };
-    !cluster.is_queued
+    !(cluster.is_queued || cluster.is_held)
         && cluster.instances.iter().any(|it| cluster.is_vacated_by(it))
         && cluster.instances.iter().all(|it| cluster.is_vacated_by(it) || is_idle(it))
 }

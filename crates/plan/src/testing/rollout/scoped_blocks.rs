@@ -63,3 +63,17 @@ fn an_abort_does_not_finish_the_incumbent_s_move_out_of_a_blocked_cluster() {
     bench.snapshot.blocks.clear();
     assert!(bench.run().contains("us v1 weight 0"));
 }
+
+#[test]
+fn an_incumbent_that_has_failed_over_serves_on_where_the_lead_is_to_follow_it() {
+    let mut bench = Bench::with_v1(&["us"]);
+    block_us(&mut bench).edit("v2", &["us"]).run();
+    let v1 = bench.release("v1");
+    v1.annotate(annotation::CLUSTERS, "eu");
+    v1.annotate(annotation::PLACED, "eu,us");
+    v1.annotate(annotation::RELOCATIONS, "=us");
+    let moves = bench.run();
+    assert!(!moves.contains("us v1"), "{moves}");
+    bench.snapshot.blocks.clear();
+    assert!(bench.run().contains("us v2 weight 1, us v1 weight 0"));
+}
