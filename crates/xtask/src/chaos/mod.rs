@@ -7,7 +7,7 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
@@ -94,16 +94,16 @@ pub async fn run(flags: &Flags) -> Result<()> {
     run.fleet.until_in_service().await?;
     try_join_all(users.iter_mut().map(|user| user.finish(&run))).await?;
     verdict::check_quiet(&run.fleet).await?;
+    // A run is long, so it names every breach.
+    let mut breaches = Vec::new();
     for user in &users {
         for (observer, cluster) in observers.iter().zip(&run.fleet.sandbox.clusters) {
-            verdict::check_history(
-                &run,
-                user,
-                &cluster.name,
-                &observer.history(&user.namespace, user::APPLICATION).await?,
-            )?;
+            let history = observer.history(&user.namespace, user::APPLICATION).await?;
+            let verdict = verdict::check_history(&run, user, &cluster.name, &history);
+            breaches.extend(verdict.err().map(|it| it.to_string()));
         }
     }
+    ensure!(breaches.is_empty(), "{}", breaches.join("\n"));
     run.counts.lock().iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
     if let Some(what) = run.lacks() {
         bail!("{what}, so the run proves too little");
