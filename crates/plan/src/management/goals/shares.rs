@@ -120,8 +120,11 @@ fn instances<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>) -> Vec<Insta
     });
     let with_hold = |instance: Instance<'a>| {
         let is_new = rollout.lead == Some(instance.index) && !instance.targets.exist();
-        let at_start =
-            rollout.holds.iter().find(|it| is_new && matches!(it, Hold::Unapproved(0, _) | Hold::HandMade));
+        let at_start = rollout.holds.iter().find(|hold| match hold {
+            Hold::Unapproved(0, _) | Hold::HandMade => is_new,
+            Hold::Aborted => is_new && !instance.version.has_run,
+            _ => false,
+        });
         let hold = || entry::hold(snapshot, lineage, instance.version, name).or(at_start.cloned());
         let only_shrinks =
             instance.leaving || (instance.goal == Share::NOTHING && instance.targets.were_let_in());

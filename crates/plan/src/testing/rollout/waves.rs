@@ -153,3 +153,14 @@ fn with_no_incumbent_an_abort_removes_nothing() {
     assert_eq!(bench.abort("v2", true).step("v2", 0).run(), "");
     bench.says("v2", "with no incumbent to go back to");
 }
+
+#[test]
+fn nor_does_it_install_what_has_yet_to_begin() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    bench.edit("v2", &["later"]).run();
+    bench.abort("v2", true).cluster("us").spec.region = "later".into();
+    bench.run();
+    assert!(bench.site("us").targets.is_empty());
+    assert!(bench.retry().run().starts_with("us v2 10%"));
+}
