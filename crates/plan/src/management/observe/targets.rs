@@ -178,6 +178,13 @@ impl Targets {
         self.capacity.as_ref().is_some_and(|it| it.conditions().holds(kind::OPERATIONAL))
     }
 
+    /// Whether the agent has ever told of a Deployment or a pod of theirs.
+    pub(crate) fn have_run(&self) -> bool {
+        let proven = self.capacity.as_ref().and_then(|it| it.status.as_ref()?.proven_replicas);
+        let selected = self.traffic.as_ref().and_then(|it| it.status.as_ref()?.selected_pods);
+        self.were_installed() || proven.max(selected) > Some(0)
+    }
+
     pub(crate) fn are_provisional(&self) -> bool {
         self.capacity.as_ref().is_some_and(|target| target.spec.provisional)
             || self.traffic.as_ref().is_some_and(|target| target.spec.provisional)

@@ -80,7 +80,9 @@ pub fn has_been_in(lineage: &Lineage, version: &Version, cluster: &str) -> bool 
         let theirs =
             other.release.zip(other.clearance.as_ref()).map(|(it, own)| (&**it, own.fingerprint.as_str()));
         let is_own = other.name == version.name;
-        let Some(targets) = other.targets.get(cluster) else { return false };
+        // The other two targets may have been made before the first InstallationTarget.
+        let targets = other.targets.get(cluster).filter(|it| it.installation.is_some() || it.have_run());
+        let Some(targets) = targets else { return false };
         match evidence(targets, theirs).and_then(|it| Some((it.fingerprint?, it.complete))) {
             Some((fingerprint, complete)) => {
                 is_same_template(&fingerprint, &ours.fingerprint) && (is_own || complete)

@@ -231,6 +231,17 @@ fn a_win_counts_while_the_proof_of_its_gate_is_out_of_sight_and_is_kept_if_that_
 }
 
 #[test]
+fn targets_that_were_made_on_an_estimate_open_no_gate() {
+    let mut bench = Bench::with_v1(EU);
+    bench.silent.push("us");
+    bench.release("v1").annotate(annotation::CLUSTERS, "eu,us");
+    bench.run();
+    bench.targets("us", "v1").installation = None;
+    bench.guard("us").run();
+    assert!(bench.targets("us", "v1").installation.is_none());
+}
+
+#[test]
 fn one_that_was_installed_gets_its_lost_installation_target_again_before_it_has_pods() {
     for was_installed in [false, true] {
         let mut bench = Bench::with_v1(EU);
