@@ -73,6 +73,9 @@ impl Writer<'_> {
             return (is_empty || (is_needed && has_values))
                 .then(|| TargetWrite::Installation(self.create(target)));
         };
+        if self.is_a_deleted_namesakes(target) {
+            return Some(TargetWrite::Installation(Write::Delete(target.clone())));
+        }
         let held = &target.spec;
         let uninstall = is_empty || (leaving && held.uninstall);
         let rollback = untold_rollback(cluster, instance);
@@ -133,6 +136,16 @@ impl Writer<'_> {
             inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
         });
         write.map(TargetWrite::Installation)
+    }
+
+    /// What an earlier Release of this name has left would be rendered with that one's digest and values.
+    fn is_a_deleted_namesakes(&self, target: &InstallationTarget) -> bool {
+        let Instance { version, leaving, .. } = self.instance;
+        let deleted = self.rollout.lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
+        let living = version.release.filter(|_| !version.deleted && !leaving);
+        living
+            .zip(Record::of(target))
+            .is_some_and(|(own, it)| it.uid != own.uid() && deleted.contains(it.uid.as_str()))
     }
 
     /// Whether members here may run its template, which the agent then has to know.

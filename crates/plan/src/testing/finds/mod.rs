@@ -385,6 +385,18 @@ fn neither_does_an_abort_to_an_unproven_release() {
 }
 
 #[test]
+fn a_release_takes_over_no_installation_target_of_a_deleted_namesake() {
+    let mut bench = Bench::with_v1(EU);
+    let mut left = bench.targets("eu", "v1").installation.clone().unwrap();
+    Arc::make_mut(&mut left).spec.chart_digest = Some("as it was then published".into());
+    bench.delete("v1").run();
+    bench.targets("eu", "v1").installation = Some(left);
+    bench.run();
+    let target = bench.targets("eu", "v1").installation.as_ref().unwrap();
+    assert_eq!(target.spec.chart_digest.as_deref(), Some("1.0.0"));
+}
+
+#[test]
 fn a_traffic_target_that_was_made_without_its_release_gets_its_settings() {
     let mut bench = Bench::with_v1(&["eu"]);
     let settings = slipway_api::Traffic { drain: Some("20s".into()), ..Default::default() };
