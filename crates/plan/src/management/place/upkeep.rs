@@ -46,15 +46,18 @@ pub fn upkeep(
             .iter_mut()
             .filter(|_| version.rolled_back.is_some())
             .for_each(|clock| clock.achieved = None);
-        for (cluster, state) in &mut edit.state.placement.clusters {
-            state.won &= version.keeps_its_win(cluster);
-        }
         if lineage.lead() != Some(index) {
             step_down(edit);
         }
         if is_readable {
             recover(snapshot, lineage, edit);
             fix_outputs(snapshot, lineage, edit);
+        }
+        // A step that it has only just taken over is judged in the next plan.
+        if edit.state.resumed == version.state.resumed {
+            for (cluster, state) in &mut edit.state.placement.clusters {
+                state.won &= version.keeps_its_win(cluster);
+            }
         }
         seal_origin(snapshot, edit);
         request::grant(snapshot, lineage, index, edit, digests, now)

@@ -246,6 +246,21 @@ fn a_failover_empties_nothing_while_a_gate_keeps_the_winner_out_of_the_replaceme
 }
 
 #[test]
+fn a_restored_release_loses_no_win_by_a_step_that_its_targets_overrule() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.edit_in_waves("v2").run();
+    bench.step("v2", 1).run();
+    let restored = bench.release("v2");
+    (restored.metadata.uid, restored.metadata.generation) = (Some("restored".into()), Some(1));
+    restored.spec.target_step = 0;
+    let wins =
+        |it: &mut Bench| it.release("v2").annotation(annotation::STATE).unwrap().matches("won").count();
+    let before = wins(&mut bench);
+    bench.plan_releases_once();
+    assert_eq!((bench.release("v2").spec.target_step, wins(&mut bench)), (1, before));
+}
+
+#[test]
 fn a_restored_release_wins_though_a_later_one_had_completed_and_was_taken_back() {
     let mut bench = Bench::with_v1(BOTH);
     bench.edit_in_waves("v2").run();
