@@ -14,7 +14,8 @@ pub fn due_members(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instanc
             && !other.leaving
             && (cluster.incumbent == Some(other.index)
                 || other.goal.percent > 0
-                || rollout.lineage.may_have_members(other.index, instance.index))
+                // In a replacement they serve nobody, and might never let it be full.
+                || (rollout.lineage.may_have_members(other.index, instance.index) && !cluster.is_filled_with(instance)))
     };
     let is_stepped = cluster.lead == Some(instance.index)
         && !cluster.course.at_last_step

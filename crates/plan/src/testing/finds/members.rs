@@ -141,3 +141,18 @@ fn the_lead_makes_the_members_while_its_forerunner_waits_for_a_once_hook() {
         assert_eq!(crate::agent::members::data::may_create(lead, "db", &all, &snapshot), may_create);
     }
 }
+
+#[test]
+fn in_a_replacement_the_members_of_an_idle_forerunner_all_run_the_lead() {
+    for (relocations, percent) in [("", 10), ("eu=us", 100)] {
+        let mut bench = with_members_of_v2();
+        bench.site("eu").targets.retain(|_, it| it.percent() <= 10);
+        bench.release("v3").annotate(annotation::RELOCATIONS, relocations);
+        let snapshot = bench.seen();
+        let lineage = Lineage::of(&snapshot, snapshot.application.as_ref().unwrap());
+        let rollout = crate::management::goals::shares::rollout(&snapshot, &lineage);
+        let eu = rollout.cluster("eu").unwrap();
+        let due = crate::management::gates::members::due_members(&rollout, eu, eu.staying(eu.lead).unwrap());
+        assert_eq!(due, Some(percent));
+    }
+}
