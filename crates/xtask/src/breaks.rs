@@ -149,6 +149,12 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     ),
     ("forgets who has won a cluster", "management/history/lineage.rs", " || it.has_won(cluster)", ""),
     (
+        "counts pods that are about to be removed",
+        "agent/serving/workloads.rs",
+        "saturating_sub(self.lasting().len())",
+        "saturating_sub(self.pods.len())",
+    ),
+    (
         "trims what a silent cluster may run",
         "management/application/trim.rs",
         "(version.state.may_have_run || !is_succeeded) &&",
