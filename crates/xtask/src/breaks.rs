@@ -203,6 +203,8 @@ pub async fn try_all(filter: &str) -> Result<()> {
     let copy = workspace().join("target/breaks");
     std::fs::create_dir_all(&copy)?;
     let parts = ["Cargo.toml", "Cargo.lock", "bins", "charts", "crates", "examples", "tests"];
+    // An earlier copy may have files that have gone since. Its build folder stays.
+    run(tokio::process::Command::new("rm").arg("-rf").args(parts).current_dir(&copy)).await?;
     run(tokio::process::Command::new("cp").arg("-R").args(parts).arg(&copy).current_dir(workspace())).await?;
     ensure!(catcher(&copy).await?.is_none(), "the tests fail with nothing broken");
 
