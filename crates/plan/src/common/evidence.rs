@@ -63,6 +63,11 @@ pub fn runs_nothing(target: &CapacityTarget) -> bool {
     target.is_observed() && target.status.as_ref().is_some_and(|status| status.replicas == Some(0))
 }
 
+/// The run of a `once` hook that the agent has come to, and that has yet to succeed.
+pub fn awaited_run(target: &InstallationTarget) -> Option<&String> {
+    target.status.as_ref()?.once.as_ref()?.reached.as_ref()
+}
+
 /// The `once` hooks that have succeeded here. The status keeps them when the render Secret has gone.
 pub fn succeeded_runs(target: &InstallationTarget) -> &[String] {
     target.status.as_ref().and_then(|it| it.once.as_ref()).map_or(&[], |once| &once.done)

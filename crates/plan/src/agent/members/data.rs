@@ -11,6 +11,7 @@ use slipway_api::{
 use crate::agent::install::compare::covers;
 use crate::agent::install::spelling::as_stored;
 use crate::agent::serving::Snapshot;
+use crate::common::evidence::awaited_run;
 
 const IMMUTABLE: [&str; 4] = ["selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"];
 
@@ -116,10 +117,7 @@ pub fn may_create(
     snapshot: &Snapshot,
 ) -> bool {
     // One that waits for a `once` hook makes nothing, and may wait for good.
-    let can_make_it = |it: &&InstallationTarget| {
-        is_proven(it, snapshot)
-            || it.status.as_ref().and_then(|it| it.once.as_ref()?.reached.as_ref()).is_none()
-    };
+    let can_make_it = |it: &&InstallationTarget| is_proven(it, snapshot) || awaited_run(it).is_none();
     match incumbent(name, all, snapshot).filter(can_make_it) {
         Some(incumbent) if !target.spec.can_override => incumbent.name() == target.name(),
         Some(_) => target.spec.member_percent == Some(100),

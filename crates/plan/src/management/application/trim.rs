@@ -16,7 +16,8 @@ pub fn surplus<'a>(
     lineage: &'a Lineage,
     contender: usize,
 ) -> impl Iterator<Item = &'a Arc<Release>> {
-    lineage.versions[..contender].iter().enumerate().filter_map(move |(index, version)| {
+    (0..contender).filter(move |index| lineage.is_surplus(*index, contender)).filter_map(move |index| {
+        let version = &lineage.versions[index];
         let (release, placement) = (version.release.filter(|it| !it.is_terminating())?, version.placement());
         let is_adopted = release.has_finalizer(FINALIZER)
             && (release.chosen_clusters().is_empty() || !placement.clusters.is_empty());
@@ -31,8 +32,7 @@ pub fn surplus<'a>(
         let is_in_doubt = is_unproven
             || has_more_to_learn(version)
             || may_serve_unseen(snapshot, lineage, index, never_ran && lineage.newest() < Some(contender));
-        (lineage.is_surplus(index, contender) && !is_in_doubt && (is_adopted || never_ran) && is_idle)
-            .then_some(release)
+        (!is_in_doubt && (is_adopted || never_ran) && is_idle).then_some(release)
     })
 }
 

@@ -9,13 +9,14 @@ use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 
 /// For the version that gives the form. Members cannot run beside each other, so the last step moves all.
 pub fn due_members(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> Option<i32> {
+    // In a replacement such members serve nobody, and might never let it be full.
+    let has_members = |other: &Instance| {
+        rollout.lineage.may_have_members(other.index, instance.index) && !cluster.is_filled_with(instance)
+    };
     let runs_before = |other: &Instance| {
         other.index < instance.index
             && !other.leaving
-            && (cluster.incumbent == Some(other.index)
-                || other.goal.percent > 0
-                // In a replacement they serve nobody, and might never let it be full.
-                || (rollout.lineage.may_have_members(other.index, instance.index) && !cluster.is_filled_with(instance)))
+            && (cluster.incumbent == Some(other.index) || other.goal.percent > 0 || has_members(other))
     };
     let is_stepped = cluster.lead == Some(instance.index)
         && !cluster.course.at_last_step

@@ -111,13 +111,16 @@ impl<'r, 'a> Split<'r, 'a> {
     /// because it has left that cluster behind.
     pub fn is_held_back(&self, index: usize) -> bool {
         let (version, name) = (&self.rollout.lineage.versions[index], self.cluster.name);
+        let was_let_in = || version.targets.get(name).is_some_and(|it| it.were_let_in());
         let has_reached = match self.cluster.lead == Some(index) {
             true if self.cluster.stands_still(self.rollout)
                 || (version.may_hide_lags() && !version.complete) =>
             {
-                version.targets.get(name).is_some_and(|it| it.were_let_in())
+                was_let_in()
             }
-            true => self.target.is_none_or(|position| position.covers),
+            true if self.target.is_none_or(|position| position.covers) => true,
+            // With nothing to go back to, it keeps its objects, members and records, as history does.
+            true => self.cluster.incumbent.is_none() && version.is_complete_in(name) && was_let_in(),
             false if version.lag(name).is_some() => self.cluster.incumbent == Some(index),
             false => version.complete || version.has_reached(name),
         };
@@ -196,10 +199,7 @@ impl<'r, 'a> Split<'r, 'a> {
             && cluster.lead.is_some_and(|lead| rollout.lineage.is_surplus(index, lead));
         let is_ahead =
             matches!(rollout.holds.first(), Some(Hold::RemnantAhead(_))) && Some(index) > cluster.lead;
-        // With nothing to go back to, it keeps its objects, members and records, as history does.
-        let is_all_there_is =
-            is_lead && cluster.incumbent.is_none() && version.is_complete_in(name) && targets.were_let_in();
-        let is_recalled = self.is_held_back(index) && !is_all_there_is;
+        let is_recalled = self.is_held_back(index);
         let stays =
             version.is_chosen(name) && !version.deleted && !is_recalled && (!is_discarded || is_ahead);
         // Taking the incumbent off a cluster is no part of an abort.

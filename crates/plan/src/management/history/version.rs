@@ -1,12 +1,12 @@
 //! A Release, or a *remnant*: targets whose Release was lost with an earlier management cluster.
 
-use super::clearance::Clearance;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use slipway_api::{Meta, Record, Release, Strategy, Total, ValueSource, annotation, label};
 
+use super::clearance::Clearance;
 use crate::common::rollback::Rollback;
 use crate::common::values::Inputs;
 use crate::management::observe::snapshot::Snapshot;

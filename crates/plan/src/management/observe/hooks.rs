@@ -3,7 +3,7 @@
 use slipway_api::{InstallationTarget, OnceRun, Target};
 
 use super::targets::Targets;
-use crate::common::evidence::succeeded_runs;
+use crate::common::evidence::{awaited_run, succeeded_runs};
 
 /// What the cluster has been told.
 pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
@@ -12,7 +12,7 @@ pub fn runs(target: &InstallationTarget) -> &[OnceRun] {
 
 /// The run that the cluster waits at, and that it has not been told of.
 pub fn reached(target: &InstallationTarget) -> Option<&String> {
-    let run = target.status.as_ref()?.once.as_ref()?.reached.as_ref().filter(|_| target.is_observed())?;
+    let run = awaited_run(target).filter(|_| target.is_observed())?;
     Some(run).filter(|_| !target.spec.uninstall && runs(target).iter().all(|it| it.run != *run))
 }
 

@@ -11,7 +11,7 @@ use slipway_api::{
 };
 
 use crate::common::evidence::{
-    capacity_is_within, runs_nothing, selects_nothing, traffic_is_settled, was_once_available,
+    awaited_run, capacity_is_within, runs_nothing, selects_nothing, traffic_is_settled, was_once_available,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -145,7 +145,7 @@ impl Targets {
     /// Whether their first pods wait for a `once` hook, which goes on only while they have a Release.
     pub(crate) fn await_a_once_hook(&self) -> bool {
         let waits = |it: &InstallationTarget| {
-            let run = it.status.as_ref()?.once.as_ref()?.reached.as_ref()?;
+            let run = awaited_run(it)?;
             let mut told = it.spec.once.iter().flat_map(|it| &it.runs).filter(|it| it.run == *run);
             Some(told.all(|it| it.state == OnceState::Elsewhere))
         };

@@ -56,7 +56,7 @@ pub fn upkeep(
         // A step that it has only just taken over is judged in the next plan.
         if edit.state.resumed == version.state.resumed {
             for (cluster, state) in &mut edit.state.placement.clusters {
-                state.won &= version.keeps_its_win(cluster);
+                state.won = state.won && version.keeps_its_win(cluster);
             }
         }
         seal_origin(snapshot, edit);

@@ -142,10 +142,10 @@ impl Writer<'_> {
     fn is_a_deleted_namesakes(&self, target: &InstallationTarget) -> bool {
         let Instance { version, leaving, .. } = self.instance;
         let deleted = self.rollout.lineage.application.annotation_list(annotation::ACCEPTED_DELETIONS);
-        let living = version.release.filter(|_| !version.deleted && !leaving);
-        living
-            .zip(Record::of(target))
-            .is_some_and(|(own, it)| it.uid != own.uid() && deleted.contains(it.uid.as_str()))
+        let living = version.release.filter(|_| !version.deleted && !leaving && !deleted.is_empty());
+        living.is_some_and(|own| {
+            Record::of(target).is_some_and(|it| it.uid != own.uid() && deleted.contains(it.uid.as_str()))
+        })
     }
 
     /// Whether members here may run its template, which the agent then has to know.
