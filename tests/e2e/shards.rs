@@ -13,11 +13,6 @@ fn log(program: &Program) -> Result<String> {
     Ok(std::fs::read_to_string(&program.process.log)?)
 }
 
-async fn logs(program: &Program, words: &str) -> Result<()> {
-    let has_them = || async { log(program)?.contains(words).then_some(()).context("not yet") };
-    until(&format!("{} says {words:?}", program.process.log.display()), has_them).await
-}
-
 /// Those of the two for which it has sent a write to any cluster.
 fn written(program: &Program) -> Result<BTreeSet<&'static str>> {
     let log = log(program)?;
@@ -34,9 +29,9 @@ fn no_application_is_planned_twice_while_a_shard_is_killed_or_their_number_chang
         fleet.grant_mgmt("shards=2,replicas=3").await?;
         let start = |name| fleet.another_mgmt(name, &["--leader-elect", "--shards=2", "-v=4"]);
         let first = start("first-shard")?;
-        logs(&first, "this replica leads").await?;
+        first.until_leading().await?;
         let second = start("second-shard")?;
-        logs(&second, "this replica leads").await?;
+        second.until_leading().await?;
         let standby = start("standby")?;
         let ((_, v2), (_, other_v2)) = tokio::try_join!(one.at_half(), other.at_half())?;
         assert!(written(&standby)?.is_empty());

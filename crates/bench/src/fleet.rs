@@ -4,35 +4,20 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
-use slipway_api::Cluster;
-use slipway_runtime::cache::Source;
-use slipway_sandbox::{Programs, until};
+use slipway_sandbox::Programs;
 
-use crate::follower::Follower;
 use crate::meter::{self, Meter};
 use crate::report;
-use crate::rig::{Rig, User};
-use crate::simulated::SimulatedClusters;
+use crate::rig::User;
+use crate::simulated_fleet::SimulatedFleet;
 
 /// Each has two clusters, and an Application is in both clusters of one.
 const FEW_REGIONS: usize = 25;
 const MANY_REGIONS: usize = 250;
-const NAMESPACES: usize = 100;
-/// So many first installs are under way at any time.
-const AT_ONCE: usize = 32;
-
-struct Bench {
-    rig: Rig,
-    clusters: SimulatedClusters,
-}
 
 pub async fn run(programs: Programs, count: usize) -> Result<()> {
-    let bench = Bench { rig: Rig::start(programs, &[]).await?, clusters: SimulatedClusters::start().await? };
+    let bench = SimulatedFleet::start(programs).await?;
     let (few, sample) = (count / 10, count.div_ceil(50));
-    for number in 0..NAMESPACES {
-        bench.rig.fleet.sandbox.management.create_namespace(&format!("team-{number}")).await?;
-    }
     bench.join(0..FEW_REGIONS).await?;
     let alone = bench.user("first", 0, 0..1).usual_rollout().await?;
     bench.install(0..few - sample, FEW_REGIONS).await?;
@@ -62,41 +47,7 @@ pub async fn run(programs: Programs, count: usize) -> Result<()> {
     Ok(())
 }
 
-impl Bench {
-    fn user(&self, name: &str, team: usize, regions: Range<usize>) -> User<'_> {
-        let regions = Vec::from_iter(regions.map(|it| format!("r{it}")));
-        let regions = Vec::from_iter(regions.iter().map(String::as_str));
-        let mut user = self.rig.user_in(&format!("team-{team}"), name, &regions);
-        user.template.cluster_requirements.regions.iter_mut().for_each(|it| it.replicas = Some(2));
-        user
-    }
-
-    async fn join(&self, regions: Range<usize>) -> Result<()> {
-        let client = &self.rig.fleet.sandbox.management.client;
-        let joined = Follower::<Cluster>::start(client, Source::of::<Cluster>().by_name());
-        let join = async |number: usize| {
-            let (name, region) = (format!("cluster-{number}"), format!("r{}", number / 2));
-            self.clusters.join(client, &name, &region).await?;
-            joined.until(&name, |it| it.status.as_ref().is_some_and(|it| it.in_service)).await.map(drop)
-        };
-        stream::iter(2 * regions.start..2 * regions.end)
-            .map(join)
-            .buffer_unordered(AT_ONCE)
-            .try_collect()
-            .await
-    }
-
-    /// Each has one step.
-    async fn install(&self, numbers: Range<usize>, regions: usize) -> Result<()> {
-        let install = async |number: usize| {
-            let region = number % regions;
-            let mut user = self.user(&format!("filler-{number}"), number % NAMESPACES, region..region + 1);
-            user.template.strategy.steps.drain(..2);
-            user.roll_out("v1").await.map(drop)
-        };
-        stream::iter(numbers).map(install).buffer_unordered(AT_ONCE).try_collect().await
-    }
-
+impl SimulatedFleet {
     fn memory(&self) -> Result<f64> {
         meter::memory(self.rig.fleet.mgmt.process.id()?, "VmRSS")
     }
@@ -151,10 +102,7 @@ impl Bench {
             let leader = running.insert(fleet.another_mgmt("leader", &["--leader-elect"])?);
             leader.until_ready().await?;
             report("mgmt is ready after a start in", format!("{:.1?}", started.elapsed()));
-            let leads = || async {
-                leader.page("/metrics").await?.contains("shipper_leader 1").then_some(()).context("not yet")
-            };
-            until("it leads", leads).await?;
+            leader.until_leading().await?;
             fleet.mgmt.restart(&["--leader-elect"]).await
         };
         report("Writes after that start", self.writes_within(60, restart).await?);

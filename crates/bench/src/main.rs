@@ -10,7 +10,9 @@ mod planner;
 mod rig;
 mod rollouts;
 mod scale;
+mod shards;
 mod simulated;
+mod simulated_fleet;
 mod tunnel;
 mod verdicts;
 
@@ -25,7 +27,7 @@ use slipway_sandbox::{Profile, Programs, released};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Flags {
-    #[arg(default_values = ["rollouts", "aborts", "tunnel", "scale", "fleet", "planner", "dashboard", "limits", "verdicts"])]
+    #[arg(default_values = ["rollouts", "aborts", "tunnel", "scale", "fleet", "shards", "planner", "dashboard", "limits", "verdicts"])]
     parts: Vec<Part>,
     /// How many Applications, in place of the part's own number
     #[arg(long, value_parser = clap::value_parser!(u32).range(10..))]
@@ -47,6 +49,8 @@ enum Part {
     Scale,
     /// 10,000 Applications in a real management cluster, and 500 simulated clusters
     Fleet,
+    /// 2,000 Applications in 50 simulated clusters, over two shards of which one is killed
+    Shards,
     /// The planner and the caches alone, with up to 10,000 Applications and 500 clusters
     Planner,
     /// The dashboard's first page, with 1,000 Applications
@@ -85,6 +89,7 @@ async fn run(flags: Flags) -> Result<()> {
                 Part::Tunnel => tunnel::run(programs()?).await?,
                 Part::Scale => scale::run(programs()?, count(1000)).await?,
                 Part::Fleet => fleet::run(programs()?, count(10_000)).await?,
+                Part::Shards => shards::run(programs()?, count(2000)).await?,
                 Part::Planner => planner::run(programs()?, count(10_000)).await?,
                 Part::Dashboard => dashboard::run(programs()?, count(1000)).await?,
                 Part::Limits => limits::run(programs()?).await?,

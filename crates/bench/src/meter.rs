@@ -14,7 +14,7 @@ fn read(process: impl std::fmt::Display, file: &str) -> Result<String> {
 }
 
 /// In seconds: its own, and that of its ended children.
-fn cpu(process: &Process) -> Result<(f64, f64)> {
+pub fn cpu(process: &Process) -> Result<(f64, f64)> {
     let stat = read(process.id()?, "stat")?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(4);
     let ticks = fields.map(str::parse).collect::<Result<Vec<f64>, _>>()?;

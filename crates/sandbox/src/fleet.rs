@@ -44,6 +44,15 @@ impl Program {
             .await
     }
 
+    pub async fn until_leading(&self) -> Result<()> {
+        let leads = || async {
+            self.page("/metrics").await?.contains("shipper_leader 1").then_some(()).context("not yet")
+        };
+        self.process
+            .until(&format!("the program that logs to {} leads", self.process.log.display()), leads)
+            .await
+    }
+
     /// Kills it and starts it again, with these flags after its usual ones.
     pub async fn restart(&self, flags: &[&str]) -> Result<()> {
         self.process.restart_with(flags)?;
