@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::config::KubeConfigOptions;
@@ -45,7 +45,7 @@ pub struct ControlPlane {
     identity: Identity,
     port: Port,
     ground: Arc<Ground>,
-    controllers: Mutex<Vec<Process>>,
+    controllers: Mutex<Vec<Arc<Process>>>,
     audit: Mutex<audit::Log>,
     _kubelet: Option<AbortOnDropHandle<()>>,
 }
@@ -175,16 +175,20 @@ impl ControlPlane {
                 &self.ground.tools.path(program),
                 arguments,
             )?;
-            self.controllers.lock().push(process);
+            self.controllers.lock().push(process.into());
         }
         let works = || async {
-            self.controllers.lock().iter().try_for_each(Process::check)?;
+            self.controllers.lock().iter().try_for_each(|it| it.check())?;
             Api::<ServiceAccount>::namespaced(self.client.clone(), "default").get("default").await?;
             let aggregated = Api::<ClusterRole>::all(self.client.clone()).get("view").await?.rules;
             ensure!(aggregated.is_some_and(|rules| !rules.is_empty()), "ClusterRoles are not aggregated yet");
             Ok(())
         };
         crate::until(&format!("the controllers of {} work", self.name), works).await
+    }
+
+    pub fn controller_manager(&self) -> Result<Arc<Process>> {
+        self.controllers.lock().first().cloned().context("the controllers have not been started")
     }
 
     /// Another API server over the same objects, for an observer that faults must not blind.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
-use futures::future::try_join;
+use futures::future::try_join_all;
 use slipway_sandbox::Process;
 
 use super::{Run, SKIP_AFTER};
@@ -16,12 +16,14 @@ pub enum Victim {
     ManagementApiServer,
     ApiServer,
     Repository,
+    /// Of an application cluster. As it wakes, it sees each kind catch up at its own pace.
+    ControllerManager,
     /// Its API server, for long enough that rollouts go on without it.
     Cluster,
 }
 
 /// A name, the victim, and whether it is killed rather than frozen.
-pub const ALL: [(&str, Victim, bool); 10] = [
+pub const ALL: [(&str, Victim, bool); 11] = [
     ("fault: mgmt killed", Victim::Mgmt, true),
     ("fault: mgmt frozen", Victim::Mgmt, false),
     ("fault: an agent killed", Victim::Agent, true),
@@ -32,14 +34,21 @@ pub const ALL: [(&str, Victim, bool); 10] = [
     ("fault: an application API server frozen", Victim::ApiServer, false),
     ("fault: a cluster away past skipAfter", Victim::Cluster, true),
     ("fault: the chart repository fails", Victim::Repository, false),
+    ("fault: a controller manager frozen", Victim::ControllerManager, false),
 ];
 
-/// Two lanes strike at once: one the programs and the repository, the other the API servers.
+/// Three lanes strike at once: the programs and the repository, the API servers, and Kubernetes' controllers.
 pub async fn strike(run: &Run, mut dice: Rng) -> Result<()> {
-    let (servers, programs) = ALL.into_iter().partition(|(_, victim, _)| {
-        matches!(victim, Victim::ManagementApiServer | Victim::ApiServer | Victim::Cluster)
-    });
-    try_join(lane(run, servers, dice.fork()), lane(run, programs, dice.fork())).await.map(drop)
+    let mut lanes = [const { Vec::new() }; 3];
+    for fault in ALL {
+        let lane = match fault.1 {
+            Victim::Mgmt | Victim::Agent | Victim::Repository => 0,
+            Victim::ManagementApiServer | Victim::ApiServer | Victim::Cluster => 1,
+            Victim::ControllerManager => 2,
+        };
+        lanes[lane].push(fault);
+    }
+    try_join_all(lanes.map(|faults| lane(run, faults, dice.fork()))).await.map(drop)
 }
 
 async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice: Rng) -> Result<()> {
@@ -72,6 +81,9 @@ async fn lane(run: &Run, mut faults: Vec<(&'static str, Victim, bool)>, mut dice
                 Victim::Cluster => {
                     harm(&plane.api_server, *is_killed, outage.max(SKIP_AFTER * 10)).await?;
                     plane.until_ready().await?;
+                }
+                Victim::ControllerManager => {
+                    harm(&*fleet.sandbox.clusters[cluster].controller_manager()?, *is_killed, outage).await?
                 }
                 Victim::Repository => {
                     fleet.charts.set_failing(true);
