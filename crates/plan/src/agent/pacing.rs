@@ -10,8 +10,8 @@ use slipway_api::{CapacityTarget, Condition, Conditions, Meta, Record, Target, T
 
 use super::serving;
 use crate::common::evidence::{
-    capacity_is_settled, capacity_is_within, has_pods_to_spare, is_under_way, runs_nothing, selects_nothing,
-    traffic_is_settled, was_once_available,
+    capacity_is_settled, capacity_is_within, has_lost_pods, has_pods_to_spare, is_under_way, runs_nothing,
+    selects_nothing, traffic_is_settled, was_once_available,
 };
 
 /// `proofs` are what `mgmt` decides on.
@@ -27,7 +27,7 @@ pub(crate) fn capacity_can_wait(write: &Write<CapacityTarget>) -> bool {
     let Write::Status { from, to } = write else { return false };
     // The agent remembers by the status how far the Release has grown.
     let proven = |it: &CapacityTarget| it.status.as_ref()?.proven_replicas;
-    let proofs = [capacity_is_settled, has_pods_to_spare, runs_nothing, was_once_available];
+    let proofs = [capacity_is_settled, has_lost_pods, has_pods_to_spare, runs_nothing, was_once_available];
     tells_only_of_progress(&**from, to, &proofs)
         && capacity_is_within(from) <= capacity_is_within(to)
         && proven(from) <= proven(to)

@@ -36,6 +36,13 @@ pub fn was_once_available(target: &CapacityTarget) -> bool {
     target.is_ready() || (target.is_observed() && is_proven)
 }
 
+/// Whether pods that it once had have gone, and Kubernetes has yet to make them again or to say why it cannot.
+pub fn has_lost_pods(target: &CapacityTarget) -> bool {
+    was_once_available(target)
+        && target.complaint().is_some_and(|it| it.reason == reason::IN_PROGRESS)
+        && target.status.as_ref().is_some_and(|it| Some(it.available_replicas) < it.desired_replicas)
+}
+
 /// Whether it runs no more pods than are due.
 pub fn capacity_is_within(target: &CapacityTarget) -> bool {
     let is_within =

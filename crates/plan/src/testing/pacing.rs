@@ -34,6 +34,7 @@ fn a_target_holds_back_only_progress() {
         ("it has been there", growing, (2, "PodsNotReady", 4, 4), false),
         ("it is stuck", growing, (2, "DeploymentStuck", 4, 1), false),
         ("it is ready no longer", (2, "", 4, 4), (2, "PodsNotReady", 4, 4), false),
+        ("lost pods are back, and fail", (2, "InProgress", 4, 4), (2, "PodsNotReady", 4, 4), false),
         ("it has too many after all", growing, (2, "InProgress", 5, 1), false),
         ("less is proven", (1, "", 8, 8), (2, "InProgress", 8, 4), false),
     ] {

@@ -4,7 +4,9 @@ use slipway_api::condition::{kind, reason};
 use slipway_api::{Conditions, SadPod, Target, annotation};
 
 use super::members::members_wait;
-use crate::common::evidence::{capacity_is_settled, runs_nothing, saw_the_same_pods, traffic_is_settled};
+use crate::common::evidence::{
+    capacity_is_settled, has_lost_pods, runs_nothing, saw_the_same_pods, traffic_is_settled,
+};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::observe::sight::Refusal;
 use crate::management::observe::targets::Share;
@@ -98,12 +100,16 @@ fn is_idle(instance: &Instance) -> bool {
 pub fn capacity(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> Outcome {
     members_wait(rollout, cluster, instance).map_or(Ok(()), |message| Err(Wait::on(message)))?;
     let goes_forward = cluster.is_led_by(instance) && !cluster.course.steps_back;
-    let outcome = pods(instance, goes_forward).map_err(|wait| match lack_of_room(cluster, instance) {
-        Some(lack) if goes_forward && !instance.is_proven => {
-            Wait { message: format!("{lack}: {}", wait.message), ..wait }
-        }
-        _ => wait,
-    })?;
+    // A step back is met with pods that fail, and not with pods that are missing.
+    let lacks_pods =
+        cluster.is_led_by(instance) && instance.targets.capacity.as_deref().is_some_and(has_lost_pods);
+    let outcome =
+        pods(instance, goes_forward || lacks_pods).map_err(|wait| match lack_of_room(cluster, instance) {
+            Some(lack) if goes_forward && !instance.is_proven => {
+                Wait { message: format!("{lack}: {}", wait.message), ..wait }
+            }
+            _ => wait,
+        })?;
     if goes_forward && cluster.is_partway {
         return Err(Wait::on(format!(
             "capacity is at {}% on its way to the step, within maxSurge",

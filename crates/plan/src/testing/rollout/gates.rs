@@ -1,6 +1,9 @@
 //! Steps that only take away, so that nothing but the gates holds them.
 
-use slipway_api::{Step, Write};
+use std::sync::Arc;
+
+use slipway_api::condition::{kind, reason};
+use slipway_api::{Condition, Step, Write};
 
 use super::EU;
 use crate::management::observe::answers::ChartAnswers;
@@ -36,4 +39,20 @@ fn every_target_is_stamped_before_any_shrinks() {
         _ => false,
     };
     assert_eq!(Vec::from_iter(plan.targets["eu"].iter().map(only_stamps)), [true; 4]);
+}
+
+#[test]
+fn a_step_back_is_met_with_pods_that_fail_and_not_with_pods_that_are_missing() {
+    for (reason, achieved) in [(reason::PODS_NOT_READY, 0), (reason::IN_PROGRESS, 1)] {
+        let mut bench = Bench::with_v2_at(1, EU);
+        let before = bench.release("v2").status.clone();
+        bench.step("v2", 0).run();
+        (bench.release("v2").status, bench.silent) = (before, vec!["eu"]);
+        let target = Arc::make_mut(bench.targets("eu", "v2").capacity.as_mut().unwrap());
+        let status = target.status.as_mut().unwrap();
+        (status.desired_replicas, status.proven_replicas, status.available_replicas) = (Some(1), Some(1), 0);
+        status.conditions = vec![Condition::new(kind::READY, false).because(reason, "")];
+        bench.run();
+        assert_eq!(bench.release("v2").achieved_step(), Some(achieved), "{reason}");
+    }
 }
