@@ -135,9 +135,9 @@ impl History<'_> {
             .map(|(version, _)| version.generation);
         let ahead = self.lineage.remnant_ahead_of(newest);
         let Some((index, release)) = contender.filter(|_| is_current) else {
-            let needless =
-                contender.filter(|_| ahead.is_none()).filter(|it| trim::is_needless(self.lineage, it.0));
-            if let Some((_, needless)) = needless {
+            let contender = contender.filter(|_| ahead.is_none());
+            if let Some(needless) = contender.and_then(|it| trim::needless(self.snapshot, self.lineage, it.0))
+            {
                 plan.releases.push(Write::Delete(needless.clone()));
                 return Err(Obstacle::Waiting(format!("Release {} is being deleted", needless.name())));
             }

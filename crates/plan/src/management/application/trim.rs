@@ -21,19 +21,33 @@ pub fn surplus<'a>(
         let (release, placement) = (version.release.filter(|it| !it.is_terminating())?, version.placement());
         let is_adopted = release.has_finalizer(FINALIZER)
             && (release.chosen_clusters().is_empty() || !placement.clusters.is_empty());
-        let never_ran =
-            placement.clusters.is_empty() && version.targets.is_empty() && release.achieved_step().is_none();
         let is_idle = placement
             .names()
             .chain(version.targets.keys().copied())
             .all(|cluster| is_idle_in(snapshot, version, cluster));
-        // One whose completion cannot be proven at present is not thrown away.
-        let is_unproven = release.is_complete() && !version.may_complete();
-        let is_in_doubt = is_unproven
-            || has_more_to_learn(version)
-            || may_serve_unseen(snapshot, lineage, index, never_ran && lineage.newest() < Some(contender));
-        (!is_in_doubt && (is_adopted || never_ran) && is_idle).then_some(release)
+        (is_idle && (is_adopted || never_ran(version)) && !is_in_doubt(snapshot, lineage, index, contender))
+            .then_some(release)
     })
+}
+
+fn never_ran(version: &Version) -> bool {
+    version.placement().clusters.is_empty()
+        && version.targets.is_empty()
+        && version.release.is_some_and(|it| it.achieved_step().is_none())
+}
+
+/// Whether it may turn out to be more than it seems.
+fn is_in_doubt(snapshot: &Snapshot, lineage: &Lineage, index: usize, contender: usize) -> bool {
+    let version = &lineage.versions[index];
+    let is_unproven = version.release.is_some_and(|it| it.is_complete()) && !version.may_complete();
+    is_unproven
+        || has_more_to_learn(version)
+        || may_serve_unseen(
+            snapshot,
+            lineage,
+            index,
+            never_ran(version) && lineage.newest() < Some(contender),
+        )
 }
 
 /// Whether it has yet to take over from its targets that it is complete, or comes later in the history. Its deletion
@@ -69,9 +83,26 @@ fn is_idle_in(snapshot: &Snapshot, version: &Version, cluster: &str) -> bool {
     }
 }
 
-/// For a contender that is not the template's: whether an earlier Release is, which then needs no successor.
-pub fn is_needless(lineage: &Lineage, contender: usize) -> bool {
-    is_reverted(lineage, contender) || is_unacknowledged(lineage, contender)
+/// For a contender that is not the template's: the next Release to delete, if an earlier one is the template's and so
+/// needs no successor.
+pub fn needless<'a>(
+    snapshot: &Snapshot,
+    lineage: &Lineage<'a>,
+    contender: usize,
+) -> Option<&'a Arc<Release>> {
+    if !is_reverted(lineage, contender) {
+        return lineage.versions[contender].release.filter(|_| is_unacknowledged(lineage, contender));
+    }
+    // What it has superseded goes first, since that would lead again.
+    let is_superseded = |index: &usize| {
+        let version = &lineage.versions[*index];
+        !version.withdrawn && version.release.is_some_and(|it| !it.is_terminating())
+    };
+    let mut superseded = (lineage.incumbent_of(contender)? + 1..contender).filter(is_superseded);
+    if superseded.clone().any(|index| is_in_doubt(snapshot, lineage, index, contender)) {
+        return None;
+    }
+    lineage.versions[superseded.next().unwrap_or(contender)].release
 }
 
 /// It is withdrawn, and the template is its incumbent's again, which runs already.

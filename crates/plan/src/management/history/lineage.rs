@@ -146,9 +146,13 @@ impl<'a> Lineage<'a> {
     /// Whether history has no room for the version at `index`, given the contender's place.
     pub fn is_surplus(&self, index: usize, contender: usize) -> bool {
         let newer = self.versions.get(index + 1..contender).unwrap_or_default();
-        let kept_before_it = newer.iter().filter(|version| version.complete && !version.deleted).count();
+        let kept = || newer.iter().filter(|version| version.complete && !version.deleted);
+        // An abort returns to the step that the next one stands at, where this one has the rest of the traffic.
+        let limit = self.application.history_limit()
+            + usize::from(kept().next().is_some_and(Version::is_stepped_back));
         index != contender
-            && (!self.versions[index].complete || kept_before_it >= self.application.history_limit())
+            && (!self.versions[index].complete || kept().count() >= limit)
+            && !self.lends_its_chart(index, contender)
             && !self.may_have_members(index, contender)
             && !self.keeps_a_cluster(index, contender)
             && !self.is_left_running(index)
@@ -156,6 +160,15 @@ impl<'a> Lineage<'a> {
             && !self.versions[index + 1..]
                 .iter()
                 .any(|it| self.versions[index].complete && it.may_hide_lags())
+    }
+
+    /// The agents render a rollback from the archive that they have stored with its model.
+    fn lends_its_chart(&self, index: usize, contender: usize) -> bool {
+        let rollback =
+            Some(&self.versions[contender]).filter(|it| !it.complete || !it.state.behind.is_empty());
+        rollback
+            .and_then(|it| Rollback::that_made(it.release?))
+            .is_some_and(|it| it.to == self.versions[index].name)
     }
 
     /// Until a stateful Release completes, members may still run what a superseded one gave them.

@@ -133,6 +133,12 @@ impl<'a> Version<'a> {
         self.rolled_back.is_some() || (!self.complete && self.release.is_some_and(|it| it.spec.aborted))
     }
 
+    /// Whether it is complete, and has been set to an earlier step again.
+    pub fn is_stepped_back(&self) -> bool {
+        self.complete
+            && self.release.is_some_and(|it| it.spec.target_step < it.spec.environment.strategy.last_index())
+    }
+
     /// At its present step, by a check or by the deadline.
     pub fn has_failed(&self) -> bool {
         let step = self.release.map(|it| it.spec.target_step);

@@ -155,3 +155,47 @@ fn a_deleted_release_that_a_held_rollback_has_withdrawn_lets_the_plans_rest() {
     bench.delete("v2").run();
     assert!(!bench.release("v1").annotation(annotation::STATE).unwrap().contains("skipped"));
 }
+
+#[test]
+fn a_revert_soon_after_an_abort_revives_no_superseded_release() {
+    let mut bench = Bench::with_v2_at(1, EU);
+    bench.unwell.push(("eu", "v3"));
+    bench.edit("v3", EU).run();
+    assert_eq!(bench.images(), ["v1", "v2", "v3"]);
+    let moves = bench.abort("v3", true).edit("v1", EU).run();
+    assert_eq!((bench.images(), bench.subject().state()), (vec!["v1"], State::Complete), "{moves}");
+}
+
+#[test]
+fn a_fix_waits_for_no_abort_to_a_cluster_that_has_left() {
+    let mut bench = Bench::with_v1(EU);
+    bench.sites.remove("eu");
+    bench.snapshot.clusters =
+        bench.snapshot.clusters.iter().filter(|it| it.name() != "eu").cloned().collect();
+    bench.edit("v2", &["us"]).run();
+    bench.abort("v2", true).run();
+    let moves = bench.edit("v3", &["us"]).run();
+    assert!(moves.contains("us v3 10%"), "{moves}");
+}
+
+#[test]
+fn history_keeps_what_shares_the_traffic_with_an_incumbent_that_was_stepped_back() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.application().spec.revision_history_limit = Some(1);
+    bench.step("v2", 0).run();
+    bench.edit("v3", EU).run();
+    let moves = bench.abort("v3", true).run();
+    assert_eq!(bench.site("eu").targets.values().map(|it| it.percent()).sum::<i32>(), 100, "{moves}");
+}
+
+#[test]
+fn history_keeps_the_chart_of_a_rollback_until_that_is_complete() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.application().spec.revision_history_limit = Some(1);
+    bench.silent.push("eu");
+    let moves = bench.roll_back("v1", false).run();
+    assert!(!moves.contains("uninstall"), "{moves}");
+    bench.silent.clear();
+    bench.run();
+    assert_eq!(bench.images(), ["v2", "v1"]);
+}
