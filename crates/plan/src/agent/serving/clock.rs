@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::counts::count;
 use slipway_api::Route;
 
+use super::counts::count;
 use super::route;
 use super::snapshot::Snapshot;
 use super::view::{Deployment, Pod, Service};
@@ -42,7 +42,10 @@ pub struct Clock {
 enum Room {
     #[default]
     Unchanged,
-    BeingFreed,
+    BeingFreed {
+        /// When the quota stops counting the pods that are terminating, even if they never end.
+        by: Option<Timestamp>,
+    },
     Freed {
         at: Timestamp,
         next_prompt: Timestamp,
@@ -57,7 +60,7 @@ impl Clock {
         let replicas = BTreeMap::from_iter(counts);
         // Its pods may have gone before this look, so the scale itself counts.
         let has_shrunk = replicas.iter().any(|(name, count)| self.replicas.get(name) > Some(count));
-        let room = if has_shrunk { Room::BeingFreed } else { self.room }.at(now, snapshot);
+        let room = if has_shrunk { Room::BeingFreed { by: None } } else { self.room }.at(now, snapshot);
         let mut next = Self { room, replicas, ..Self::default() };
         next.ready.extend(snapshot.pods.iter().map(|pod| (pod.uid.clone(), pod.ready_since)));
         for slice in &snapshot.endpoints {
@@ -117,7 +120,11 @@ impl Clock {
 
     /// Whether the ReplicaSets that lack room are to be prompted now, and when to ask again.
     pub(super) fn prompt(&mut self, now: Timestamp) -> (bool, Option<Timestamp>) {
-        let Room::Freed { next_prompt, .. } = &mut self.room else { return (false, None) };
+        let next_prompt = match &mut self.room {
+            Room::Unchanged => return (false, None),
+            Room::BeingFreed { by } => return (false, *by),
+            Room::Freed { next_prompt, .. } => next_prompt,
+        };
         let is_due = *next_prompt <= now;
         if is_due {
             *next_prompt = after(now, PROMPT_EVERY);
@@ -130,14 +137,13 @@ impl Room {
     fn at(self, now: Timestamp, snapshot: &Snapshot) -> Self {
         let has_too_many =
             |it: &Deployment| count(snapshot.pods.iter().filter(|pod| it.has(pod)).count()) > it.replicas;
+        let by = snapshot.pods.iter().filter_map(|pod| pod.counts_until).max().filter(|end| *end > now);
         match self {
             _ if !snapshot.deployments.iter().any(|it| it.is_over_quota()) => Self::Unchanged,
-            _ if snapshot.pods.iter().any(|pod| pod.is_terminating)
-                || snapshot.deployments.iter().any(|it| has_too_many(it)) =>
-            {
-                Self::BeingFreed
+            _ if by.is_some() || snapshot.deployments.iter().any(|it| has_too_many(it)) => {
+                Self::BeingFreed { by }
             }
-            Self::BeingFreed => Self::Freed { at: now, next_prompt: now },
+            Self::BeingFreed { .. } => Self::Freed { at: now, next_prompt: now },
             Self::Freed { at, .. } if after(at, TIME_TO_USE_ROOM) <= now => Self::Unchanged,
             unchanged => unchanged,
         }

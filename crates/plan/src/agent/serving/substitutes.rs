@@ -1,6 +1,7 @@
 //! The last line of defence. While pods that should serve are not ready, no healthy pod of another Release is
 //! taken out or removed, whatever the targets ask: it stays as a *substitute*.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::clock::Clock;
@@ -30,29 +31,21 @@ pub(super) struct Substitutes<'a> {
 impl<'a> Substitutes<'a> {
     /// `chosen` are the pods that the weights ask for, for each group.
     pub fn of(lane: &'a Workloads<'a>, chosen: &[Vec<&'a Arc<Pod>>], clock: &Clock) -> Self {
-        let ready_chosen = chosen.iter().flatten().filter(|pod| pod.is_ready()).count();
-        let (mut found, mut idle, mut traders, mut wanted) = (Self::default(), Vec::new(), Vec::new(), 0);
-        for (group, own) in lane.groups.iter().zip(chosen) {
-            let Shortfall { unready, over_quota } = shortfall(lane, chosen, group.release, ready_chosen);
-            if unready + over_quota == 0 {
-                continue;
+        let (mut found, whole) = (Self::default(), Part::of(lane, chosen, |_| true));
+        let components = BTreeSet::from_iter(lane.groups.iter().map(|group| group.component));
+        // Another Deployment's pods may not answer for the one that fails. The whole is for one that was renamed.
+        for component in components.iter().filter(|_| components.len() > 1) {
+            found.fill(&Part::of(lane, chosen, |group| group.component == *component), clock);
+        }
+        found.fill(&whole, clock);
+        let mut traders = Vec::new();
+        for (group, _) in &whole.groups {
+            match whole.shortfall(group.release) {
+                Shortfall { unready: 1.., .. } => found.kept_whole.push(group.release),
+                Shortfall { over_quota: 1.., .. } if group.surplus > 0 => traders.push(*group),
+                _ => {}
             }
-            let spare = group.lasting().iter().copied().filter(|pod| pod.is_ready() && !holds(own, pod));
-            let (serving, out): (Vec<_>, Vec<_>) = spare.partition(|pod| lane.is_selected(pod));
-            found.pods.extend(serving);
-            // A version that has never had these requests is not tried on them.
-            let may_return = |pod: &&Arc<Pod>| {
-                clock.has_served(pod)
-                    || (group.is_complete() && (ready_chosen == 0 || holds(group.leaving(), pod)))
-            };
-            idle.extend(out.into_iter().rev().filter(may_return));
-            wanted = wanted.max(unready);
-            if unready > 0 { found.kept_whole.push(group.release) } else { traders.push(group) }
         }
-        if ready_chosen + found.pods.len() == 0 {
-            wanted = idle.len();
-        }
-        found.pods.extend(idle.into_iter().take(wanted.saturating_sub(found.pods.len())));
         let is_going = |group: &Group| group.leaving().iter().any(|pod| !found.has(pod));
         // Idle pods that are about to be let go make room at no cost.
         let is_about_to_go = |group: &Group| {
@@ -67,20 +60,59 @@ impl<'a> Substitutes<'a> {
             |group: &Group| is_going(group) || is_about_to_go(group) || group.has_unseen_pods();
         if clock.may_make_room() && !lane.groups.iter().any(is_unsettled) {
             // One Release at a time, and first one that has never been complete.
-            let trader =
-                traders.into_iter().filter(|group| group.surplus > 0).min_by_key(|group| group.is_complete());
-            let staying = lane.groups.iter().flat_map(Group::staying).filter(|pod| pod.is_ready());
-            let at_work = if lane.has_weights() { ready_chosen } else { staying.count() };
-            trader.into_iter().for_each(|group| found.give_way(group, at_work));
+            let release = traders.iter().min_by_key(|group| group.is_complete()).map(|group| group.release);
+            for trader in traders.into_iter().filter(|group| Some(group.release) == release) {
+                let is_peer = |group: &Group| group.component == trader.component;
+                let peers = Part::of(lane, chosen, is_peer);
+                let is_replaced = peers
+                    .groups
+                    .iter()
+                    .any(|(group, _)| group.release != trader.release && group.desired > Some(0));
+                if found.give_way(trader, if is_replaced { &peers } else { &whole }) {
+                    break;
+                }
+            }
         }
         found
     }
 
-    /// Lets a few go, and never the last pod that is at work.
-    fn give_way(&mut self, group: &Group, at_work: usize) {
+    /// Keeps the spare pods that serve, and takes idle ones back for those that are not ready.
+    fn fill(&mut self, part: &Part<'_, 'a>, clock: &Clock) {
+        let (ready_chosen, mut idle, mut wanted) = (part.ready_chosen(), Vec::new(), 0);
+        for (group, own) in &part.groups {
+            let Shortfall { unready, over_quota } = part.shortfall(group.release);
+            if unready + over_quota == 0 {
+                continue;
+            }
+            let is_spare = |pod: &&Arc<Pod>| pod.is_ready() && !holds(own, pod) && !self.has(pod);
+            let spare = group.lasting().iter().copied().filter(is_spare);
+            let (serving, out): (Vec<_>, Vec<_>) = spare.partition(|pod| part.lane.is_selected(pod));
+            self.pods.extend(serving);
+            // A version that has never had these requests is not tried on them.
+            let may_return = |pod: &&Arc<Pod>| {
+                clock.has_served(pod)
+                    || (group.is_complete() && (ready_chosen == 0 || holds(group.leaving(), pod)))
+            };
+            idle.extend(out.into_iter().rev().filter(may_return));
+            wanted = wanted.max(unready);
+        }
+        let kept = self.count_in(part);
+        if ready_chosen + kept == 0 {
+            wanted = idle.len();
+        }
+        self.pods.extend(idle.into_iter().take(wanted.saturating_sub(kept)));
+    }
+
+    fn count_in(&self, part: &Part) -> usize {
+        part.groups.iter().flat_map(|(group, _)| &group.pods).filter(|pod| self.has(pod)).count()
+    }
+
+    /// Lets a few go, and never the last pod that is at work in `part`. Returns whether any may.
+    fn give_way(&mut self, group: &Group, part: &Part) -> bool {
         let few = usize::try_from(replicas(group.total.unwrap_or(1), TRADED_PERCENT)).unwrap_or(1);
-        let few = few.min((at_work + self.pods.len()).saturating_sub(1)).min(group.surplus);
+        let few = few.min((part.at_work() + self.count_in(part)).saturating_sub(1)).min(group.surplus);
         self.pods.retain(|pod| !holds(&group.leaving()[..few], pod));
+        few > 0
     }
 
     pub fn has(&self, pod: &Arc<Pod>) -> bool {
@@ -101,24 +133,46 @@ pub(super) fn holds(pods: &[&Arc<Pod>], pod: &Arc<Pod>) -> bool {
     pods.iter().any(|it| Arc::ptr_eq(it, pod))
 }
 
-fn shortfall(lane: &Workloads, chosen: &[Vec<&Arc<Pod>>], release: &str, ready_chosen: usize) -> Shortfall {
-    let has_weights = lane.has_weights();
-    let mut sum = Shortfall::default();
-    for (group, chosen) in lane.groups.iter().zip(chosen) {
-        if group.release == release || (has_weights && group.weight() == 0) {
-            continue;
-        }
-        let at_work = if has_weights { chosen } else { group.staying() };
-        sum.unready += at_work.iter().filter(|pod| !pod.is_ready()).count();
-        let absent = if at_work.len() == group.staying().len() { group.absent() } else { 0 };
-        if group.deployment().is_some_and(|it| it.is_over_quota()) {
-            sum.over_quota += absent;
-        } else {
-            sum.unready += absent;
-        }
-        // A weight with no capacity leads nowhere. A chart that renders no replicas means it.
-        let leads_nowhere = has_weights && group.capacity.is_none_or(|it| it.spec.percent == 0);
-        sum.unready += usize::from(leads_nowhere && ready_chosen == 0 && at_work.is_empty());
+/// Some of a lane's groups, each with the pods that the weights ask for.
+struct Part<'c, 'a> {
+    lane: &'a Workloads<'a>,
+    groups: Vec<(&'a Group<'a>, &'c [&'a Arc<Pod>])>,
+}
+
+impl<'c, 'a> Part<'c, 'a> {
+    fn of(lane: &'a Workloads<'a>, chosen: &'c [Vec<&'a Arc<Pod>>], is_in: impl Fn(&Group) -> bool) -> Self {
+        let all = lane.groups.iter().zip(chosen.iter().map(Vec::as_slice));
+        Self { lane, groups: all.filter(|(group, _)| is_in(group)).collect() }
     }
-    sum
+
+    fn ready_chosen(&self) -> usize {
+        self.groups.iter().flat_map(|(_, chosen)| *chosen).filter(|pod| pod.is_ready()).count()
+    }
+
+    fn at_work(&self) -> usize {
+        let staying = self.groups.iter().flat_map(|(group, _)| group.staying()).filter(|pod| pod.is_ready());
+        if self.lane.has_weights() { self.ready_chosen() } else { staying.count() }
+    }
+
+    fn shortfall(&self, release: &str) -> Shortfall {
+        let has_weights = self.lane.has_weights();
+        let mut sum = Shortfall::default();
+        for &(group, chosen) in &self.groups {
+            if group.release == release || (has_weights && group.weight() == 0) {
+                continue;
+            }
+            let at_work = if has_weights { chosen } else { group.staying() };
+            sum.unready += at_work.iter().filter(|pod| !pod.is_ready()).count();
+            let absent = if at_work.len() == group.staying().len() { group.absent() } else { 0 };
+            if group.deployment().is_some_and(|it| it.is_over_quota()) {
+                sum.over_quota += absent;
+            } else {
+                sum.unready += absent;
+            }
+            // A weight with no capacity leads nowhere. A chart that renders no replicas means it.
+            let leads_nowhere = has_weights && group.capacity.is_none_or(|it| it.spec.percent == 0);
+            sum.unready += usize::from(leads_nowhere && at_work.is_empty() && self.ready_chosen() == 0);
+        }
+        sum
+    }
 }

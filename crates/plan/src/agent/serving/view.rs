@@ -1,6 +1,7 @@
 //! The little that the agent keeps of Kubernetes' own objects.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
@@ -9,6 +10,8 @@ use serde_json::{Value, json};
 pub use slipway_api::rendered::Labels;
 use slipway_api::rendered::matches;
 use slipway_api::{Meta, SadPod, annotation, label};
+
+use crate::common::time::after;
 
 /// The lowest `pod-deletion-cost`: of a ReplicaSet's ready pods, those with it go first.
 pub const LOWEST_DELETION_COST: &str = "-2147483647";
@@ -22,8 +25,8 @@ pub struct Pod {
     pub stage: PodStage,
     /// Only ever compared with itself. It shows a failure that came and went between two looks.
     pub ready_since: Option<crate::Timestamp>,
-    /// It has been deleted, and still counts against a quota.
-    pub is_terminating: bool,
+    /// Set once it has been deleted. It counts against a quota until it has gone, or until then.
+    pub counts_until: Option<crate::Timestamp>,
     /// It has the lowest deletion cost.
     pub marked: bool,
     pub stamp: Option<String>,
@@ -218,6 +221,8 @@ impl From<core::Pod> for Pod {
             Some("Running") => PodStage::Unready,
             _ => PodStage::Pending,
         };
+        let grace = pod.metadata.deletion_grace_period_seconds.and_then(|it| it.try_into().ok());
+        let grace = Duration::from_secs(grace.unwrap_or(0));
         let trouble =
             conditions.into_iter().find(|condition| condition.status == "False").map(|condition| SadPod {
                 name: pod.name().into(),
@@ -230,7 +235,7 @@ impl From<core::Pod> for Pod {
             uid: pod.uid().into(),
             stage,
             ready_since,
-            is_terminating: pod.is_terminating(),
+            counts_until: pod.metadata.deletion_timestamp.as_ref().map(|it| after(it.0, grace)),
             marked: pod.annotation(annotation::POD_DELETION_COST) == Some(LOWEST_DELETION_COST),
             stamp: pod.annotation(annotation::WRITTEN_FOR).map(Into::into),
             trouble: trouble.filter(|_| stage != PodStage::Ready).map(Box::new),

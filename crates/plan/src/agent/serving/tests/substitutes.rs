@@ -123,3 +123,67 @@ fn no_more_is_traded_until_the_pod_that_took_the_last_room_is_seen() {
         assert_eq!(run(snapshot, true).contains("-b0"), is_traded);
     }
 }
+
+/// Makes the even pods of each Release `web`, and the odd ones `api`. Each has a Service, and a third has both.
+fn with_two_deployments(sides: [Side; 2]) -> Snapshot {
+    let mut snapshot = with_incumbent(sides);
+    let of = |name: &str| Labels::from([(label::COMPONENT.into(), name.into())]);
+    for pod in &mut snapshot.pods {
+        let name = if pod.name.ends_with(['0', '2']) { "web" } else { "api" };
+        Arc::make_mut(pod).labels.extend(of(name));
+    }
+    for (whole, name) in
+        std::mem::take(&mut snapshot.deployments).iter().flat_map(|it| [(it, "web"), (it, "api")])
+    {
+        let own = Deployment { component: name.into(), pod_labels: of(name), ..(**whole).clone() };
+        let pods = || snapshot.pods.iter().filter(|pod| own.has(pod));
+        let (replicas, available) = (count(pods().count()), count(pods().filter(|it| it.is_ready()).count()));
+        snapshot.deployments.push(Arc::new(Deployment {
+            replicas,
+            available,
+            chart_replicas: Some(2),
+            ..own
+        }));
+    }
+    let split = snapshot.services.remove(0);
+    for (name, chart) in [("all", Labels::new()), ("web", of("web")), ("api", of("api"))] {
+        let selector = split.selector.clone().into_iter().chain(chart.clone()).collect();
+        let service =
+            Service { name: name.into(), selector, chart_selector: Some(chart), ..Service::default() };
+        snapshot.services.push(Arc::new(service));
+    }
+    snapshot
+}
+
+#[test]
+fn a_substitute_is_of_the_deployment_that_has_failed() {
+    for percent in [100, 0] {
+        let snapshot = with_two_deployments([(percent, 0, "iiii"), (100, 100, "usus")]);
+        let writes = plan(&snapshot, &Clock::default(), DRAIN, NOW).pods;
+        let back = writes.iter().filter(|it| it.enabled && it.pod.release() == Some("a"));
+        assert_eq!(Vec::from_iter(back.map(|it| &*it.pod.name)), ["a0", "a2"], "{percent}%");
+    }
+}
+
+#[test]
+fn under_a_quota_each_deployment_keeps_its_last_pod() {
+    let mut snapshot = with_two_deployments([(100, 100, ""), (0, 0, "sss")]);
+    for incumbent in snapshot.deployments[..2].iter_mut().map(Arc::make_mut) {
+        (incumbent.replicas, incumbent.stuck) = (2, Some("exceeded quota: small".into()));
+    }
+    let (lanes, clock) = (lanes::of(&snapshot), Clock::default());
+    let split = traffic::Split::of(&lanes[0], Timing::of(&lanes[0], &clock, DRAIN, NOW));
+    assert_eq!(Vec::from_iter(split.substitutes.pods.iter().map(|pod| &*pod.name)), ["b1", "b2"]);
+}
+
+#[test]
+fn a_pod_that_never_ends_holds_up_a_trade_only_while_the_quota_counts_it() {
+    let mut snapshot = with_incumbent([(100, 100, "ss"), (0, 0, "sss")]);
+    let incumbent = Arc::make_mut(&mut snapshot.deployments[0]);
+    (incumbent.replicas, incumbent.stuck) = (4, Some("exceeded quota: small".into()));
+    let deleted = serde_json::json!({"deletionTimestamp": NOW, "deletionGracePeriodSeconds": 30});
+    let metadata = serde_json::from_value(deleted).unwrap();
+    snapshot.pods.push(Arc::new(k8s_openapi::api::core::v1::Pod { metadata, ..Default::default() }.into()));
+    let story = run(snapshot, true);
+    assert!(story.starts_with("wait 30s") && story.ends_with("scale b to 2"), "{story}");
+}
