@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use slipway_api::meta::{MAX_NAME, join, shorten};
 use slipway_api::rendered::Rendered;
-use slipway_api::{Route, Traffic, annotation, label};
+use slipway_api::{Record, Route, Traffic, TrafficTarget, annotation, label};
 
 use super::findings::Gate;
 use super::lanes::release_of;
@@ -36,10 +36,23 @@ impl Snapshot {
         self.pods.iter().any(|pod| pod.release() == Some(release) && pod.stage != PodStage::Gone)
     }
 
+    fn running(&self) -> impl Iterator<Item = &TrafficTarget> {
+        let all = self.traffic_targets.iter().map(|it| &**it);
+        all.filter(|it| it.spec.weight > 0 || self.has_pods(release_of(*it)))
+    }
+
     fn wanted_routes(&self) -> impl Iterator<Item = Route> {
-        let live =
-            self.traffic_targets.iter().filter(|it| it.spec.weight > 0 || self.has_pods(release_of(&***it)));
-        live.flat_map(|it| &it.spec.traffic).flat_map(Traffic::all_routes)
+        self.running().flat_map(|it| &it.spec.traffic).flat_map(Traffic::all_routes)
+    }
+
+    /// One that only older Releases name may be missing, or no later template could do without it.
+    fn requires(&self, route: &Route) -> bool {
+        let newest = self.running().max_by_key(|it| Record::of(*it).map_or(0, |record| record.generation));
+        newest
+            .into_iter()
+            .flat_map(|it| &it.spec.traffic)
+            .flat_map(Traffic::all_routes)
+            .any(|it| it == *route)
     }
 
     /// The routes that a plan has to be given: those that are asked for, and those that may have to be put back.
@@ -77,7 +90,8 @@ pub(super) fn plan<'a>(snapshot: &'a Snapshot, lanes: &'a [Split<'a>], previews:
         let is_wanted = snapshot.wanted_routes().any(|it| it == *name);
         let trouble = match read {
             Ok(Some(live)) => router.steer(name, live, is_wanted).err(),
-            Ok(None) => is_wanted
+            Ok(None) => snapshot
+                .requires(name)
                 .then(|| "it does not exist; make it, or correct its name in the template's traffic".into()),
             Err(cause) => Some(format!("it cannot be read: {cause}")),
         };
@@ -117,10 +131,11 @@ impl<'a> Router<'a> {
             .flat_map(|(index, lane)| lane.services().iter().map(move |it| (index, &***it)));
         let services: Vec<_> =
             services.filter(|(_, service)| route::leads_to(&joined, &service.name)).collect();
-        if services.is_empty() && is_wanted {
+        if services.is_empty() && self.snapshot.requires(name) {
             let names = join(names(&self.snapshot.services));
             return Err(format!("none of its backends is one of the chart's Services [{names}]; add one"));
         }
+        let is_wanted = is_wanted && !services.is_empty();
         let (mut splits, mut stamp, mut wait, mut is_unknown) =
             (route::Splits::new(), String::new(), None, false);
         let mut gates = Vec::new();
@@ -180,6 +195,9 @@ impl<'a> Router<'a> {
         let name = |side: &Side| branch_name(&service.name, side.release);
         self.needed.extend(weighted.iter().map(|side| (name(side), (service, side.release))));
         let serving = weighted.iter().filter(|side| !side.is_newcomer && !side.ready.is_empty());
+        // Nothing could be worse for a request than where the route sends it now.
+        let leads_nowhere = route::is_split(live, &service.name)
+            && !serving.clone().any(|side| route::leads_to(live, &name(side)));
         let backend = |side: &Side| {
             let (name, timing) = (name(side), lane.timing);
             let branch = self.snapshot.branches.iter().find(|it| it.name == name);
@@ -187,7 +205,7 @@ impl<'a> Router<'a> {
                 .filter(|branch| side.ready.iter().all(|pod| lane.workloads.lists(branch, pod)))
                 .ok_or_else(|| format!("the Service {name:?} has yet to list its pods"))?;
             let since = side.ready.iter().filter_map(|pod| timing.clock.listed_since(branch, pod)).min();
-            if timing.overlap_end(since).is_some() && !route::leads_to(live, &name) {
+            if timing.overlap_end(since).is_some() && !route::leads_to(live, &name) && !leads_nowhere {
                 return Err(format!(
                     "the Service {name:?} gets its weight after the overlap of {:?}",
                     timing.overlap

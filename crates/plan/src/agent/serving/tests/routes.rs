@@ -290,3 +290,26 @@ fn no_pod_joins_until_every_route_has_its_weights() {
     let origins = routed.0.branches.iter().filter_map(|it| it.branch_of.as_deref());
     assert_eq!(Vec::from_iter(origins), ["shop/grpc:shop,shop"; 2]);
 }
+
+#[test]
+fn a_route_that_has_gone_holds_up_only_a_release_that_names_it() {
+    for route in [Value::Null, route_with(json!([]))] {
+        let mut routed = Routed { 1: route, ..Routed::new() };
+        let traffic = Arc::make_mut(&mut routed.0.traffic_targets[1]).spec.traffic.take();
+        Arc::make_mut(&mut routed.0.traffic_targets[0]).spec.traffic = traffic;
+        assert_eq!(routed.run([99, 1], false), "+b0");
+    }
+}
+
+#[test]
+fn no_overlap_keeps_a_route_on_a_release_without_a_ready_pod() {
+    let mut routed = Routed::new();
+    routed.run([50, 50], true);
+    routed.0.pods[..4].iter_mut().for_each(|it| Arc::make_mut(it).stage = PodStage::Unready);
+    routed.run([50, 50], true);
+    assert_eq!(shown(&routed.1), "shop-to-b:50");
+    routed.0.pods[..4].iter_mut().for_each(|it| Arc::make_mut(it).stage = PodStage::Ready);
+    Arc::make_mut(&mut routed.0.pods[4]).stage = PodStage::Unready;
+    routed.run_for(2, [50, 50], true);
+    assert_eq!(shown(&routed.1), "shop-to-a:50");
+}
