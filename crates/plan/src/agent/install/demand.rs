@@ -33,11 +33,8 @@ pub fn sharing<'a>(
     let weight = |it: &Deployment| {
         snapshot.traffic_targets.iter().find(|own| own.name() == it.release).map_or(0, |it| it.spec.weight)
     };
-    let is_alone = |of: &Deployment| {
-        snapshot.deployments.iter().all(|it| it.release != of.release || it.name == of.name)
-    };
     let is_counterpart =
-        |it: &Deployment| it.component == deployment.component || (is_alone(it) && is_alone(deployment));
+        |it: &Deployment| it.component == deployment.component || is_renamed([it, deployment], snapshot);
     let running =
         snapshot.deployments.iter().map(|it| &**it).filter(|it| it.replicas > 0 && is_counterpart(it));
     let running = Vec::from_iter(running);
@@ -73,6 +70,18 @@ pub fn sharing<'a>(
     demand.set_label(label::APP, application);
     demand.set_label(label::COMPONENT, &driver.component);
     Some(Sharing { driver, demand })
+}
+
+/// Whether each is its Release's only Deployment, or its only one behind a Service that they have in common.
+fn is_renamed(pair: [&Deployment; 2], snapshot: &Snapshot) -> bool {
+    let are_alone_among = |is_in: &dyn Fn(&Deployment) -> bool| {
+        pair.into_iter().all(|own| {
+            let fellows = snapshot.deployments.iter().filter(|it| it.release == own.release && is_in(it));
+            fellows.map(|it| &it.name).eq([&own.name])
+        })
+    };
+    are_alone_among(&|_| true)
+        || snapshot.services.iter().any(|service| are_alone_among(&|it| service.is_for(&it.pod_labels)))
 }
 
 impl Sharing<'_> {

@@ -90,3 +90,23 @@ fn keda_is_pointed_at_the_demand_and_finds_the_containers_environment_there() {
         containers
     );
 }
+
+#[test]
+fn a_renamed_deployment_shares_its_demand_also_beside_a_worker() {
+    let mut snapshot = step([(50, 50), (50, 50)], true);
+    let web = slipway_api::rendered::Labels::from([("tier".into(), "web".into())]);
+    Arc::make_mut(&mut snapshot.services[0]).chart_selector = Some(web.clone());
+    snapshot.deployments.iter_mut().for_each(|it| Arc::make_mut(it).pod_labels = web.clone());
+    Arc::make_mut(&mut snapshot.deployments[1]).component = "front".into();
+    for release in ["v1", "v2"] {
+        snapshot.deployments.push(Arc::new(Deployment {
+            name: format!("worker-{release}"),
+            release: release.into(),
+            component: "worker".into(),
+            replicas: 1,
+            ..Deployment::default()
+        }));
+    }
+    let selector = sharing(&snapshot).unwrap().demand.spec.selector;
+    assert!(selector.contains("in (front,web)"), "{selector}");
+}
