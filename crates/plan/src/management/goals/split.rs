@@ -185,6 +185,13 @@ impl<'r, 'a> Split<'r, 'a> {
             && self.cluster.lead.is_some_and(|lead| (lead + 1..lineage.versions.len()).any(gives_back))
     }
 
+    /// Whether it is being moved here from a cluster that catches up, where it can give way only once this one is full.
+    fn relieves_a_catch_up(&self, version: &Version) -> bool {
+        let catches_up =
+            |old| self.rollout.lead_version().and_then(|lead| lead.lag(old)?.own_clock()).is_some();
+        version.placement().replaced_by(self.cluster.name).any(catches_up)
+    }
+
     pub fn instance(&self, index: usize, version: &'a Version<'a>) -> Instance<'a> {
         let (rollout, cluster, name) = (self.rollout, self.cluster, self.cluster.name);
         let (is_lead, stands_in) = (cluster.lead == Some(index), self.stand_in() == Some(index));
@@ -209,7 +216,7 @@ impl<'r, 'a> Split<'r, 'a> {
             && version.placement().presence(name) == Some(&Presence::Leaving)
             && targets.hold_something();
         let share_at = |position: Position| {
-            let gives_way = position.covers || position.is_last;
+            let gives_way = position.covers || (position.is_last && !self.relieves_a_catch_up(version));
             let is_incumbent = stays && cluster.incumbent == Some(index);
             match () {
                 () if stands_in && gives_way => {

@@ -40,7 +40,9 @@ impl Writer<'_> {
         let Self { rollout, cluster, instance } = *self;
         let (application, version, leaving) =
             (rollout.lineage.application, instance.version, instance.leaving);
-        let is_empty = leaving && instance.targets.are_empty();
+        // Without the record, an edit of the list that is being held looks as if it had been granted.
+        let may_stay = version.may_hide_lags() && !version.withdrawn && !version.is_chosen(cluster.name);
+        let is_empty = leaving && instance.targets.are_empty() && !may_stay;
         let login =
             version.release.and_then(|release| application.login_for(&release.spec.environment.chart));
         let (drift, leave_data) = (application.spec.drift, can_override && application.may_leave_data());

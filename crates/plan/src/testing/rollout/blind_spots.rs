@@ -416,3 +416,11 @@ fn a_cluster_that_answers_while_an_annotation_is_damaged_is_heard_afterwards() {
     bench.run();
     assert_eq!(bench.release("v1").spec.target_step, 2);
 }
+
+#[test]
+fn a_held_edit_of_the_list_uninstalls_nothing_while_the_record_cannot_be_read() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.freeze().list("v1", "eu").run();
+    assert_eq!(bench.damage("v1", annotation::STATE).run(), "");
+    assert_eq!(bench.release("v1").annotation(annotation::PLACED), Some("eu,us"));
+}

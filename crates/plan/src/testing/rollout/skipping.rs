@@ -394,3 +394,24 @@ fn a_deletion_regrows_the_incumbent_in_a_cluster_that_the_release_before_then_sk
     let moves = bench.delete("v3").run();
     assert!(moves.contains("us v1 100%, us v1 weight 100, us v3 weight 0"), "{moves}");
 }
+
+#[test]
+fn the_incumbent_s_replacement_is_filled_at_the_last_step_for_a_cluster_that_catches_up() {
+    let mut bench = Bench::with_v1(EU);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.unwell.push(("spare", "v1"));
+    let away = bench.join("spare").link("us", UP).lose("eu");
+    bench.run();
+    bench.wait(60).run();
+    assert_eq!(bench.clusters_of("v1"), "spare");
+    bench.cluster("spare").spec.scheduler.get_or_insert_default().unschedulable = Some(true);
+    bench.edit("v2", EU).application().spec.failover = None;
+    bench.run();
+    assert_eq!(bench.clusters_of("v2"), "eu");
+    bench.skip("eu", false).step("v2", 2).run();
+    Arc::make_mut(bench.targets("spare", "v1").traffic.as_mut().unwrap()).spec.weight = 0;
+    bench.unwell.clear();
+    let mut moves = bench.bring_back("eu", away).run();
+    moves += &bench.minutes(3);
+    assert!(moves.contains("eu v1 weight 0") && bench.release("v2").is_complete(), "{moves}");
+}
