@@ -67,7 +67,7 @@ pub struct Context {
     pub followers: leaders::Followers,
     pub queues: Queues,
     pub pacer: Pacer,
-    pub announced_queues: turns::Announced,
+    pub turns: Mutex<turns::TurnIndex>,
     controllers: BTreeSet<&'static str>,
     is_current: OnceCell<()>,
     /// By Application: the UIDs of terminating objects that did not go because their CRD did.
@@ -106,9 +106,9 @@ impl Context {
                 Source::of::<Application>()
                     .indexed_by(|head| with_overrides(Some(head.qualified_name()), head)),
             ),
-            releases: Cache::whole(Source::of::<Release>().indexed_by(|head| {
-                [with_overrides(application_key(head), head), turns::keys(head)].concat()
-            })),
+            releases: Cache::whole(
+                Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head)),
+            ),
             blocks: Cache::whole(
                 Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()]),
             ),
@@ -142,7 +142,7 @@ impl Context {
             },
             controllers,
             pacer: Pacer::default(),
-            announced_queues: Mutex::default(),
+            turns: Mutex::default(),
             is_current: OnceCell::new(),
             vetted_deletions: Mutex::default(),
         }))
@@ -155,12 +155,9 @@ impl Context {
     pub fn watch(self: &Arc<Self>, tasks: &mut Tasks) {
         self.follow(tasks, &self.applications, Self::note_change);
         self.follow(tasks, &self.releases, |context, key| {
-            if let Some(cluster) = key.strip_prefix(turns::QUEUE) {
-                return turns::note_change(context, cluster);
+            if !key.starts_with(OVERRIDES) {
+                turns::note_change(context, key);
             }
-            let is_urgent = pacing::is_aborted(&context.releases.peek(key));
-            context.queues.applications.set_urgent(key, is_urgent);
-            context.queues.releases.set_urgent(key, is_urgent);
             context.note_change(key);
         });
         self.follow(tasks, &self.blocks, |context, key| match key {
@@ -198,11 +195,18 @@ impl Context {
         match key.strip_prefix(OVERRIDES) {
             Some(block) => self.queues.blocks.add(block),
             None => {
+                let is_urgent = self.is_urgent(key);
+                self.queues.applications.set_urgent(key, is_urgent);
+                self.queues.releases.set_urgent(key, is_urgent);
                 self.enqueue(key);
                 leaders::note_change(self, key);
                 journal::enqueue(self, key);
             }
         }
+    }
+
+    pub fn is_urgent(&self, key: &str) -> bool {
+        pacing::is_urgent(self.applications.peek(key).pop().as_deref(), &self.releases.peek(key))
     }
 
     pub fn follow<V: Send + Sync + 'static>(
@@ -331,10 +335,10 @@ impl Context {
             releases,
             blocks: calendar::active(self.blocks_covering(namespace_of(key)), slipway_runtime::now()),
             measurements: self.answers.of(key),
+            queues: self.turns.lock().by_cluster.clone(),
             ..Snapshot::default()
         };
         self.fleet.describe(key, &self.clusters, &mut snapshot);
-        snapshot.queues = turns::queues(self, &snapshot);
         snapshot.api_removed = self.are_deletions_void(key, &snapshot).await?;
         Ok(snapshot)
     }

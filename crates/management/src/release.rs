@@ -47,8 +47,7 @@ pub async fn pass(context: Arc<Context>, key: String, mut slot: Slot) -> Result<
     if let Some(due) = plan.wake_at {
         context.queues.releases.add_after(&key, due.duration_since(now()).try_into().unwrap_or_default());
     }
-    let can_wait =
-        pacing::has_reports_that_can_wait(&plan.releases) && !pacing::is_aborted(&snapshot.releases);
+    let can_wait = pacing::has_reports_that_can_wait(&plan.releases) && !context.is_urgent(&key);
     if let Some(left) = context.pacer.hold(&key, can_wait) {
         plan.releases.retain(|write| !pacing::can_wait(write));
         context.queues.releases.add_after(&key, left);

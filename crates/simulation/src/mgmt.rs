@@ -298,7 +298,8 @@ impl Mgmt {
             snapshot.add_view(name, self.view(index));
             if self.is_crowded.get()[index] {
                 let turn = Turn { step: 0, stage: Stage::Moving, since: 0, yields: false };
-                snapshot.queues.insert(name.into(), [Place { application: "other/one".into(), turn }].into());
+                Arc::make_mut(&mut snapshot.queues)
+                    .insert(name.into(), [Place { application: "other/one".into(), turn }].into());
             }
         }
         snapshot

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use kube::Api;
 use slipway_api::{Event, InstallationTarget, InstallationTargetSpec, Meta, MetaMut, Write, label};
 use slipway_plan::management::observe::sight::Refusal;
-use slipway_plan::management::rollout::pacing;
 use slipway_plan::management::targets::write::TargetWrite;
 use slipway_runtime::cache::{Cache, namespace_of};
 use slipway_runtime::queue::backoff;
 use slipway_runtime::write::{Writable, WriteError, apply, post_params, untracked};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::link::Session;
 use super::{Member, State};
@@ -27,6 +28,8 @@ pub struct Lane {
     pub is_busy: bool,
     pub refusal: Option<Refusal>,
     failures: u32,
+    /// Ends the writes that are under way, unless those are an abort's own.
+    overtaken: CancellationToken,
 }
 
 /// Starts the writes, unless earlier ones are still under way. Their end brings on another plan.
@@ -38,19 +41,30 @@ pub fn deliver(
 ) -> Option<JoinHandle<()>> {
     let member = context.fleet.member_for(key, cluster)?;
     let State { session, creates_namespaces, .. } = member.state.read().clone();
-    let is_urgent = pacing::is_aborted(&context.releases.peek(key));
-    let delivery = Delivery {
-        context: context.clone(),
-        session: session?,
-        member,
-        key: key.into(),
-        creates_namespaces,
-        is_urgent,
-    };
-    if std::mem::replace(&mut delivery.member.lanes.lock().entry(key.into()).or_default().is_busy, true) {
-        return None;
-    }
+    let (session, is_urgent) = (session?, context.is_urgent(key));
+    let overtaken = member.lanes.lock().entry(key.into()).or_default().enter(is_urgent)?;
+    let (context, key) = (context.clone(), key.into());
+    let delivery = Delivery { context, session, member, key, creates_namespaces, is_urgent, overtaken };
     Some(tokio::spawn(delivery.run(writes)))
+}
+
+impl Lane {
+    /// Gives the signal at which the new writes are to stop, unless earlier ones are under way.
+    fn enter(&mut self, is_urgent: bool) -> Option<CancellationToken> {
+        if std::mem::replace(&mut self.is_busy, true) {
+            if is_urgent {
+                self.overtaken.cancel();
+            }
+            return None;
+        }
+        self.overtaken = CancellationToken::new();
+        Some(if is_urgent { CancellationToken::new() } else { self.overtaken.clone() })
+    }
+}
+
+/// `None` if the writes are to be planned anew instead.
+async fn await_turn<'a>(turns: &'a Semaphore, overtaken: &CancellationToken) -> Option<SemaphorePermit<'a>> {
+    overtaken.run_until_cancelled(tokio::time::timeout(SHELF_LIFE, turns.acquire())).await?.ok()?.ok()
 }
 
 struct Delivery {
@@ -60,6 +74,7 @@ struct Delivery {
     key: String,
     creates_namespaces: bool,
     is_urgent: bool,
+    overtaken: CancellationToken,
 }
 
 impl Delivery {
@@ -68,7 +83,7 @@ impl Delivery {
             self.member.window.lock().begin_abort();
             None
         } else {
-            let Ok(turn) = tokio::time::timeout(SHELF_LIFE, self.member.turns.acquire()).await else {
+            let Some(turn) = await_turn(&self.member.turns, &self.overtaken).await else {
                 self.member.lanes.lock().entry(self.key.clone()).or_default().is_busy = false;
                 return self.context.queues.releases.add(&self.key);
             };
@@ -90,7 +105,7 @@ impl Delivery {
     }
 
     async fn send_all(&self, writes: Vec<TargetWrite>) -> Result<(), WriteError> {
-        for write in writes {
+        for write in writes.into_iter().take_while(|_| !self.overtaken.is_cancelled()) {
             match write {
                 TargetWrite::Installation(write) => {
                     let may_ask = self.creates_namespaces && !write.object().spec.uninstall;
@@ -157,7 +172,26 @@ impl Delivery {
         queue.add_after(&self.key, backoff(before.failures));
         lanes.insert(
             self.key.clone(),
-            Lane { is_busy: false, refusal, failures: before.failures.saturating_add(1) },
+            Lane { refusal, failures: before.failures.saturating_add(1), ..Lane::default() },
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_abort_ends_the_wait_of_earlier_writes_and_not_its_own() {
+        let taken = Semaphore::new(0);
+        for (first, second, ends) in [(false, true, true), (false, false, false), (true, true, false)] {
+            let mut lane = Lane::default();
+            let overtaken = lane.enter(first).unwrap();
+            let mut wait = Box::pin(await_turn(&taken, &overtaken));
+            assert!((&mut wait).now_or_never().is_none() && lane.enter(second).is_none());
+            assert_eq!(wait.now_or_never().is_some(), ends, "urgent: {first}, and then {second}");
+        }
     }
 }

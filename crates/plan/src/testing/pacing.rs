@@ -1,11 +1,13 @@
-use serde_json::{Value, json};
-
-use slipway_api::{CapacityTarget, MetaMut, Record, Release, TrafficTarget, Write};
 use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+use slipway_api::{CapacityTarget, Condition, MetaMut, Record, Release, TrafficTarget, Write};
 
 use crate::agent::pacing::{capacity_can_wait, is_turning_back};
 use crate::agent::serving;
-use crate::management::rollout::pacing::has_reports_that_can_wait;
+use crate::management::observe::snapshot::Snapshot;
+use crate::management::rollout::pacing::{has_reports_that_can_wait, is_urgent};
 use crate::testing::fixtures::{Act, Bench, NOW, texts};
 
 fn conditions(reason: &str) -> Value {
@@ -164,5 +166,52 @@ fn only_a_move_forward_can_wait_for_a_busy_cluster() {
         change(&mut bench);
         let plan = crate::management::rollout::plan(&bench.seen(), &Default::default(), bench.now);
         assert_eq!(plan.advancing.map(slipway_api::meta::join).as_deref(), Some(expected), "{name}");
+    }
+}
+
+#[test]
+fn an_abort_is_urgent_until_a_fix_has_begun_and_a_teardown_is_not() {
+    let cases: [(&str, Act, bool); 5] = [
+        ("a step", |b| _ = b.step("v2", 2), false),
+        ("an abort", |b| _ = b.abort("v2", true), true),
+        ("a fix waits", |b| b.abort("v2", true).edit("v3", &["eu"]).silent.push("eu"), true),
+        ("it has begun", |b| _ = b.abort("v2", true).edit("v3", &["eu"]), false),
+        (
+            "a teardown",
+            |b| {
+                b.silent.push("eu");
+                b.application().metadata.deletion_timestamp = Some(Time(NOW));
+            },
+            false,
+        ),
+    ];
+    for (name, act, expected) in cases {
+        let mut bench = Bench::with_v2_at(1, &["eu"]);
+        act(&mut bench);
+        bench.run();
+        let Snapshot { application, releases, .. } = &bench.snapshot;
+        assert_eq!(is_urgent(application.as_deref(), releases), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_release_holds_back_no_lost_phase_and_no_installation() {
+    let (installed, grown) = ("ContenderAchievedInstallation", "ContenderAchievedCapacity");
+    for (before, after, can_wait) in [
+        (&[installed][..], &[installed, grown][..], true),
+        (&[installed, grown], &[installed], false),
+        (&[], &[installed], false),
+    ] {
+        let [from, to] = [before, after].map(|phases| {
+            let mut release = report("ClustersNotReady", "ClustersNotReady", 1).object().clone();
+            let strategy = release.status.get_or_insert_default().strategy.get_or_insert_default();
+            strategy.conditions = phases.iter().map(|it| Condition::new(it, true)).collect();
+            release
+        });
+        assert_eq!(
+            has_reports_that_can_wait(&[Write::Status { from: from.into(), to }]),
+            can_wait,
+            "{after:?}"
+        );
     }
 }

@@ -30,7 +30,7 @@ pub struct Snapshot {
     pub probing_since: Option<Timestamp>,
     pub measurements: Vec<Measurement>,
     /// By cluster: the Applications that move there, or wait to. It is at least as new as `releases`.
-    pub queues: BTreeMap<String, Arc<[Place]>>,
+    pub queues: Arc<BTreeMap<String, Arc<[Place]>>>,
     pub policy: Policy,
     pub leaders: Leaders,
 }
@@ -73,10 +73,10 @@ impl Snapshot {
         cluster.spec.max_rollouts?.try_into().ok()
     }
 
-    /// The places of the other Applications in that cluster's queue.
+    /// The places of the other Applications in that cluster's queue, if it has a `maxRollouts`.
     pub(crate) fn rivals(&self, cluster: &str) -> impl Iterator<Item = &Place> + Clone {
         let own = self.application.as_ref().map(|it| it.qualified_name());
-        let all = self.queues.get(cluster).map_or(&[][..], |it| it);
+        let all = self.max_rollouts(cluster).and(self.queues.get(cluster)).map_or(&[][..], |it| it);
         all.iter().filter(move |it| Some(&it.application) != own.as_ref())
     }
 

@@ -75,11 +75,6 @@ impl Turns {
 }
 
 impl Place {
-    pub fn of(release: &impl Meta, cluster: &str) -> Option<Self> {
-        let (_, turn) = Turns::of(release).open().find(|(name, _)| *name == cluster)?;
-        Some(Self { application: format!("{}/{}", release.ns(), release.application_name()?), turn })
-    }
-
     /// The lower moves first.
     pub(crate) fn rank(&self) -> (bool, i64, &str) {
         (self.turn.yields, self.turn.since, &self.application)

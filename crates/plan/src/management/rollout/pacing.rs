@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_api::condition::kind;
-use slipway_api::{Condition, Conditions, Meta, Release, Write, annotation, duration};
+use slipway_api::{Application, Condition, Conditions, Meta, Release, Write, annotation, duration};
 
 use crate::common::rollback::Rollback;
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
@@ -28,6 +28,14 @@ pub fn can_wait(write: &Write<Release>) -> bool {
         && old.conditions.iter().zip(&new.conditions).all(is_same)
         && !to.conditions().holds(kind::READY)
         && autoscaled(from) == autoscaled(to)
+        && achieved_phases(from).is_subset(&achieved_phases(to))
+        // A metric times this one.
+        && achieved_phases(to).difference(&achieved_phases(from)).all(|it| *it != kind::CONTENDER_INSTALLATION)
+}
+
+fn achieved_phases(release: &Release) -> BTreeSet<&str> {
+    let conditions = release.strategy_status().into_iter().flat_map(|it| &it.conditions);
+    conditions.filter(|it| it.is_true()).map(|it| it.kind.as_str()).collect()
 }
 
 /// Whoever sees a step met may look at the other Releases next, so their reports go with that one.
@@ -36,13 +44,20 @@ pub fn has_reports_that_can_wait(writes: &[Write<Release>]) -> bool {
     writes.iter().any(can_wait) && !writes.iter().any(tells_of_a_met_step)
 }
 
-/// Whether the Application goes ahead of others in the queues.
-pub fn is_aborted(releases: &[Arc<Release>]) -> bool {
-    releases.iter().max_by_key(|it| it.generation()).is_some_and(|it| {
+/// Whether it goes ahead of others in the queues. One that is being deleted is in no hurry.
+pub fn is_urgent(application: Option<&Application>, releases: &[Arc<Release>]) -> bool {
+    application.is_some_and(|it| !it.is_terminating()) && is_aborted(releases)
+}
+
+fn is_aborted(releases: &[Arc<Release>]) -> bool {
+    let goes_back = |it: &Release| {
         let rolls_back =
             Rollback::holding(it).is_some() || (Rollback::that_made(it).is_some() && !it.is_complete());
         it.spec.aborted || it.is_terminating() || rolls_back
-    })
+    };
+    // A fix is not placed before the traffic is back.
+    let begun = releases.iter().filter(|it| goes_back(it) || !it.placed_clusters().is_empty());
+    begun.max_by_key(|it| it.generation()).is_some_and(|it| goes_back(it))
 }
 
 /// For how long its writes may queue for a busy cluster. `None` unless they only take it forward to its step.

@@ -1,11 +1,11 @@
 //! `atOnce` and `maxRollouts`.
 
 use serde_json::json;
-use slipway_api::Failover;
+use slipway_api::{Failover, Meta};
 
 use super::placement::UP;
 use super::*;
-use crate::management::observe::turns::{Place, Stage, Turn};
+use crate::management::observe::turns::{Place, Stage, Turn, Turns};
 use crate::present::stuck::waiting_since;
 
 fn place(application: &str, stage: Stage, since: i64) -> Place {
@@ -16,8 +16,14 @@ impl Bench {
     /// Gives `eu` room for one rollout, and these other Applications in its queue.
     fn crowd(&mut self, rivals: &[Place]) -> &mut Self {
         self.cluster("eu").spec.max_rollouts = Some(1);
-        self.snapshot.queues = [("eu".into(), rivals.into())].into();
+        self.snapshot.queues = std::sync::Arc::new([("eu".into(), rivals.into())].into());
         self
+    }
+
+    /// That of `v2` in `eu`.
+    fn own_place(&mut self) -> Option<Place> {
+        let (_, turn) = Turns::of(self.release("v2")).open().find(|(name, _)| *name == "eu")?;
+        Some(Place { application: self.application().qualified_name(), turn })
     }
 
     fn with_a_first_release_that_does_not_start() -> Self {
@@ -31,7 +37,7 @@ impl Bench {
     /// Where `v2` comes to rest in the queue of `eu`.
     fn stage(&mut self) -> Option<Stage> {
         self.run();
-        Place::of(self.release("v2"), "eu").map(|it| it.turn.stage)
+        self.own_place().map(|it| it.turn.stage)
     }
 }
 
@@ -62,7 +68,7 @@ fn a_rollout_queues_behind_others_with_its_deadline_stopped_and_holds_no_place_a
     assert_eq!(waiting_since(&subject.application, &subject.releases), None);
 
     assert!(bench.crowd(&[place("a/later", Stage::Waiting, 1)]).run().starts_with("eu v2 10%"));
-    assert_eq!((bench.release("v2").achieved_step(), Place::of(bench.release("v2"), "eu")), (Some(0), None));
+    assert_eq!((bench.release("v2").achieved_step(), bench.own_place()), (Some(0), None));
 }
 
 #[test]
@@ -110,7 +116,7 @@ fn a_first_release_that_has_failed_lets_all_others_pass_and_goes_on_when_nobody_
     let later = [place("a/later", Stage::Waiting, i64::MAX)];
     assert_eq!(bench.crowd(&later).stage(), Some(Stage::Moving));
     assert_eq!(bench.crowd(&[]).wait(60).stage(), Some(Stage::Moving));
-    let own = Place::of(bench.release("v2"), "eu").unwrap();
+    let own = bench.own_place().unwrap();
     assert_eq!(Place::stirred(&[], std::slice::from_ref(&own), 1), [&own.application]);
 
     assert_eq!(bench.crowd(&later).stage(), Some(Stage::Waiting));
