@@ -114,7 +114,7 @@ impl<'r, 'a> Split<'r, 'a> {
         let was_let_in = || version.targets.get(name).is_some_and(|it| it.were_let_in());
         let has_reached = match self.cluster.lead == Some(index) {
             true if self.cluster.stands_still(self.rollout)
-                || (version.may_hide_lags() && !version.complete) =>
+                || (version.has_a_damaged_record() && !version.complete) =>
             {
                 was_let_in()
             }

@@ -159,7 +159,7 @@ impl<'a> Lineage<'a> {
             && !self.versions[index].may_hide_wins()
             && !self.versions[index + 1..]
                 .iter()
-                .any(|it| self.versions[index].complete && it.may_hide_lags())
+                .any(|it| self.versions[index].complete && it.has_a_damaged_record())
     }
 
     /// The agents render a rollback from the archive that they have stored with its model.

@@ -287,8 +287,8 @@ impl<'a> Version<'a> {
         matches!(self.source, Source::Unreadable(_)) && self.placement().chosen().any(|it| self.may_win(it))
     }
 
-    /// Whether its record, which cannot be read, may name clusters that it has left behind.
-    pub fn may_hide_lags(&self) -> bool {
+    /// It cannot be read, and may name clusters that it has left behind, or has yet to hear from.
+    pub fn has_a_damaged_record(&self) -> bool {
         matches!(self.source, Source::Unreadable(_)) && !self.deleted
     }
 

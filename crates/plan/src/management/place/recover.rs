@@ -132,7 +132,7 @@ fn remembered_abort(lineage: &Lineage, version: &Version, clusters: &BTreeSet<St
 }
 
 /// The clusters that have yet to answer, and that the Release may have run in.
-pub fn unheard<'a>(snapshot: &Snapshot, lineage: &Lineage, version: &'a Version) -> Vec<&'a str> {
+pub fn unheard<'a>(snapshot: &'a Snapshot, lineage: &Lineage, version: &'a Version) -> Vec<&'a str> {
     let Some(release) = version.release else { return Vec::new() };
     let request =
         Request::new(lineage.application, &release.spec.environment.cluster_requirements, &snapshot.clusters);
@@ -141,7 +141,9 @@ pub fn unheard<'a>(snapshot: &Snapshot, lineage: &Lineage, version: &'a Version)
         Known::Unknown(_) => true,
         Known::Absent => false,
     };
-    version.state.unrecovered.iter().map(String::as_str).filter(was_eligible).collect()
+    let doubted =
+        snapshot.views.keys().filter(|name| version.has_a_damaged_record() && snapshot.is_blind(name));
+    version.state.unrecovered.iter().chain(doubted).map(String::as_str).filter(was_eligible).collect()
 }
 
 /// A Release that is new to this management cluster starts from what the others have seen. Returns the clusters

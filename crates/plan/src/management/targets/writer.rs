@@ -1,5 +1,6 @@
 //! Turns what was decided for one instance into writes to its targets.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -41,7 +42,8 @@ impl Writer<'_> {
         let (application, version, leaving) =
             (rollout.lineage.application, instance.version, instance.leaving);
         // Without the record, an edit of the list that is being held looks as if it had been granted.
-        let may_stay = version.may_hide_lags() && !version.withdrawn && !version.is_chosen(cluster.name);
+        let may_stay =
+            version.has_a_damaged_record() && !version.withdrawn && !version.is_chosen(cluster.name);
         let is_empty = leaving && instance.targets.are_empty() && !may_stay;
         let login =
             version.release.and_then(|release| application.login_for(&release.spec.environment.chart));
@@ -186,8 +188,11 @@ impl Writer<'_> {
         }
         // One that is going must not start beside those after it either.
         let homes = Homes::of(snapshot, lineage, if version.deleted { usize::MAX } else { *index });
-        let places = unheard(snapshot, lineage, version).into_iter().chain(homes.0);
-        places.filter(|name| !version.is_chosen(name)).map(Into::into).collect()
+        // The Release forgets them if its record is deleted.
+        let told = self.instance.targets.installation.iter().flat_map(|it| &it.spec.data_may_be_in);
+        let mut places = BTreeSet::from_iter(told.map(String::as_str).filter(|name| snapshot.is_blind(name)));
+        places.extend(unheard(snapshot, lineage, version).into_iter().chain(homes.0));
+        places.into_iter().filter(|name| !version.is_chosen(name)).map(Into::into).collect()
     }
 
     /// A new target is provisional: only the agent can see whether its Release already runs.

@@ -175,6 +175,17 @@ fn an_agent_is_told_of_each_eligible_cluster_that_has_yet_to_answer() {
     bench.site("us").link = Link::Down("no route".into());
     bench.forget(&["v1"]).run();
     assert_eq!(bench.targets("spare", "v1").installation.as_ref().unwrap().spec.data_may_be_in, ["eu"]);
+
+    let record = bench.release("v1").annotation(annotation::STATE).unwrap().to_owned();
+    for (name, text) in [("damaged", Some("{")), ("put back", Some(&record)), ("deleted", None)] {
+        match text {
+            Some(text) => bench.release("v1").annotate(annotation::STATE, text),
+            None => bench.release("v1").remove_annotation(annotation::STATE),
+        }
+        bench.run();
+        let target = bench.targets("spare", "v1").installation.as_ref().unwrap();
+        assert_eq!(target.spec.data_may_be_in, ["eu"], "its record is {name}");
+    }
 }
 
 #[test]
