@@ -137,7 +137,10 @@ impl Walk<'_, '_> {
         self.outcome.checks.extend(checks);
         self.outcome.queries.extend(queries);
         next_query.into_iter().for_each(|due| _ = self.alarm.has_come(due));
-        let soak = span(&step.advance_after).filter(|_| next.is_some()).unwrap_or_default();
+        // At the step where the fleet still is, it goes on under the fleet's timer and checks.
+        let is_fleets = !self.lead.complete && self.clock.step == self.release.spec.target_step;
+        let soak =
+            span(&step.advance_after).filter(|_| !is_fleets && !self.lead.is_rollback()).unwrap_or_default();
         if self.cluster.may_move && self.alarm.has_come(after(time(achieved), soak)) && has_passed && is_met {
             self.clock = self.clock.next(next?.0, false, now);
         }

@@ -78,6 +78,8 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),
     };
+    // Its turn cannot come before the block is lifted.
+    cluster.is_held = cluster.is_queued && cluster.block.is_some();
     cluster.instances = instances(rollout, &cluster);
     let mut action = next_action(rollout, &cluster);
     if action == Some(Action::Step) && cluster.block.is_some() {

@@ -22,7 +22,12 @@ pub fn needs_turn(snapshot: &Snapshot, lead: &Version, cluster: &str) -> Option<
     let step = strategy.step(index)?;
     let stood_at = release.achieved_step().and_then(|it| strategy.step(lead.step_in(cluster, it)?));
     let stays = stood_at.is_some_and(|it| (it.capacity, it.traffic) == (step.capacity, step.traffic));
-    let retreats = lead.targets.get(cluster).is_some_and(|it| it.percent() > step.capacity.contender);
+    // From a later step. The one before may have had more pods too, as a preview does.
+    let most = |of: fn(&Step) -> i32| stood_at.map_or(0, of).max(of(step));
+    let retreats = lead.targets.get(cluster).is_some_and(|it| {
+        it.percent() > most(|it| it.capacity.contender)
+            || (it.percent() > step.capacity.contender && it.weight() > most(|it| it.traffic.contender))
+    });
     (!stays && !retreats).then_some(index)
 }
 

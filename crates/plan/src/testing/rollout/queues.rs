@@ -164,3 +164,30 @@ fn a_replacement_that_has_caught_up_is_full_while_it_queues_behind_the_cluster_t
     bench.run();
     assert_eq!(bench.release("v2").achieved_step(), Some(0), "{}", texts(bench.release("v2").conditions()));
 }
+
+/// One cluster at a time, with a check that fails where the metric is over 1.
+fn checked_one_by_one() -> serde_json::Value {
+    json!({"clusters": {"atOnce": 1}, "checks": [{"name": "errors", "query": "errors", "max": 1}]})
+}
+
+#[test]
+fn a_canary_that_is_smaller_than_its_preview_still_takes_turns() {
+    let preview = json!({"capacity": {"incumbent": 100, "contender": 100}, "traffic": {"incumbent": 100, "contender": 0}});
+    let mut bench = Bench::with_strategy([preview, checked_one_by_one(), json!({})], json!({}));
+    bench.run();
+    bench.metrics = vec![("eu", 9.0), ("us", 9.0)];
+    let moves = bench.step("v2", 1).run();
+    assert_eq!(BOTH.iter().filter(|it| bench.targets(it, "v2").weight() > 0).count(), 1, "{moves}");
+}
+
+#[test]
+fn the_replacement_of_a_queued_cluster_gets_nothing_of_a_release_that_has_failed() {
+    let mut bench = Bench::with_strategy([checked_one_by_one(), json!({}), json!({})], json!({}));
+    bench.metrics = vec![("eu", 9.0)];
+    bench.run();
+    bench.says("v2", "Stalled True CheckFailed");
+    bench.join("spare").cluster("spare").spec.region = "us".into();
+    let moves = bench.drain("us").run();
+    assert!(!moves.contains("spare v2") && moves.ends_with("us v1 uninstall"), "{moves}");
+    assert_eq!(bench.targets("spare", "v1").percent(), 100);
+}

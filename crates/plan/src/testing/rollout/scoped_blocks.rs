@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
 use slipway_api::ClusterMatch;
 
 use super::*;
@@ -76,4 +77,18 @@ fn an_incumbent_that_has_failed_over_serves_on_where_the_lead_is_to_follow_it() 
     assert!(!moves.contains("us v1"), "{moves}");
     bench.snapshot.blocks.clear();
     assert!(bench.run().contains("us v2 weight 1, us v1 weight 0"));
+}
+
+#[test]
+fn no_deadline_runs_while_it_keeps_a_cluster_from_its_turn() {
+    for (step, most) in [(json!({"clusters": {"atOnce": 1}}), None), (json!({}), Some(5))] {
+        let fields = json!({"progressDeadline": "5m", "onFailure": "Abort"});
+        let mut bench = Bench::with_strategy([step, json!({}), json!({})], fields);
+        bench.cluster("us").spec.max_rollouts = most;
+        block_us(&mut bench).run();
+        bench.wait(3600).run();
+        bench.says("v2", "the autumn sale");
+        bench.snapshot.blocks.clear();
+        assert!(bench.run().starts_with("us v2 10%"));
+    }
 }

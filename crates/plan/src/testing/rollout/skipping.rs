@@ -415,3 +415,19 @@ fn the_incumbent_s_replacement_is_filled_at_the_last_step_for_a_cluster_that_cat
     moves += &bench.minutes(3);
     assert!(moves.contains("eu v1 weight 0") && bench.release("v2").is_complete(), "{moves}");
 }
+
+#[test]
+fn a_cluster_that_catches_up_is_checked_for_the_time_of_the_last_step_too() {
+    let last = json!({"advanceAfter": "10m", "checks": [{"name": "errors", "query": "errors", "max": 1}]});
+    let mut bench = Bench::with_strategy([json!({}), json!({}), last], json!({}));
+    bench.metrics = vec![("eu", 0.5), ("us", 0.5)];
+    bench.cluster("us").spec.suspended = true;
+    bench.run();
+    bench.step("v2", 2).minutes(11);
+    bench.says("v2", "Complete True");
+    bench.cluster("us").spec.suspended = false;
+    bench.run();
+    bench.metrics[1].1 = 9.0;
+    bench.minutes(1);
+    assert_eq!(bench.paces()[1], Some(Pace::WentBack));
+}
