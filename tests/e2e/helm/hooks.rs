@@ -42,6 +42,9 @@ fn hooks_run_once_at_their_time_and_a_failed_one_stops_the_rollout() -> Result<(
             ),
             &job("after", "helm.sh/hook: 'post-install,post-upgrade'", "after"),
             &job("farewell", "helm.sh/hook: pre-delete", "farewell"),
+            "{apiVersion: v1, kind: ServiceAccount, metadata: {name: sweeper, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}}",
+            &job("sweep", "helm.sh/hook: post-delete", "sweep")
+                .replace("restartPolicy", "serviceAccountName: sweeper, restartPolicy"),
             &job("never", "helm.sh/hook: 'test,pre-rollback'", "never"),
             &job("plain", "", "{{ .Values.image }}"),
         ])?;
@@ -72,7 +75,7 @@ fn hooks_run_once_at_their_time_and_a_failed_one_stops_the_rollout() -> Result<(
 
         delete(&s.applications, "hello").await?;
         s.gone(&s.applications, "hello").await?;
-        let told = tells("b b. a a. after after. hello-migrate hello-migrate hello-migrate. after after. farewell farewell.").await;
+        let told = tells("b b. a a. after after. hello-migrate hello-migrate hello-migrate. after after. farewell farewell. sweep sweep.").await;
         watch.abort();
         told.and(s.becomes("jobs {.items}", "[]").await)
     })

@@ -157,6 +157,11 @@ fn a_lost_member_returns_as_it_was_and_no_data_is_left_unasked() -> Result<()> {
         assert_eq!(s.members().await?.len(), 3);
         s.kubectl("eu-1", "label pod hello-c-0 role-", &Value::Null).await?;
         s.gone(&s.api::<StatefulSet>(EU), "hello-c").await?;
+        // No Release waits for the members of a set that has gone.
+        for old in s.releases.list(&ListParams::default()).await?.iter().filter(|it| it.name() != fewer) {
+            delete(&s.releases, old.name()).await?;
+            s.gone(&s.releases, old.name()).await?;
+        }
 
         delete(&s.applications, "hello").await?;
         s.gone(&s.applications, "hello").await?;

@@ -10,7 +10,7 @@ use slipway_api::{InstallationTarget, Meta, label, role};
 use slipway_chart::render_name;
 use slipway_plan::agent::install::{
     ANCHOR_SUFFIX, ObjectId, adoption, hooks, is_kept, is_legacy_owner, last_to_leave, may_uninstall,
-    removable, survivors, unvouched,
+    removable, running, survivors, unvouched,
 };
 use slipway_plan::agent::serving::Snapshot;
 use slipway_runtime::client::status_code;
@@ -37,8 +37,7 @@ impl Pass<'_> {
                 snapshot.deployments.retain(|deployment| deployment.name != doubtful.name);
             }
         }
-        let has_deployment =
-            |release: &str| snapshot.deployments.iter().any(|deployment| deployment.release == release);
+        let runs = |release: &str| running(&snapshot).any(|it| it == release);
 
         let mut others = survivors(release, all, &snapshot);
         let mut farewell = None;
@@ -65,7 +64,7 @@ impl Pass<'_> {
 
         let own = match self.objects_of(release, all).await? {
             Some(objects) => objects,
-            None if has_deployment(release) => self.search(release).await?,
+            None if runs(release) => self.search(release).await?,
             None => Vec::new(),
         };
         // As in Helm, what a hook has made may be in use though no later chart renders it.
@@ -76,27 +75,21 @@ impl Pass<'_> {
         for other in others {
             match self.objects_of(other, all).await? {
                 Some(objects) => needed.iter_mut().for_each(|needed| needed.extend_from_slice(&objects)),
-                None if has_deployment(other) => needed = None,
+                None if runs(other) => needed = None,
                 None => {}
             }
         }
         let going = removable(&render_name(release), &own, needed.as_deref());
         self.await_members(target, all, &going).await?;
-        let last_hooks = farewell.iter().flat_map(|work| hooks::of(&work.manifest.objects, "post-delete"));
-        let last_hooks: Vec<_> = last_hooks.map(|hook| ObjectId::of(hook, target.ns())).collect();
-        for object in own.iter().rev().filter(|object| !last_hooks.contains(object)) {
-            if going.contains(&object) {
-                self.remove(target, object, &snapshot).await?
-            } else {
-                self.disown(object).await?
-            }
-        }
+        let for_hooks =
+            farewell.iter().flat_map(|work| &work.manifest.objects).filter(|it| hooks::may_need(it));
+        let for_hooks = Vec::from_iter(for_hooks.map(|it| ObjectId::of(it, target.ns())));
+        let (last, first): (Vec<_>, Vec<_>) = own.iter().rev().partition(|it| for_hooks.contains(it));
+        self.part_with(target, &first, &going, &snapshot).await?;
         if let Some(work) = &farewell {
             self.run_delete_hooks(work, "post-delete").await?;
         }
-        for hook in last_hooks.iter().filter(|hook| going.contains(hook)) {
-            self.remove(target, hook, &snapshot).await?;
-        }
+        self.part_with(target, &last, &going, &snapshot).await?;
         self.drop_anchor(&format!("{release}{ANCHOR_SUFFIX}")).await?;
         // It lists what there is to remove, so it goes last.
         self.memory.kept.remove(target.uid());
@@ -107,6 +100,23 @@ impl Pass<'_> {
             secrets.delete(&name, &delete_params(&read)).await
         };
         Halt::unless_gone(removal.await, "cannot delete the rendered chart")
+    }
+
+    async fn part_with(
+        &self,
+        target: &InstallationTarget,
+        objects: &[&ObjectId],
+        going: &[&ObjectId],
+        snapshot: &Snapshot,
+    ) -> Result<(), Halt> {
+        for object in objects {
+            if going.contains(object) {
+                self.remove(target, object, snapshot).await?
+            } else {
+                self.disown(object).await?
+            }
+        }
+        Ok(())
     }
 
     /// `None` if the Release's chart was never rendered here.

@@ -189,6 +189,10 @@ impl Pass<'_> {
             }
             let pods = self.pods_of(set).await?;
             let obstacle = match is_going {
+                // It was never made, or has gone.
+                true if pods.is_empty() && self.look_up(&ObjectId::of(set, target.ns())).await?.is_none() => {
+                    None
+                }
                 true => {
                     let mut staying = Vec::new();
                     for other in theirs

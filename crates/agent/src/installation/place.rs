@@ -10,7 +10,7 @@ use kube::api::{DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostP
 use serde_json::{Value, json};
 use slipway_api::rendered::{Rendered, labels};
 use slipway_plan::agent::install::apply::{self, MANAGER};
-use slipway_plan::agent::install::{ObjectId, spelling};
+use slipway_plan::agent::install::{ObjectId, ownership, spelling};
 use slipway_runtime::client::{describe, status_code};
 use slipway_runtime::write::delete_params;
 
@@ -39,21 +39,14 @@ impl Pass<'_> {
         Api::namespaced(self.tenant.client.clone(), &ObjectId::of(beside, &self.tenant.namespace).namespace)
     }
 
-    /// Those that a workload or a Job selects.
+    /// Those of a workload or a Job.
     pub(super) async fn pods_of(&self, owner: &Value) -> Result<Vec<Value>, Halt> {
         let selected = ListParams::default()
             .labels_from(&labels(&owner["spec"]["selector"]["matchLabels"]).into_iter().collect());
         let found = self.pod_api(owner).list(&selected).await;
         let found = found
             .map_err(|error| Halt::by(error, format_args!("cannot list the pods of {}", owner.title())))?;
-        let is_its = |pod: &Pod| {
-            pod.metadata
-                .owner_references
-                .iter()
-                .flatten()
-                .all(|it| it.kind != owner.kind() || it.name == owner.name())
-        };
-        Ok(found.into_iter().filter(is_its).map(|pod| json!(pod)).collect())
+        Ok(found.into_iter().map(|pod| json!(pod)).filter(|pod| ownership::is_pod_of(pod, owner)).collect())
     }
 
     /// Deletes it as it was read, so that its controller makes another.

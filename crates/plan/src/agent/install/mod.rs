@@ -12,6 +12,7 @@ mod object_id;
 pub mod once;
 pub mod outputs;
 pub mod overlap;
+pub mod ownership;
 pub mod ports;
 pub mod reach;
 mod removal;

@@ -33,13 +33,18 @@ pub fn unvouched(targets: &[Arc<InstallationTarget>], snapshot: &Snapshot) -> Ve
     snapshot.deployments.iter().filter(|deployment| !has_target(&deployment.release)).cloned().collect()
 }
 
+/// The Releases that may have pods, with or without an InstallationTarget. Not every chart has a stepped Deployment.
+pub fn running(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+    let asked_for = snapshot.capacity_targets.iter().filter(|it| it.spec.percent > 0).map(|it| it.name());
+    snapshot.deployments.iter().map(|it| it.release.as_str()).chain(asked_for)
+}
+
 /// The other Releases whose objects must outlive this one: those that stay, and those that still run.
 pub fn survivors<'a>(
     release: &str,
     targets: &'a [Arc<InstallationTarget>],
     snapshot: &'a Snapshot,
 ) -> BTreeSet<&'a str> {
-    let has_deployment = snapshot.deployments.iter().map(|deployment| deployment.release.as_str());
     let is_going = |name: &str| {
         targets.iter().any(|target| target.name() == name && target.spec.uninstall)
             && may_uninstall(name, snapshot).is_ok()
@@ -47,7 +52,7 @@ pub fn survivors<'a>(
     targets
         .iter()
         .map(|target| target.name())
-        .chain(has_deployment)
+        .chain(running(snapshot))
         .filter(|name| *name != release && !is_going(name))
         .collect()
 }
@@ -79,4 +84,20 @@ pub fn last_to_leave<'a>(
     }
     let present = targets.iter().map(|target| &**target).filter(|target| !target.is_uninstalled());
     present.max_by_key(|target| (Record::of(*target).map(|record| record.generation), target.name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use slipway_api::{CapacityTarget, CapacityTargetSpec};
+
+    use super::*;
+
+    #[test]
+    fn a_release_with_only_a_capacity_target_survives_if_that_asks_for_pods() {
+        for (percent, expected) in [(100, &["v1"][..]), (0, &[])] {
+            let capacity = CapacityTarget::new("v1", CapacityTargetSpec { percent, ..Default::default() });
+            let snapshot = Snapshot { capacity_targets: vec![capacity.into()], ..Snapshot::default() };
+            assert_eq!(Vec::from_iter(survivors("v2", &[], &snapshot)), expected);
+        }
+    }
 }
