@@ -39,6 +39,7 @@ fn command_line(arguments: Vec<OsString>) -> (clap::Command, Vec<OsString>) {
 }
 
 // One thread keeps up, and then memory does not grow with the node's cores.
+// The index of turns relies on there being one thread.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let (program, arguments) = command_line(std::env::args_os().collect());

@@ -51,8 +51,8 @@ impl TurnIndex {
     }
 }
 
-/// The watch calls this with each change, before it takes the next. So a plan that sees its own claim also sees every
-/// earlier one.
+/// The watch calls this with each change, and on `mgmt`'s one thread no plan runs in between. So a plan that sees its own
+/// claim also sees every earlier one.
 pub fn note_change(context: &Context, key: &str) {
     let room = |name: &str| context.clusters.peek(name).pop()?.spec.max_rollouts?.try_into().ok();
     let stirred = context.turns.lock().follow(key, &context.releases.peek(key), |it| room(it).unwrap_or(0));

@@ -33,10 +33,11 @@ impl<'a> Substitutes<'a> {
     pub fn of(lane: &'a Workloads<'a>, chosen: &[Vec<&'a Arc<Pod>>], clock: &Clock) -> Self {
         let (mut found, whole) = (Self::default(), Part::of(lane, chosen, |_| true));
         let components = BTreeSet::from_iter(lane.groups.iter().map(|group| group.component));
-        // Another Deployment's pods may not answer for the one that fails. The whole is for one that was renamed.
+        // First within each component, since another's pods may not answer the same requests.
         for component in components.iter().filter(|_| components.len() > 1) {
             found.fill(&Part::of(lane, chosen, |group| group.component == *component), clock);
         }
+        // Then across the lane, for a Deployment that was renamed.
         found.fill(&whole, clock);
         let mut traders = Vec::new();
         for (group, _) in &whole.groups {

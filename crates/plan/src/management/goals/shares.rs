@@ -78,8 +78,9 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),
     };
-    // Its turn cannot come before the block is lifted.
-    cluster.is_held = cluster.is_queued && cluster.block.is_some();
+    // Its turn cannot come before the block is lifted. A replacement is filled all the same.
+    let is_being_filled = || lineage.versions.iter().any(|it| it.placement().fills(name));
+    cluster.is_held = cluster.is_queued && cluster.block.is_some() && !is_being_filled();
     cluster.instances = instances(rollout, &cluster);
     let mut action = next_action(rollout, &cluster);
     if action == Some(Action::Step) && cluster.block.is_some() {

@@ -52,15 +52,15 @@ pub fn whole(version: &Version, cluster: &str) -> Share {
 }
 
 /// Whether the lead has failed under `atOnce` before it came to the clusters that this one replaces.
-fn is_spared(lead: &Version, cluster: &ClusterGoals) -> bool {
-    let Some(spec) = lead.release.map(|it| &it.spec).filter(|_| lead.has_failed() && !lead.complete) else {
-        return false;
-    };
-    let replaced = || lead.placement().replaced_by(cluster.name);
-    spec.environment.strategy.step(spec.target_step).and_then(Step::at_once).is_some()
+fn is_spared(lead: &Version, release: &Release, cluster: &ClusterGoals) -> bool {
+    let (target, replaced) = (release.spec.target_step, || lead.placement().replaced_by(cluster.name));
+    lead.has_failed()
+        && !lead.complete
+        && release.achieved_step() < Some(target)
+        && release.spec.environment.strategy.step(target).and_then(Step::at_once).is_some()
         && cluster.incumbent.is_some()
         && replaced().next().is_some()
-        && replaced().all(|old| lead.turns.stage(old, spec.target_step) < Some(Stage::Moving))
+        && replaced().all(|old| lead.turns.stage(old, target) < Some(Stage::Moving))
 }
 
 pub(super) struct Split<'r, 'a> {
@@ -109,7 +109,7 @@ impl<'r, 'a> Split<'r, 'a> {
             Some(_) if matches!(rollout.holds.first(), Some(Hold::UnsoundStep(_))) => {
                 Some(last_met().unwrap_or_default())
             }
-            Some(_) if is_spared(lead, cluster) => Some(achieved.unwrap_or_default()),
+            Some(release) if is_spared(lead, release, cluster) => Some(achieved.unwrap_or_default()),
             Some(release) => Position::of(lead, name, release.spec.target_step).or_else(last_met),
             None => Some(Position {
                 contender: whole(lead, name),

@@ -93,9 +93,10 @@ fn may_begin(snapshot: &Snapshot, lineage: &Lineage, edit: &Edit) -> Result<(), 
     let is_pursued = |it: &&Version| lineage.remnant_ahead_of(Some(it.generation)).is_none();
     let being_aborted = &lineage.versions[lineage.lead().unwrap_or(0)..];
     // Nor does one end whose incumbent's Clusters have all been deleted.
-    let has_a_way_back = being_aborted
-        .iter()
-        .any(|it| !it.withdrawn && it.placement().chosen().any(|name| snapshot.view(name).is_some()));
+    let is_joined = |name: &str| snapshot.view(name).is_some();
+    let has_a_way_back = being_aborted.iter().any(|it| {
+        (it.complete && !it.deleted && it.placement().chosen().any(is_joined)) || it.wins().any(is_joined)
+    });
     let awaited = being_aborted.iter().filter(is_pursued).find(has_traffic);
     Err(match awaited.filter(|_| has_a_way_back && !goes_first) {
         _ if edit.version.withdrawn || (edit.release.spec.aborted && !edit.version.is_aborted()) => {

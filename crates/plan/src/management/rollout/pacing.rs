@@ -22,15 +22,16 @@ pub fn can_wait(write: &Write<Release>) -> bool {
     let autoscaled = |it: &Release| {
         Vec::from_iter(it.status.iter().flat_map(|it| &it.placements).map(|it| it.autoscaled.clone()))
     };
+    let (before, after) = (achieved_phases(from), achieved_phases(to));
     (old.observed_generation, &old.achieved_step, &old.checks)
         == (new.observed_generation, &new.achieved_step, &new.checks)
         && old.conditions.len() == new.conditions.len()
         && old.conditions.iter().zip(&new.conditions).all(is_same)
         && !to.conditions().holds(kind::READY)
         && autoscaled(from) == autoscaled(to)
-        && achieved_phases(from).is_subset(&achieved_phases(to))
-        // A metric times this one.
-        && achieved_phases(to).difference(&achieved_phases(from)).all(|it| *it != kind::CONTENDER_INSTALLATION)
+        && before.is_subset(&after)
+        // `time_to_installation` is measured at this write.
+        && before.contains(kind::CONTENDER_INSTALLATION) == after.contains(kind::CONTENDER_INSTALLATION)
 }
 
 fn achieved_phases(release: &Release) -> BTreeSet<&str> {

@@ -188,7 +188,7 @@ impl Writer<'_> {
         }
         // One that is going must not start beside those after it either.
         let homes = Homes::of(snapshot, lineage, if version.deleted { usize::MAX } else { *index });
-        // The Release forgets them if its record is deleted.
+        // The blind clusters that the target names stay, since a Release whose record was deleted has forgotten them.
         let told = self.instance.targets.installation.iter().flat_map(|it| &it.spec.data_may_be_in);
         let mut places = BTreeSet::from_iter(told.map(String::as_str).filter(|name| snapshot.is_blind(name)));
         places.extend(unheard(snapshot, lineage, version).into_iter().chain(homes.0));
