@@ -194,3 +194,29 @@ fn a_backup_is_restored_over_what_runs_and_orphans_are_pruned() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_backup_with_an_override_is_restored_under_its_block_by_a_second_run() -> Result<()> {
+    shared("saved-blocked", async |s| {
+        s.with_v1().await?;
+        s.mgmt("block freeze -m why", "").await?;
+        let metadata = json!({"annotations": {annotation::BLOCK_OVERRIDE: "saved-blocked/freeze"}});
+        merge(&s.applications, "hello", json!({"metadata": metadata, "spec": {"deletionPolicy": "Orphan"}}))
+            .await?;
+        let v2 = s.roll_out(&s.template("v2"), 0).await?;
+        let (folder, pods) = (tempfile::tempdir()?, s.pod_uids().await?);
+        let file = folder.path().join("backup.yaml").display().to_string();
+        s.mgmt(&format!("backup prepare -f {file}"), "").await?;
+        s.mgmt("unblock freeze --yes", "").await?;
+        delete(&s.applications, "hello").await?;
+        s.gone(&s.applications, "hello").await?;
+
+        let restore = format!("backup restore -f {file} --yes");
+        has(&s.mgmt(&restore, "").await.unwrap_err().to_string(), &["no such rollout block"]);
+        s.mgmt("block freeze -m why", "").await?;
+        has(&s.mgmt(&restore, "").await?, &["1 Applications are restored"]);
+        s.mgmt("wait hello --for step", "").await?;
+        assert_eq!((s.current_release().await?, s.pod_uids().await?), (v2, pods));
+        Ok(())
+    })
+}

@@ -152,9 +152,12 @@ async fn restore_one(hub: &Hub, entry: &Entry) -> Result<bool> {
         return Ok(false);
     }
     let releases = || entry.backup_releases.iter().flatten().map(|saved| &saved.release);
+    // One that overrides a block needs that to exist, and the others are denied once it does. So each is tried.
+    let mut created = Ok(());
     for release in releases() {
-        create(hub, release).await?;
+        created = created.and(create(hub, release).await);
     }
+    created?;
     if let Some(journal) = &entry.journal {
         create(hub, journal).await?;
     }
@@ -168,6 +171,10 @@ async fn restore_one(hub: &Hub, entry: &Entry) -> Result<bool> {
 }
 
 async fn create<K: Namespaced>(hub: &Hub, saved: &K) -> Result<()> {
+    // A block would deny it before it met a conflict.
+    if hub.api::<K>().get_metadata_opt(saved.name()).await.map_err(explain)?.is_some() {
+        return Ok(());
+    }
     let mut object = saved.clone();
     let ObjectMeta { name, namespace, labels, annotations, .. } = saved.meta().clone();
     *object.meta_mut() = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };

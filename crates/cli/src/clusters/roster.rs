@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use kube::Api;
 use kube::api::Patch;
@@ -74,13 +74,14 @@ pub async fn list(connection: &Connection, output: &Output) -> Result<()> {
 /// Fails if there is no such Cluster.
 pub(super) async fn tenants(hub: &Hub, name: &str) -> Result<Vec<String>> {
     let known = hub.clusters().await?;
-    ensure!(
-        known.iter().any(|it| it.name() == name),
-        "there is no Cluster {name:?}; there are {}",
-        join(known.iter().map(|it| it.name()))
-    );
-    let subjects =
-        hub.subjects().await?.into_iter().filter(|subject| subject.summary().clusters().contains(name));
+    let Some(cluster) = known.iter().find(|it| it.name() == name) else {
+        bail!("there is no Cluster {name:?}; there are {}", join(known.iter().map(|it| it.name())));
+    };
+    // One that is out of service would never be emptied.
+    let is_in_service = cluster.status.as_ref().is_some_and(|it| it.in_service);
+    let subjects = hub.subjects().await?.into_iter();
+    let subjects = subjects
+        .filter(|it| it.summary().clusters().contains(name) || (is_in_service && it.is_leaving(name)));
     Ok(subjects.map(|subject| subject.application.qualified_name()).collect())
 }
 

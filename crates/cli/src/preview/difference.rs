@@ -102,6 +102,11 @@ impl Difference {
             let is_incumbent =
                 |it: &&Arc<Release>| incumbents.get(cluster).is_some_and(|name| name == it.name());
             let running = subject.releases.iter().find(is_incumbent).or(first);
+            if let Some(name) = incumbents.get(cluster).filter(|_| running.is_none()) {
+                eprintln!(
+                    "warning: {cluster} runs {name}, which has no Release to compare with, so every object shows as new"
+                );
+            }
             // Both sides get one name, or every object would differ by that.
             let name = running.map_or_else(|| next_name(subject), |it| it.name().into());
             let mut sides = [String::new(), String::new()];

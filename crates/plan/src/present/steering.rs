@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kube::Resource;
+use slipway_api::condition::kind;
 use slipway_api::meta::join;
-use slipway_api::{Application, Environment, Meta, MetaMut, Release, Write, annotation};
+use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, Write, annotation};
 
 use crate::Timestamp;
 use crate::common::draft::Draft;
@@ -214,7 +215,10 @@ pub fn hold(subject: &Subject, to: Option<&str>, now: Timestamp) -> Result<Write
 /// Lets the write of a [`rollback`] or a [`hold`] pass the blocks that are active, and nothing after it.
 pub fn past_blocks<K: Resource>(subject: &Subject, mut write: Write<K>) -> Write<K> {
     if let Write::Update { to, .. } = &mut write {
-        let Cover { holding, partial, .. } = Cover::of(to, &subject.blocks);
+        let Cover { mut holding, partial, .. } = Cover::of(to, &subject.blocks);
+        // A person may have no right to list the global ones.
+        let blocked = subject.application.conditions().find(kind::BLOCKED).filter(|it| it.is_true());
+        holding.extend(blocked.into_iter().flat_map(|it| it.message.split(',')).map(String::from));
         let overrides = Vec::from_iter(holding.into_iter().chain(partial));
         let all = join(
             to.annotation_list(annotation::BLOCK_OVERRIDE)

@@ -82,6 +82,9 @@ impl Subject {
                 && !is_held(it)
                 && it.spec.target_step == it.spec.environment.strategy.last_index()
         });
+        let is_incumbent = |it: &Arc<Release>| {
+            (is(self.incumbent(), it) && !self.is_displaced(it)) || self.keeps_a_cluster(it)
+        };
         let describe = |release: &Arc<Release>| ReleaseSummary {
             name: release.name().into(),
             role: match (is(newest, release), release.is_complete()) {
@@ -90,9 +93,7 @@ impl Subject {
                 (true, _) if is_over => "live",
                 (true, false) if release.spec.aborted => "aborted",
                 (true, _) => "contender",
-                _ if (is(self.incumbent(), release) || self.keeps_a_cluster(release)) && !is_over => {
-                    "incumbent"
-                }
+                _ if is_incumbent(release) && !is_over => "incumbent",
                 (false, true) => "earlier",
                 (false, false) => "superseded",
             },

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use slipway_api::condition::kind;
-use slipway_api::{Application, Conditions, Environment, Meta, Release, RolloutBlock, annotation};
+use slipway_api::{Application, Conditions, Environment, Meta, Placement, Release, RolloutBlock, annotation};
 
 use crate::common::rollback::{Rollback, stands_for};
 
@@ -101,6 +101,26 @@ impl Subject {
         let mut placements =
             self.newest().into_iter().flat_map(|it| &it.status).flat_map(|it| &it.placements);
         placements.any(|it| it.incumbent.as_deref() == Some(release.name()))
+    }
+
+    /// Whether a Release has yet to leave a cluster that it no longer lists. It may serve there until others do.
+    pub fn is_leaving(&self, cluster: &str) -> bool {
+        self.releases
+            .iter()
+            .any(|it| it.placed_clusters().contains(cluster) && !it.chosen_clusters().contains(cluster))
+    }
+
+    /// Whether others are the newest Release's incumbents in all its clusters.
+    pub(super) fn is_displaced(&self, release: &Release) -> bool {
+        let has_another = |own: &Placement| {
+            let mut here = self
+                .newest()
+                .into_iter()
+                .flat_map(|it| it.placements())
+                .filter(|it| it.cluster == own.cluster);
+            here.any(|it| it.incumbent.as_ref().is_some_and(|name| name != release.name()))
+        };
+        !release.placements().is_empty() && release.placements().iter().all(has_another)
     }
 
     /// What a rollback goes to: the newest complete Release that is not of the template.

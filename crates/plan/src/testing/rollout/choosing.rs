@@ -61,3 +61,15 @@ fn an_application_s_status_does_not_grow_with_the_fleet() {
     let listed = bench.application().status.clone().unwrap().placement.unwrap().candidates;
     assert!(listed.len() == 17 && listed.iter().any(|it| it.cluster == chosen), "{listed:?}");
 }
+
+#[test]
+fn a_cluster_that_is_off_the_list_counts_as_being_left_while_it_serves() {
+    let mut bench = Bench::with_v1(EU);
+    bench.unwell.push(("us", "v1"));
+    bench.release("v1").annotate(annotation::CLUSTERS, "us");
+    bench.run();
+    assert!(bench.targets("eu", "v1").weight() > 0 && bench.subject().is_leaving("eu"));
+    bench.unwell.clear();
+    bench.run();
+    assert!(!bench.subject().is_leaving("eu"));
+}

@@ -1,15 +1,16 @@
 //! Aborts and rollbacks, and what they do not wait for.
 
-use slipway_api::{Meta, MetaMut, annotation};
+use slipway_api::{GLOBAL_BLOCKS_NAMESPACE, Meta, MetaMut, StrategyRef, annotation};
 
 use super::{BOTH, EU, check};
 use crate::common::rollback::Rollback;
 use crate::management::application;
 use crate::management::observe::answers::ChartAnswers;
+use crate::management::permit::admission;
 use crate::management::rollout;
-use crate::present::steering;
-use crate::present::summary::State;
-use crate::testing::fixtures::{Bench, NOW, texts};
+use crate::present::summary::{State, Subject};
+use crate::present::{forecast, steering};
+use crate::testing::fixtures::{Bench, NOW, block, texts};
 
 const BACK_TO_V1: &str = "eu v1 100%, eu v1 weight 100, eu v2 weight 0, eu v2 0%, eu v2 uninstall";
 
@@ -168,14 +169,18 @@ fn a_revert_soon_after_an_abort_revives_no_superseded_release() {
 
 #[test]
 fn a_fix_waits_for_no_abort_to_a_cluster_that_has_left() {
-    let mut bench = Bench::with_v1(EU);
-    bench.sites.remove("eu");
-    bench.snapshot.clusters =
-        bench.snapshot.clusters.iter().filter(|it| it.name() != "eu").cloned().collect();
-    bench.edit("v2", &["us"]).run();
-    bench.abort("v2", true).run();
-    let moves = bench.edit("v3", &["us"]).run();
-    assert!(moves.contains("us v3 10%"), "{moves}");
+    for before in [&["v2"][..], &["superseded", "v2"]] {
+        let mut bench = Bench::with_v1(EU);
+        bench.sites.remove("eu");
+        bench.snapshot.clusters =
+            bench.snapshot.clusters.iter().filter(|it| it.name() != "eu").cloned().collect();
+        for image in before {
+            bench.edit(image, &["us"]).run();
+        }
+        bench.abort("v2", true).run();
+        let moves = bench.edit("v3", &["us"]).run();
+        assert!(moves.contains("us v3 10%"), "{before:?}: {moves}");
+    }
 }
 
 #[test]
@@ -198,4 +203,25 @@ fn history_keeps_the_chart_of_a_rollback_until_that_is_complete() {
     bench.silent.clear();
     bench.run();
     assert_eq!(bench.images(), ["v2", "v1"]);
+}
+
+#[test]
+fn a_rollback_overrides_the_blocks_that_its_user_may_not_list() {
+    let mut bench = Bench::with_v2_at(2, EU);
+    bench.snapshot.blocks.push(block(GLOBAL_BLOCKS_NAMESPACE, "freeze"));
+    bench.run();
+    let subject = Subject { blocks: Vec::new(), ..bench.subject() };
+    let write = steering::past_blocks(&subject, steering::rollback(&subject, None, false, NOW).unwrap());
+    let request = admission::Request::Update { old: &*subject.application, new: write.object() };
+    assert_eq!(admission::review(&request, &bench.snapshot.blocks, NOW), Ok(()));
+}
+
+#[test]
+fn a_forecast_has_an_unfinished_rollback_as_the_incumbent_also_with_a_shared_strategy() {
+    let mut bench = Bench::with_v2_at(2, BOTH);
+    bench.roll_back("v1", false).cut_off("us").run();
+    bench.edit("v3", BOTH).application().spec.template.strategy_ref =
+        Some(StrategyRef { name: "usual".into() });
+    let incumbents = forecast::of(&bench.subject(), &bench.snapshot.clusters).incumbents;
+    assert_eq!(incumbents["eu"], bench.release("v1").name());
 }

@@ -301,3 +301,10 @@ fn a_step_back_after_a_rebuild_regrows_the_remnant_though_another_cluster_is_sil
     let moves = bench.step("v2", 0).run();
     assert!(moves.starts_with("us v1 100%, us v1 weight 100, us v2 weight 0"), "{moves}");
 }
+
+#[test]
+fn people_are_told_of_no_incumbent_that_has_lost_all_its_clusters() {
+    let mut bench = with_v3_in_eu();
+    let expected = format!("every cluster returns to {}", bench.release("v2").name());
+    assert_eq!(bench.subject().way_back(), Some(expected));
+}
