@@ -64,6 +64,20 @@ fn a_canary_leaves_whole_what_it_cannot_split() -> Result<()> {
             .await?;
         assert_eq!((versions.as_str(), s.pods_of("edge").await?), ("1 1 2", edge));
 
+        // What the incumbent needs stays while its InstallationTarget is lost, and while its render cannot be read.
+        let (secrets, render) = (s.api::<Secret>(EU), format!("slipway.render.{v1}"));
+        delete(&secrets, &render).await?;
+        s.kubectl(
+            "eu-1",
+            &format!("create secret generic {render} --from-literal=manifest=damaged"),
+            &Value::Null,
+        )
+        .await?;
+        delete(&s.api::<InstallationTarget>(EU), &v1).await?;
+        s.release_says(&v1, &["cannot be used"]).await?;
+        s.trusts(2).await?;
+        delete(&secrets, &render).await?;
+
         s.go_to(&v2, 2).await?;
         s.trusts(1).await?;
         s.becomes(&format!("pdb/{} {{.spec.minAvailable}}", copy("web", &v2)), "3").await?;

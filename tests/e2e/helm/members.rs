@@ -108,6 +108,14 @@ fn members_follow_the_steps_forward_and_back() -> Result<()> {
         let uids = column(&s.members().await?, "/metadata/uid");
         s.roll_out(&s.with(&template, json!({"values": {"image": "v2", "backup": {"keep": 3}}}))?, 2).await?;
         assert_eq!(column(&s.members().await?, "/metadata/uid"), uids);
+
+        let mut files = charts::read(&workspace().join("charts/examples/postgres"))?;
+        let scaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: hello}, spec: {scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: hello}, maxReplicas: 1}}";
+        files.insert("templates/scaler.yaml".into(), scaler.into());
+        let scaled = s.roll_out(&s.chart("0.2.0", &files, json!({"image": "v2"}))?, 0).await?;
+        assert_eq!(s.read("hpa {.items}").await?, "[]");
+        s.abort(&scaled).await?;
+
         let larger = s.release(&s.with(&template, json!({"values": {"storage": {"size": "20Gi"}}}))?).await?;
         s.release_says(&larger, &["Stalled True", "spec.volumeClaimTemplates of", "cannot be changed"])
             .await

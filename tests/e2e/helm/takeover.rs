@@ -56,15 +56,31 @@ fn members_go_on_running_and_what_only_helms_chart_had_goes() -> Result<()> {
         let (mut files, chart) = (charts::read(&folder)?, tempfile::NamedTempFile::with_suffix(".tgz")?);
         let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: keys}, data: {'{{ .Values.key }}': a}}";
         files.insert("templates/keys.yaml".into(), map.into());
+        let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: 'set-up-{{ .Values.key }}'}, spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: v1}]}}}}";
+        files.insert("templates/job.yaml".into(), job.into());
         std::fs::write(&chart, charts::package(&s.ns, "1.0.0", &files)?)?;
         s.make_volumes(&["0", "1", "2"]).await?;
         let install =
             ["install", "hello", &chart.path().display().to_string(), "--set=key=helms"].map(String::from);
         s.fleet.sandbox.helm_in("eu-1", &s.ns, &install.each_ref().map(|it| &**it)).await?;
         s.becomes("statefulset/hello {.status.readyReplicas}", "3").await?;
+        s.becomes("jobs {.items}", "[]").await?;
+        s.becomes("pods {.items[*].metadata.name}", "hello-0 hello-1 hello-2").await?;
         let members = s.pod_uids().await?;
+        files.remove("templates/job.yaml");
 
-        s.roll_out(&s.chart("1.0.0", &files, json!({"key": "first"}))?, 1).await?;
+        let failed = json!({"name": "sh.helm.release.v1.hello.v2", "labels": {"owner": "helm", "name": "hello", "version": "2", "status": "failed"}});
+        s.kubectl(
+            "eu-1",
+            "create --filename=-",
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": failed}),
+        )
+        .await?;
+        let first = s.release(&s.chart("1.0.0", &files, json!({"key": "first"}))?).await?;
+        s.release_says(&first, &["Stalled True", "`helm upgrade` of hello has failed"]).await?;
+        s.kubectl("eu-1", "delete secret sh.helm.release.v1.hello.v2", &Value::Null).await?;
+        s.go_to(&first, 1).await?;
+        assert_eq!(s.read("jobs {.items}").await?, "[]");
         assert!(s.mgmt("abort hello --yes", "").await?.contains("returns to hello-helm"));
         for key in ["second", "third"] {
             s.roll_out(&s.chart("1.0.0", &files, json!({"key": key}))?, 2).await?;

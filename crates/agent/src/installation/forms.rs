@@ -1,6 +1,7 @@
 //! The form that an object needs while other Releases run.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 use slipway_api::rendered::Rendered;
@@ -14,11 +15,13 @@ use super::{Halt, Pass, Work};
 pub(super) struct Form<'a> {
     pub object: Cow<'a, Value>,
     pub refusal: Option<String>,
+    /// What another Release needs of it could not be read, so it is not adapted anew.
+    pub is_partial: bool,
 }
 
 impl Pass<'_> {
     pub(super) async fn form<'a>(&mut self, work: &Work<'_>, rendered: &'a Value) -> Result<Form<'a>, Halt> {
-        let mut form = Form { object: Cow::Borrowed(rendered), refusal: None };
+        let mut form = Form { object: Cow::Borrowed(rendered), refusal: None, is_partial: false };
         let (is_service, is_budget) =
             (rendered.is("", "Service"), rendered.is("policy", "PodDisruptionBudget"));
         let may_differ =
@@ -30,20 +33,24 @@ impl Pass<'_> {
         if is_budget {
             let own = seen.capacity_targets.iter().find(|it| it.name() == work.target.name());
             let relaxed = own.and_then(|it| overlap::budget_at(rendered, it.spec.percent));
-            return Ok(Form { object: relaxed.map_or(form.object, Cow::Owned), refusal: None });
+            return Ok(Form { object: relaxed.map_or(form.object, Cow::Owned), ..form });
         }
-        let runs = |release: &str| {
-            seen.capacity_targets.iter().any(|it| it.name() == release && it.spec.percent > 0)
-                || seen.deployments.iter().any(|it| it.release == release && it.replicas > 0)
-        };
+        let asked_for = seen.capacity_targets.iter().filter(|it| it.spec.percent > 0).map(|it| it.name());
+        let scaled_up = seen.deployments.iter().filter(|it| it.replicas > 0).map(|it| it.release.as_str());
+        let running = BTreeSet::from_iter(asked_for.chain(scaled_up));
+        form.is_partial = running.iter().any(|name| work.all.iter().all(|it| it.name() != *name));
         let age = |target: &InstallationTarget| Record::of(target).map(|it| it.generation);
-        let others = work.all.iter().filter(|it| it.name() != work.target.name() && runs(it.name()));
+        let others =
+            work.all.iter().filter(|it| it.name() != work.target.name() && running.contains(it.name()));
         for other in others.collect::<Vec<_>>() {
             let theirs = match self.recall(other).await {
                 Ok(Some(theirs)) => theirs,
                 // One that cannot be read says so in its own status, and holds up no repair or abort.
                 Err(halt) if work.is_new => return Err(halt),
-                _ => continue,
+                _ => {
+                    form.is_partial = true;
+                    continue;
+                }
             };
             if !is_service {
                 form.object = overlap::trusting(&form.object, other.name(), &theirs.objects)

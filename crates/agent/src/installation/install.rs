@@ -116,9 +116,7 @@ impl Pass<'_> {
             self.await_takeover(work).await?;
             self.memory.vetted.insert(work.target.uid().into());
         }
-        let is_for_hooks = |object: &&Value| {
-            (object.role() == Some(role::COPY) && object.group().is_empty()) || object.is_definition()
-        };
+        let is_for_hooks = |object: &&Value| hooks::may_mount(object) || object.is_definition();
         for object in work.manifest.objects.iter().filter(is_for_hooks).collect::<Vec<_>>() {
             // As in Helm, the hooks find a definition in the form that it had.
             match ObjectId::defined_by(object) {

@@ -9,8 +9,8 @@ use slipway_api::rendered::Rendered;
 use slipway_api::{InstallationTarget, Meta, label, role};
 use slipway_chart::render_name;
 use slipway_plan::agent::install::{
-    ANCHOR_SUFFIX, ObjectId, adoption, hooks, is_kept, is_legacy_owner, last_to_leave, may_uninstall,
-    removable, running, survivors, unvouched,
+    ANCHOR_SUFFIX, ObjectId, adoption, hooks, is_kept, is_legacy_owner, last_to_leave, may_have_pods,
+    may_uninstall, removable, survivors, unvouched,
 };
 use slipway_plan::agent::serving::Snapshot;
 use slipway_runtime::client::status_code;
@@ -37,7 +37,7 @@ impl Pass<'_> {
                 snapshot.deployments.retain(|deployment| deployment.name != doubtful.name);
             }
         }
-        let runs = |release: &str| running(&snapshot).any(|it| it == release);
+        let runs = |release: &str| may_have_pods(&snapshot).any(|it| it == release);
 
         let mut others = survivors(release, all, &snapshot);
         let mut farewell = None;
@@ -81,8 +81,9 @@ impl Pass<'_> {
         }
         let going = removable(&render_name(release), &own, needed.as_deref());
         self.await_members(target, all, &going).await?;
-        let for_hooks =
-            farewell.iter().flat_map(|work| &work.manifest.objects).filter(|it| hooks::may_need(it));
+        // A `post-delete` hook may use another hook, which Helm leaves in place.
+        let is_for_hooks = |it: &&Value| it.role() == Some(role::HOOK) || hooks::may_mount(it);
+        let for_hooks = farewell.iter().flat_map(|work| &work.manifest.objects).filter(is_for_hooks);
         let for_hooks = Vec::from_iter(for_hooks.map(|it| ObjectId::of(it, target.ns())));
         let (last, first): (Vec<_>, Vec<_>) = own.iter().rev().partition(|it| for_hooks.contains(it));
         self.part_with(target, &first, &going, &snapshot).await?;

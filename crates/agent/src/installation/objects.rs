@@ -8,8 +8,8 @@ use slipway_api::rendered::{Labels, Rendered};
 use slipway_api::{Drift, Meta, annotation, role};
 use slipway_plan::agent::install::ports::with_node_ports;
 use slipway_plan::agent::install::{
-    Action, ObjectId, action, adoption, apply, compare, helm_action, is_legacy_owner, last_writer,
-    lost_labels, relabelling, replacement,
+    Action, ObjectId, action, adoption, apply, compare, gives_lasting_form, helm_action, is_legacy_owner,
+    last_writer, lost_labels, relabelling, replacement,
 };
 use slipway_plan::agent::members::data;
 
@@ -71,7 +71,7 @@ impl Pass<'_> {
         let mut place = self.locate(rendered).await?;
         place.is_trial = is_trial;
         let is_helm_style = work.manifest.is_helm_style;
-        let Form { object, refusal } = self.form(work, rendered).await?;
+        let Form { object, refusal, is_partial } = self.form(work, rendered).await?;
         let rendered = &*object;
         let is_settled = |live: &ObjectMeta| match work.action(&place, rendered, Some(live)) {
             _ if !lost_labels(rendered, live.labels.as_ref().unwrap_or(&Labels::new())).is_empty() => false,
@@ -98,6 +98,7 @@ impl Pass<'_> {
 
         match (work.action(&place, rendered, live.as_ref().map(|live| &live.metadata)), live) {
             (Action::Refuse(message), _) => Err(Halt::refused(message)),
+            (Action::Replace, Some(live)) if is_partial && work.wrote(Some(&live.metadata)) => Ok(()),
             // On the way back it keeps its form until those pods have gone.
             (Action::Replace, Some(_)) if refusal.is_some() => refusal
                 .filter(|_| work.is_new && work.rollback().is_none())
@@ -110,6 +111,7 @@ impl Pass<'_> {
             {
                 Ok(())
             }
+            (_, None) if !is_trial && self.would_scale_anothers(work, rendered).await? => Ok(()),
             (Action::Create, _) | (_, None) if is_helm_style => place.create_in_helm_style(rendered).await,
             (Action::Create, _) | (_, None) => place.create(rendered.clone()).await.map(drop),
             (Action::Keep, Some(_)) if is_trial => Ok(()),
@@ -124,6 +126,19 @@ impl Pass<'_> {
                 let live = json!(self.adopt(&place, rendered, live).await?);
                 place.replace(with_node_ports(replacement(&place.id, rendered, &live), &live)).await.map(drop)
             }
+        }
+    }
+
+    /// Whether it is an autoscaler for a workload that another Release still has. No abort would bring the count back.
+    async fn would_scale_anothers(&mut self, work: &Work<'_>, rendered: &Value) -> Result<bool, Halt> {
+        let scaled = &rendered["spec"]["scaleTargetRef"]["name"];
+        let is_scaled = |it: &&Value| it.is_workload() && it.changes_last() && scaled == it.name();
+        match work.manifest.objects.iter().find(is_scaled) {
+            Some(workload) if !gives_lasting_form(work.target, work.all) => {
+                let live = self.locate(workload).await?.fetch().await?;
+                Ok(live.is_some_and(|it| !work.wrote(Some(&it.metadata))))
+            }
+            _ => Ok(false),
         }
     }
 

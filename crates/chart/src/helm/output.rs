@@ -127,6 +127,14 @@ pub struct HelmRelease {
     pub objects: Vec<Value>,
 }
 
+fn is_deployed(record: &Secret) -> bool {
+    Meta::label(record, "status") == Some("deployed")
+}
+
+fn revision(record: &Secret) -> Option<u64> {
+    Meta::label(record, "version")?.parse().ok()
+}
+
 impl HelmRelease {
     /// The label selector for the Secrets in which Helm may have recorded what runs.
     pub fn selector(name: &str) -> String {
@@ -135,12 +143,7 @@ impl HelmRelease {
 
     /// Of the newest among those Secrets that is deployed, or else of the newest.
     pub fn latest(records: &[Secret]) -> Result<Option<Self>, String> {
-        let rank = |it: &&Secret| {
-            (
-                Meta::label(*it, "status") == Some("deployed"),
-                Meta::label(*it, "version").and_then(|it| it.parse::<u64>().ok()),
-            )
-        };
+        let rank = |it: &&Secret| (is_deployed(it), revision(it));
         let read = |record: &Secret| {
             let bytes =
                 record.data.as_ref().and_then(|data| data.get("release")).map_or(&[][..], |bytes| &bytes.0);
@@ -150,6 +153,11 @@ impl HelmRelease {
             })
         };
         records.iter().max_by_key(rank).map(read).transpose()
+    }
+
+    /// Some objects may then have the form of the revision that has failed, and others that of an earlier one.
+    pub fn has_failed_an_upgrade(records: &[Secret]) -> bool {
+        records.len() > 1 && records.iter().max_by_key(|it| revision(it)).is_some_and(|it| !is_deployed(it))
     }
 
     fn read(record: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {

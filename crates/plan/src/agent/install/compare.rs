@@ -15,8 +15,12 @@ pub fn must_be_made_anew(rendered: &Value, live: &Value) -> bool {
             && ["data", "binaryData", "immutable"]
                 .iter()
                 .any(|it| differs(it) || !covers(&wanted[it], &live[it])))
-        || (rendered.is("", "Secret") && differs("type"))
+        || (rendered.is("", "Secret") && type_of(live) != type_of(&wanted))
         || (rendered.kind().ends_with("RoleBinding") && differs("roleRef"))
+}
+
+fn type_of(secret: &Value) -> &str {
+    secret["type"].as_str().filter(|it| !it.is_empty()).unwrap_or("Opaque")
 }
 
 fn is_blank(value: &Value) -> bool {

@@ -29,9 +29,9 @@ pub fn goes_on_success(hook: &Value) -> bool {
         && !hook.is("", "Namespace")
 }
 
-/// Whether a `post-delete` hook may need it. Helm leaves other hooks in place, and a copy may stand for one.
-pub fn may_need(object: &Value) -> bool {
-    object.role() == Some(role::HOOK) || (object.role() == Some(role::COPY) && object.group().is_empty())
+/// A copy of a ConfigMap or a Secret. It has to be there whenever a hook runs.
+pub fn may_mount(object: &Value) -> bool {
+    object.role() == Some(role::COPY) && object.group().is_empty()
 }
 
 /// One that only a rollback runs must not keep a Release from being installed.

@@ -34,7 +34,7 @@ pub fn unvouched(targets: &[Arc<InstallationTarget>], snapshot: &Snapshot) -> Ve
 }
 
 /// The Releases that may have pods, with or without an InstallationTarget. Not every chart has a stepped Deployment.
-pub fn running(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+pub fn may_have_pods(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
     let asked_for = snapshot.capacity_targets.iter().filter(|it| it.spec.percent > 0).map(|it| it.name());
     snapshot.deployments.iter().map(|it| it.release.as_str()).chain(asked_for)
 }
@@ -52,7 +52,7 @@ pub fn survivors<'a>(
     targets
         .iter()
         .map(|target| target.name())
-        .chain(running(snapshot))
+        .chain(may_have_pods(snapshot))
         .filter(|name| *name != release && !is_going(name))
         .collect()
 }

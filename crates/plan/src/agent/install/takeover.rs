@@ -58,6 +58,9 @@ pub fn patch(rendered: &Value, live: &Value) -> Value {
         patch["spec"] = json!({"selector": rendered["spec"]["selector"]});
     } else if rendered.is("apps", "StatefulSet") {
         patch["spec"] = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"}});
+    } else if rendered.is("batch", "Job") {
+        // One that expired would be made again.
+        patch["spec"] = json!({"ttlSecondsAfterFinished": null});
     }
     patch
 }

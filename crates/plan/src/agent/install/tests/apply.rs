@@ -101,3 +101,22 @@ fn what_earlier_charts_set_becomes_ours_once() {
     taken_over["metadata"]["annotations"][annotation::TAKEN_FROM] = "kubectl".into();
     assert!(ownership_patch(&taken_over).unwrap()["metadata"]["managedFields"][1].is_null());
 }
+
+#[test]
+fn a_secret_is_made_anew_for_another_type_also_if_that_is_the_default() {
+    let tls = Some("kubernetes.io/tls");
+    for (rendered, live, is_made_anew) in [
+        (None, tls, true),
+        (tls, Some("Opaque"), true),
+        (None, Some("Opaque"), false),
+        (Some(""), Some("Opaque"), false),
+    ] {
+        let [rendered, live] =
+            [rendered, live].map(|it| json!({"apiVersion": "v1", "kind": "Secret", "type": it}));
+        assert_eq!(
+            crate::agent::install::compare::must_be_made_anew(&rendered, &live),
+            is_made_anew,
+            "{rendered} {live}"
+        );
+    }
+}
