@@ -67,6 +67,7 @@ fn members_go_on_running_and_what_only_helms_chart_had_goes() -> Result<()> {
         s.becomes("jobs {.items}", "[]").await?;
         s.becomes("pods {.items[*].metadata.name}", "hello-0 hello-1 hello-2").await?;
         let members = s.pod_uids().await?;
+        // A Release that rendered it would make it, as `helm upgrade` does.
         files.remove("templates/job.yaml");
 
         let failed = json!({"name": "sh.helm.release.v1.hello.v2", "labels": {"owner": "helm", "name": "hello", "version": "2", "status": "failed"}});

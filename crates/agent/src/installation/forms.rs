@@ -45,8 +45,8 @@ impl Pass<'_> {
         for other in others.collect::<Vec<_>>() {
             let theirs = match self.recall(other).await {
                 Ok(Some(theirs)) => theirs,
-                // One that cannot be read says so in its own status, and holds up no repair or abort.
                 Err(halt) if work.is_new => return Err(halt),
+                // That one says so in its own status, and holds up no abort.
                 _ => {
                     form.is_partial = true;
                     continue;

@@ -111,7 +111,9 @@ impl Pass<'_> {
             {
                 Ok(())
             }
-            (_, None) if !is_trial && self.would_scale_anothers(work, rendered).await? => Ok(()),
+            // It has run, and expired.
+            (_, None) if work.is_predecessor() && rendered.is_task() => Ok(()),
+            (_, None) if !is_trial && self.scales_a_workload_too_early(work, rendered).await? => Ok(()),
             (Action::Create, _) | (_, None) if is_helm_style => place.create_in_helm_style(rendered).await,
             (Action::Create, _) | (_, None) => place.create(rendered.clone()).await.map(drop),
             (Action::Keep, Some(_)) if is_trial => Ok(()),
@@ -129,10 +131,14 @@ impl Pass<'_> {
         }
     }
 
-    /// Whether it is an autoscaler for a workload that another Release still has. No abort would bring the count back.
-    async fn would_scale_anothers(&mut self, work: &Work<'_>, rendered: &Value) -> Result<bool, Halt> {
-        let scaled = &rendered["spec"]["scaleTargetRef"]["name"];
-        let is_scaled = |it: &&Value| it.is_workload() && it.changes_last() && scaled == it.name();
+    /// A new autoscaler waits while its workload is another Release's, since an abort would not undo its scaling.
+    async fn scales_a_workload_too_early(&mut self, work: &Work<'_>, rendered: &Value) -> Result<bool, Halt> {
+        let scaled = &rendered["spec"]["scaleTargetRef"];
+        let is_scaled = |it: &&Value| {
+            it.changes_last()
+                && scaled["name"] == it.name()
+                && scaled["kind"].as_str().unwrap_or("Deployment") == it.kind()
+        };
         match work.manifest.objects.iter().find(is_scaled) {
             Some(workload) if !gives_lasting_form(work.target, work.all) => {
                 let live = self.locate(workload).await?.fetch().await?;

@@ -54,24 +54,18 @@ impl Pass<'_> {
         else {
             return Ok(None);
         };
-        let (mut is_helms, mut lasting) = (false, Vec::new());
-        for object in objects {
-            if !is_helms || object.is_task() {
-                match self.look_up(&ObjectId::of(&object, target.ns())).await? {
-                    Some((_, live)) => is_helms |= takeover::is_helms(&live.metadata, target),
-                    // It has ended and expired, and must not be run again.
-                    None if object.is_task() => continue,
-                    None => {}
+        for object in &objects {
+            let live = self.look_up(&ObjectId::of(object, target.ns())).await?;
+            if live.is_some_and(|(_, live)| takeover::is_helms(&live.metadata, target)) {
+                if HelmRelease::has_an_unfinished_upgrade(&records.items) {
+                    return Err(Halt::refused(format!(
+                        "the last `helm upgrade` of {name} has failed or not ended, so its record may not say what runs; repeat it, or run `helm rollback`"
+                    )));
                 }
+                return Ok(Some(objects));
             }
-            lasting.push(object);
         }
-        if is_helms && HelmRelease::has_failed_an_upgrade(&records.items) {
-            return Err(Halt::refused(format!(
-                "the last `helm upgrade` of {name} has failed, so its record may not say what runs; repeat it, or run `helm rollback`"
-            )));
-        }
-        Ok(is_helms.then_some(lasting))
+        Ok(None)
     }
 
     /// Until the Services are ours, they would select a new Release's pods too.

@@ -138,7 +138,7 @@ fn revision(record: &Secret) -> Option<u64> {
 impl HelmRelease {
     /// The label selector for the Secrets in which Helm may have recorded what runs.
     pub fn selector(name: &str) -> String {
-        format!("owner=helm,name={name},status in (deployed,failed)")
+        format!("owner=helm,name={name},status in (deployed,failed,pending-upgrade,pending-rollback)")
     }
 
     /// Of the newest among those Secrets that is deployed, or else of the newest.
@@ -155,8 +155,8 @@ impl HelmRelease {
         records.iter().max_by_key(rank).map(read).transpose()
     }
 
-    /// Some objects may then have the form of the revision that has failed, and others that of an earlier one.
-    pub fn has_failed_an_upgrade(records: &[Secret]) -> bool {
+    /// Some objects may then have the form of that revision, and others that of an earlier one.
+    pub fn has_an_unfinished_upgrade(records: &[Secret]) -> bool {
         records.len() > 1 && records.iter().max_by_key(|it| revision(it)).is_some_and(|it| !is_deployed(it))
     }
 
