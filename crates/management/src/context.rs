@@ -64,7 +64,7 @@ pub struct Context {
     pub digests: Questions,
     pub sightings: journal::Sightings,
     pub pauses: notifier::Pauses,
-    pub followers: leaders::Followers,
+    pub readers: leaders::Readers,
     pub queues: Queues,
     pub pacer: Pacer,
     pub turns: Mutex<turns::TurnIndex>,
@@ -129,7 +129,7 @@ impl Context {
             digests: Questions::default(),
             sightings: Mutex::default(),
             pauses: Mutex::default(),
-            followers: Mutex::default(),
+            readers: Mutex::default(),
             queues: Queues {
                 applications: Queue::new(&["application_controller_applications"]),
                 releases: Queue::new(&["release_controller_releases"]),
@@ -331,6 +331,7 @@ impl Context {
         let mut snapshot = Snapshot {
             policy: policy::of(self, application.as_deref()),
             leaders: leaders::of(self, application.as_deref()),
+            followers: leaders::followers(self, application.as_deref(), &releases),
             application,
             releases,
             blocks: calendar::active(self.blocks_covering(namespace_of(key)), slipway_runtime::now()),

@@ -155,6 +155,7 @@ impl World {
                 ("approval", "a gate holds"),
                 ("yet to complete", "a follower waits to start"),
                 ("yet to serve there", "a follower waits in one cluster"),
+                ("has moved too", crate::LEADER_STAYS),
                 ("runs once, in", "a cluster waits for another's hook"),
             ] {
                 if to.conditions().iter().any(|it| it.message.contains(sign)) {

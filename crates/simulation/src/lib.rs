@@ -37,6 +37,7 @@ use self::world::World;
 
 const COMPLETED: &str = "rollouts completed before the faults stopped";
 const EVENTS: &str = "events";
+const LEADER_STAYS: &str = "a leader stays for its follower";
 pub const BROKEN: &str = "histories that broke a guarantee";
 
 /// A run of some size in which one of these never happens proves too little.
@@ -76,6 +77,7 @@ const EXPECTED: &[&str] = &[
     "move: edit the shared Strategies",
     "a follower waits to start",
     "a follower waits in one cluster",
+    LEADER_STAYS,
     "a cluster waits for another's hook",
     "an abort is remembered",
     "move: edit the cluster list",

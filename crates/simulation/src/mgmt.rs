@@ -40,6 +40,7 @@ pub struct Rules {
     pub strategies: BTreeMap<String, Arc<SharedStrategy>>,
     /// `None` while that Application does not exist.
     pub leaders: BTreeMap<String, Option<Leader>>,
+    pub followers: Vec<Arc<Release>>,
 }
 
 impl Rules {
@@ -286,6 +287,7 @@ impl Mgmt {
                 .iter()
                 .filter_map(|(name, it)| Some((name.clone(), Ok(it.clone()?))))
                 .collect(),
+            followers: rules.followers.clone(),
             application,
             releases: self.releases.get(),
             blocks: calendar::active(self.blocks.get(), now),

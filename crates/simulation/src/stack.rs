@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use slipway_api::Release;
 use slipway_plan::management::observe::leaders::Leader;
 
 use crate::event::{Event, Fault, History, Move};
@@ -32,12 +33,16 @@ pub fn live_through(history: &History, world: &mut World) -> Verdict {
     for event in &history.events {
         world.log.count(crate::EVENTS);
         if let Some((leader, event)) = leader.as_mut().zip(for_leader(*event)) {
+            leader.lead(world.management.owned());
             world.follow(leader, |it| it.play(event))?;
         }
         world.play(*event)?;
     }
-    let counts = world.log.counts.clone();
+    let mut counts = world.log.counts.clone();
     if let Some(leader) = &mut leader {
+        counts.extend(leader.log.counts.remove_entry(crate::LEADER_STAYS));
+        // The two come to their ends one after the other, so the first must not wait for the second.
+        leader.lead(Vec::new());
         world.follow(leader, World::stop_faults)?;
     }
     world.stop_faults()?;
@@ -80,6 +85,15 @@ impl World {
         act(leader).inspect_err(|_| self.log.story = leader.log.story.take())?;
         self.hear_of(leader);
         Ok(())
+    }
+
+    /// `followers` are the follower's Releases.
+    fn lead(&mut self, followers: Vec<Arc<Release>>) {
+        if std::mem::replace(&mut self.management.rules.borrow_mut().followers, followers.clone())
+            != followers
+        {
+            self.wake(0);
+        }
     }
 
     fn hear_of(&mut self, leader: &World) {

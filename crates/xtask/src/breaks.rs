@@ -33,6 +33,12 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "Some(Ok(_)) => None,",
     ),
     (
+        "empties a leader before its follower has moved",
+        "management/gates/growth.rs",
+        "follower_in(rollout.snapshot, cluster.name).is_none()",
+        "true",
+    ),
+    (
         "runs a hook that an unheard cluster may have run",
         "management/advance/once.rs",
         "doubt(rollout, version).is_none() &&",

@@ -38,7 +38,7 @@ pub fn of(subject: &Subject, clusters: &[Arc<Cluster>]) -> Forecast {
     let (releases, views) = (subject.releases.clone(), clusters.iter().map(unseen).collect());
     let snapshot = Snapshot { releases, views, clusters: clusters.into(), ..Snapshot::default() };
     let mut lineage = Lineage::of(&snapshot, application);
-    // Nor has it the key to the seals, so it takes the gates as passed.
+    // A command has no key to the seals, so it takes the gates as passed.
     lineage.versions.iter_mut().for_each(|it| it.clearance = None);
     let homes = Homes::of(&snapshot, &lineage, usize::MAX);
     let choice = match subject.current().map(|it| it.chosen_clusters()).filter(|chosen| !chosen.is_empty()) {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use kube::Resource;
 use slipway_api::condition::kind;
 use slipway_api::meta::join;
-use slipway_api::{Application, Conditions, Environment, Meta, MetaMut, Release, Write, annotation};
+use slipway_api::{
+    Application, Conditions, Environment, GLOBAL_BLOCKS_NAMESPACE, Meta, MetaMut, Release, Write, annotation,
+};
 
 use crate::Timestamp;
 use crate::common::draft::Draft;
@@ -218,7 +220,10 @@ pub fn past_blocks<K: Resource>(subject: &Subject, mut write: Write<K>) -> Write
         let Cover { mut holding, partial, .. } = Cover::of(to, &subject.blocks);
         // A person may have no right to list the global ones.
         let blocked = subject.application.conditions().find(kind::BLOCKED).filter(|it| it.is_true());
-        holding.extend(blocked.into_iter().flat_map(|it| it.message.split(',')).map(String::from));
+        let is_global = |name: &&str| name.split('/').next() == Some(GLOBAL_BLOCKS_NAMESPACE);
+        holding.extend(
+            blocked.into_iter().flat_map(|it| it.message.split(',')).filter(is_global).map(String::from),
+        );
         let overrides = Vec::from_iter(holding.into_iter().chain(partial));
         let all = join(
             to.annotation_list(annotation::BLOCK_OVERRIDE)

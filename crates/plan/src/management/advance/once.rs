@@ -19,8 +19,9 @@ pub fn plan(rollout: &Rollout) -> Option<Write<Release>> {
         let targets =
             version.targets.iter().filter_map(|(name, it)| Some((*name, it.installation.as_deref()?)));
         let is_sure = doubt(rollout, version).is_none() && !version.withdrawn;
-        for (cluster, run) in
-            targets.filter(|_| is_sure).filter_map(|(cluster, it)| Some((cluster, reached(it)?)))
+        for (cluster, run) in targets
+            .filter(|(cluster, _)| is_sure && version.is_chosen(cluster))
+            .filter_map(|(cluster, it)| Some((cluster, reached(it)?)))
         {
             edit.state.once.entry(run.clone()).or_insert(Run { cluster: cluster.into(), done: false });
         }

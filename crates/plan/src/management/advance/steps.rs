@@ -208,7 +208,8 @@ impl Stepper<'_> {
         let mut moving =
             rollout.clusters.iter().filter(|it| it.keeps_up() && it.staying(rollout.lead).is_some());
         let held = || rollout.clusters.iter().filter(|it| it.lag.is_none() && it.own_hold().is_some());
-        ((lead.turns.open().any(is_in_line) || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
+        let is_blocked_in_line = rollout.clusters.iter().any(|it| it.is_queued && it.block.is_some());
+        ((lead.turns.open().any(is_in_line) || is_blocked_in_line || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
             // No cluster can meet the step before this one has its pods.
             || held().any(|it| !it.is_held)
             || !due_skips(rollout).is_empty()

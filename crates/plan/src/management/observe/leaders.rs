@@ -27,6 +27,14 @@ impl Leader {
         self.living().max_by_key(|it| it.generation())
     }
 
+    /// A rollback leaves the Application's labels, and gives them to a Release with an earlier template.
+    pub(crate) fn has_gone_back_from(&self, key: &str, value: &str) -> bool {
+        let labelled = |it: &&Arc<Release>| it.label(key) == Some(value);
+        let rollback = self.newest().filter(labelled).and_then(|it| Rollback::that_made(it));
+        rollback
+            .is_some_and(|rollback| !self.releases.iter().filter(labelled).any(|it| it.name() == rollback.to))
+    }
+
     /// The newest that is complete, and not rolled back.
     pub(crate) fn live(&self) -> Option<&Arc<Release>> {
         let is_sound = |it: &&Arc<Release>| it.is_complete() && Rollback::holding(it).is_none();

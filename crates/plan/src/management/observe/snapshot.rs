@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub queues: Arc<BTreeMap<String, Arc<[Place]>>>,
     pub policy: Policy,
     pub leaders: Leaders,
+    /// The Releases of the Applications that come after it. They are needed only while it has a cluster to empty.
+    pub followers: Vec<Arc<Release>>,
 }
 
 impl Snapshot {

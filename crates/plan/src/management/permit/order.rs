@@ -1,9 +1,10 @@
 //! `after`: when a follower may begin, and when it may follow its leaders into a cluster.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use slipway_api::condition::kind;
-use slipway_api::{Application, Cluster, Conditions, Meta, ValueSource};
+use slipway_api::{Application, Cluster, Conditions, Meta, Release, ValueSource};
 
 use super::holds::Hold;
 use crate::common::rollback::{Rollback, stands_for};
@@ -57,6 +58,11 @@ fn hold_by(leader: &Leader, follower: &Application) -> Option<Hold> {
         if application.label(key) != Some(value) {
             return Some(Hold::After(format!(
                 "it comes after {name}, which has yet to get the label {key}={value}"
+            )));
+        }
+        if leader.has_gone_back_from(key, value) {
+            return Some(Hold::LeaderFailed(format!(
+                "it comes after {name}, which was rolled back from {key}={value}; roll that out again, or change the label"
             )));
         }
     }
@@ -115,13 +121,25 @@ pub(crate) fn hold_in(
                 && !state.placement.awaits_replacement(old)
                 && matches!(snapshot.cluster(old), Known::Present(it) if is_left(it))
         });
-        let is_stuck = release.conditions().find(kind::RELOCATING).is_some_and(|it| !it.is_true());
+        let is_stuck = leader
+            .releases
+            .iter()
+            .any(|it| it.conditions().find(kind::RELOCATING).is_some_and(|it| !it.is_true()));
         version.placement().fills(cluster) && fits && new.is_schedulable() && (joins || (leaves && !is_stuck))
     };
     let may_be_late =
         |name: &&str| snapshot.leaders.get(*name).is_some_and(|it| it.as_ref().map_or(true, is_awaited));
     let name = follower.leaders().into_iter().find(may_be_late)?;
     Some(Hold::After(format!("it comes after {name}, which has yet to serve there")))
+}
+
+/// A follower that is being drained off the cluster, and still serves from there. It needs its leader until it has moved.
+pub fn follower_in<'a>(snapshot: &'a Snapshot, cluster: &str) -> Option<&'a str> {
+    let is_moving = |release: &&Arc<Release>| {
+        let placement = stored::read(release).0.placement;
+        !release.is_terminating() && placement.is_chosen(cluster) && placement.awaits_replacement(cluster)
+    };
+    snapshot.followers.iter().find(is_moving)?.application_name()
 }
 
 pub(crate) fn hold_for_output(snapshot: &Snapshot, source: &ValueSource, cluster: &str) -> Hold {

@@ -22,7 +22,7 @@ pub fn needs_turn(snapshot: &Snapshot, lead: &Version, cluster: &str) -> Option<
     let step = strategy.step(index)?;
     let stood_at = release.achieved_step().and_then(|it| strategy.step(lead.step_in(cluster, it)?));
     let stays = stood_at.is_some_and(|it| (it.capacity, it.traffic) == (step.capacity, step.traffic));
-    // It retreats if it holds more than this step and the achieved one give. That may have had more pods, as a preview does.
+    // It retreats if it holds more than this step and the achieved one give. Pods alone do not tell, since a preview has more.
     let most = |of: fn(&Step) -> i32| stood_at.map_or(0, of).max(of(step));
     let retreats = lead.targets.get(cluster).is_some_and(|it| {
         it.percent() > most(|it| it.capacity.contender)

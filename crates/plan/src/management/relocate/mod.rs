@@ -16,6 +16,7 @@ use super::observe::known::Known;
 use super::observe::targets::Share;
 use super::permit::data::Homes;
 use super::permit::holds::Hold;
+use super::permit::order::follower_in;
 use super::place::change::Change;
 use super::state::placement::{Placement, Presence};
 use crate::Timestamp;
@@ -67,7 +68,7 @@ pub fn plan<'a>(rollout: &'a Rollout<'a>, now: Timestamp) -> Outcome {
         }
     }
     let Planner { movers, mut outcome, .. } = planner;
-    outcome.condition = outcome.condition.or_else(|| progress(&movers));
+    outcome.condition = outcome.condition.or_else(|| progress(rollout, &movers));
     outcome.writes = movers.into_iter().filter_map(|mover| mover.edit.finish()).collect();
     outcome
 }
@@ -250,7 +251,7 @@ fn awaits_catch_up(old: &str) -> Obstacle {
     ("Waiting", format!("{old} is drained once it has caught up; or edit release.clusters"))
 }
 
-fn progress(movers: &[Mover]) -> Option<Condition> {
+fn progress(rollout: &Rollout, movers: &[Mover]) -> Option<Condition> {
     let states = movers.iter().filter(|it| it.is_in_use).flat_map(|it| &it.edit.placement().clusters);
     let news = states.filter_map(|(name, state)| match &state.presence {
         Presence::Filling(replaced) => Some(match replaced.last() {
@@ -258,7 +259,9 @@ fn progress(movers: &[Mover]) -> Option<Condition> {
             None => ("Filling", format!("{name} has joined, and is being filled")),
         }),
         Presence::Replaced => {
-            Some(("Emptying", format!("{name} has been replaced, and is emptied as soon as it answers")))
+            let awaited = follower_in(rollout.snapshot, name)
+                .map_or("it answers".into(), |it| format!("{it} has moved too"));
+            Some(("Emptying", format!("{name} has been replaced, and is emptied as soon as {awaited}")))
         }
         Presence::Active | Presence::Leaving => None,
     });

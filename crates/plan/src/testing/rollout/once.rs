@@ -117,3 +117,13 @@ fn a_target_that_is_made_again_lets_it_start_only_in_a_second_write() {
     bench.run();
     assert_eq!(bench.told("us"), "Here us");
 }
+
+#[test]
+fn a_cluster_that_the_release_leaves_is_not_told_to_run_it() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    bench.silent.push("us");
+    bench.release("v2").annotate(annotation::CLUSTERS, "eu");
+    bench.run();
+    bench.report_hook("us", false).report_hook("eu", false);
+    assert_eq!(bench.told("eu"), "Here eu");
+}

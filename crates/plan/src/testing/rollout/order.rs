@@ -131,3 +131,41 @@ fn a_cycle_is_named_by_its_members() {
         assert!(said.contains(expected) && said.is_empty() == expected.is_empty(), "{graph}: {said}");
     }
 }
+
+#[test]
+fn a_leader_serves_in_a_drained_cluster_until_its_follower_has_moved() {
+    let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+    follower.follow(&leader, None).join("spare").drain("eu").run();
+    leader.snapshot.followers = follower.snapshot.releases.clone();
+    let moves = leader.join("spare").drain("eu").run();
+    assert!(moves.contains("spare v1") && !moves.contains("eu v1"), "{moves}");
+    leader.says("v1", "eu has been replaced, and is emptied as soon as shop has moved too");
+
+    assert!(follower.follow(&leader, None).run().ends_with("eu v1 uninstall"));
+    leader.snapshot.followers = follower.snapshot.releases.clone();
+    assert!(leader.run().ends_with("eu v1 uninstall"));
+}
+
+#[test]
+fn a_follower_waits_for_no_leader_that_cannot_come() {
+    for step in [2, 0] {
+        let (mut leader, mut follower) = (Bench::with_v2_at(step, EU), Bench::with_v1(EU));
+        ["v1", "v2"].into_iter().for_each(|it| leader.release(it).annotate(annotation::STATEFUL, true));
+        leader.join("spare").drain("eu").run();
+        leader.says("v2", "WouldLeaveData");
+        let moves = follower.follow(&leader, None).join("spare").drain("eu").run();
+        assert!(moves.starts_with("spare v1 100%"), "step {step}: {moves}");
+    }
+}
+
+#[test]
+fn a_leader_that_was_rolled_back_does_not_count_as_the_build_that_it_left() {
+    let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+    [&mut leader, &mut follower].into_iter().for_each(|it| it.application().set_label("build", "2"));
+    leader.edit("v2", EU).run();
+    leader.roll_back("v1", false).run();
+    assert_eq!(follower.follow(&leader, Some("build")).edit("v2", EU).run(), "");
+    follower.says("v2", "which was rolled back from build=2");
+    [&mut leader, &mut follower].into_iter().for_each(|it| it.application().set_label("build", "3"));
+    assert!(follower.follow(&leader, Some("build")).run().starts_with("eu v2 10%"));
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use slipway_api::ClusterMatch;
 
+use super::placement::UP;
 use super::*;
 
 fn block_us(bench: &mut Bench) -> &mut Bench {
@@ -91,4 +92,17 @@ fn no_deadline_runs_while_it_keeps_a_cluster_from_its_turn() {
         bench.snapshot.blocks.clear();
         assert!(bench.run().starts_with("us v2 10%"));
     }
+}
+
+#[test]
+fn a_replacement_is_filled_under_it_while_the_lead_queues_there() {
+    let mut bench = Bench::with_v1(EU);
+    bench.cluster("us").spec.region = "eu".into();
+    bench.link("us", UP).silent.push("us");
+    bench.drain("eu").run();
+    bench.cluster("us").spec.max_rollouts = Some(1);
+    block_us(&mut bench).edit("v2", EU).run();
+    bench.silent.clear();
+    let moves = bench.run();
+    assert!(moves.ends_with("eu v1 uninstall") && !moves.contains("v2"), "{moves}");
 }
