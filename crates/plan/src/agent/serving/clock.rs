@@ -1,6 +1,7 @@
 //! What one plan leaves for the next: since when things have been so. Losing it only makes a wait longer.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use slipway_api::Route;
@@ -63,8 +64,12 @@ impl Clock {
         let room = if has_shrunk { Room::BeingFreed { by: None } } else { self.room }.at(now, snapshot);
         let mut next = Self { room, replicas, ..Self::default() };
         next.ready.extend(snapshot.pods.iter().map(|pod| (pod.uid.clone(), pod.ready_since)));
+        // Endpoints that are behind may list a pod all through the time in which it was out.
+        let is_out =
+            |pod: &&Arc<Pod>| !pod.is_enabled() && !snapshot.services.iter().any(|it| it.selects(pod));
+        let out = BTreeSet::from_iter(snapshot.pods.iter().filter(is_out).map(|pod| &pod.uid));
         for slice in &snapshot.endpoints {
-            let is_unbroken = |uid| self.ready.get(uid) == next.ready.get(uid);
+            let is_unbroken = |uid| self.ready.get(uid) == next.ready.get(uid) && !out.contains(uid);
             let since = |uid| self.listed.get(&slice.service)?.get(uid).copied().filter(|_| is_unbroken(uid));
             let listed = slice.ready.iter().map(|uid| (uid.clone(), since(uid).unwrap_or(now)));
             next.listed.entry(slice.service.clone()).or_default().extend(listed);

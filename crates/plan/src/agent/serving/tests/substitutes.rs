@@ -187,3 +187,16 @@ fn a_pod_that_never_ends_holds_up_a_trade_only_while_the_quota_counts_it() {
     let story = run(snapshot, true);
     assert!(story.starts_with("wait 30s") && story.ends_with("scale b to 2"), "{story}");
 }
+
+#[test]
+fn the_overlap_of_a_pod_that_returns_starts_anew_though_stale_endpoints_have_listed_it_all_along() {
+    let mut snapshot = snapshot([(50, 100, "ii"), (50, 0, "ss")]);
+    let ready = ["a0", "a1", "b0", "b1"].map(String::from).into();
+    snapshot.endpoints = vec![Arc::new(Endpoints { service: String::new(), ready })];
+    let (long_ago, later) = (plan(&snapshot, &Clock::default(), DRAIN, NOW).clock, NOW + 10 * DRAIN);
+    let returning = plan(&snapshot, &long_ago, DRAIN, later).clock;
+    for pod in &mut snapshot.pods {
+        Arc::make_mut(pod).labels.insert(label::TRAFFIC.into(), label::ENABLED.into());
+    }
+    assert_eq!(plan(&snapshot, &returning, DRAIN, later).wake_at, Some(later + DRAIN));
+}
