@@ -87,6 +87,12 @@ pub fn progress_in<'a>(rollout: &Rollout<'a>, cluster: &ClusterGoals<'a>, index:
         let stopped = || (!cluster.is_live()).then(|| Wait::on(NO_AGENT));
         return waiting(cluster, waits::blindness(cluster).or_else(stopped).unwrap_or_else(queued));
     }
+    if is_lead && cluster.is_spared {
+        return waiting(
+            cluster,
+            Wait::on("it is being filled, and stays at the step before since this one has failed"),
+        );
+    }
     let concerns =
         |it: &&Instance| if is_lead { waits::concerns_lead(cluster, it) } else { it.index == index };
     let (own, others): (Vec<_>, Vec<_>) =

@@ -39,6 +39,8 @@ pub struct ClusterGoals<'a> {
     pub lag: Option<&'a Lag>,
     /// It waits for its turn.
     pub is_queued: bool,
+    /// It replaces a cluster whose turn had not come when the lead failed, and so stays at the step before.
+    pub is_spared: bool,
     /// A block on some clusters, which holds its moves.
     pub block: Option<Hold>,
     /// It has a move to make, and that block keeps it where it is.

@@ -15,7 +15,7 @@ use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Share;
 use crate::management::permit::holds::{Action, Hold};
 use crate::management::permit::in_force::{self, is_given_up};
-use crate::management::permit::queueing::is_queued;
+use crate::management::permit::queueing::{is_queued, is_spared};
 use crate::management::permit::{blocks, entry};
 use crate::management::place::choose::allows;
 use crate::management::state::lag::Lag;
@@ -55,11 +55,12 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         _ if lineage.newest() != Some(lead) => way_back(),
         _ => Some(lead),
     });
+    let incumbent = lead.and_then(|lead| lineage.incumbent_in(name, lead));
     let mut cluster = ClusterGoals {
         name,
         view: snapshot.view(name),
         lead,
-        incumbent: lead.and_then(|lead| lineage.incumbent_in(name, lead)),
+        incumbent,
         course: course(rollout, name, lead, lag),
         follows_an_abort: lead.is_some_and(|lead| lineage.versions[lead..].iter().any(|it| it.withdrawn)),
         plan_id: match lag {
@@ -70,6 +71,9 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         lag,
         is_queued: lead == rollout.lead
             && rollout.lead_version().is_some_and(|it| is_queued(snapshot, it, name)),
+        is_spared: lag.is_none()
+            && incumbent.is_some()
+            && rollout.lead_version().is_some_and(|it| is_spared(it, name)),
         block: block_in(rollout, name),
         is_held: false,
         is_partway: false,

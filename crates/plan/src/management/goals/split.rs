@@ -5,7 +5,6 @@ use slipway_api::{CapacityTarget, Release, Step, Target};
 use super::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::targets::{Share, Targets};
-use crate::management::observe::turns::Stage;
 use crate::management::permit::holds::Hold;
 use crate::management::permit::in_force::is_given_up;
 use crate::management::state::lag::Lag;
@@ -49,18 +48,6 @@ pub fn whole(version: &Version, cluster: &str) -> Share {
         false => Position::of(version, cluster, version.within_gates(release.spec.target_step)),
     });
     position.map_or(Share { percent: 100, weight: 100 }, |position| position.contender)
-}
-
-/// Whether the lead has failed under `atOnce` before it came to the clusters that this one replaces.
-fn is_spared(lead: &Version, release: &Release, cluster: &ClusterGoals) -> bool {
-    let (target, replaced) = (release.spec.target_step, || lead.placement().replaced_by(cluster.name));
-    lead.has_failed()
-        && !lead.complete
-        && release.achieved_step() < Some(target)
-        && release.spec.environment.strategy.step(target).and_then(Step::at_once).is_some()
-        && cluster.incumbent.is_some()
-        && replaced().next().is_some()
-        && replaced().all(|old| lead.turns.stage(old, target) < Some(Stage::Moving))
 }
 
 pub(super) struct Split<'r, 'a> {
@@ -109,7 +96,7 @@ impl<'r, 'a> Split<'r, 'a> {
             Some(_) if matches!(rollout.holds.first(), Some(Hold::UnsoundStep(_))) => {
                 Some(last_met().unwrap_or_default())
             }
-            Some(release) if is_spared(lead, release, cluster) => Some(achieved.unwrap_or_default()),
+            Some(_) if cluster.is_spared => Some(achieved.unwrap_or_default()),
             Some(release) => Position::of(lead, name, release.spec.target_step).or_else(last_met),
             None => Some(Position {
                 contender: whole(lead, name),

@@ -35,3 +35,13 @@ pub fn is_queued(snapshot: &Snapshot, lead: &Version, cluster: &str) -> bool {
     needs_turn(snapshot, lead, cluster)
         .is_some_and(|step| lead.turns.stage(cluster, step) < Some(Stage::Moving))
 }
+
+/// Whether the lead has failed under `atOnce` before it came to the clusters that this one replaces.
+pub fn is_spared(lead: &Version, cluster: &str) -> bool {
+    let Some(release) = lead.release.filter(|_| lead.has_failed() && !lead.complete) else { return false };
+    let (target, replaced) = (release.spec.target_step, || lead.placement().replaced_by(cluster));
+    release.achieved_step() < Some(target)
+        && release.spec.environment.strategy.step(target).and_then(Step::at_once).is_some()
+        && replaced().next().is_some()
+        && replaced().all(|old| lead.turns.stage(old, target) < Some(Stage::Moving))
+}

@@ -187,7 +187,11 @@ fn the_replacement_of_a_queued_cluster_gets_nothing_of_a_release_that_has_failed
     bench.run();
     bench.says("v2", "Stalled True CheckFailed");
     bench.join("spare").cluster("spare").spec.region = "us".into();
-    let moves = bench.drain("us").run();
+    bench.unwell.push(("spare", "v1"));
+    let mut moves = bench.drain("us").run();
+    bench.says("v2", "spare: it is being filled, and stays at the step before");
+    bench.unwell.clear();
+    moves += &bench.run();
     assert!(!moves.contains("spare v2") && moves.ends_with("us v1 uninstall"), "{moves}");
     assert_eq!(bench.targets("spare", "v1").percent(), 100);
 }
