@@ -44,8 +44,8 @@ pub fn followers(
     for follower in context.applications.all() {
         if follower.ns() == leader.ns() && follower.leaders().contains(&leader.name()) {
             let key = follower.qualified_name();
+            context.readers.lock().entry(key.clone()).or_default().insert(leader.qualified_name());
             found.extend(context.releases.peek(&key));
-            context.readers.lock().entry(key).or_default().insert(leader.qualified_name());
         }
     }
     found

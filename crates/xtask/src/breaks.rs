@@ -35,7 +35,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
     (
         "empties a leader before its follower has moved",
         "management/gates/growth.rs",
-        "follower_in(rollout.snapshot, cluster.name).is_none()",
+        "cluster.follower.is_none()",
         "true",
     ),
     (

@@ -59,7 +59,7 @@ impl Pass<'_> {
             if live.is_some_and(|(_, live)| takeover::is_helms(&live.metadata, target)) {
                 if HelmRelease::has_an_unfinished_upgrade(&records.items) {
                     return Err(Halt::refused(format!(
-                        "the last `helm upgrade` of {name} has failed or not ended, so its record may not say what runs; repeat it, or run `helm rollback`"
+                        "the last `helm upgrade` of {name} has failed or not ended, so its record may not say what runs; let it end well, or run `helm rollback`"
                     )));
                 }
                 return Ok(Some(objects));

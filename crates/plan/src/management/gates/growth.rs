@@ -9,14 +9,11 @@ use super::returning::{awaits_rollback_hook, has_to_trade};
 use crate::common::evidence::{has_pods_to_spare, saw_the_same_pods, was_once_available};
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::permit::holds::Hold;
-use crate::management::permit::order::follower_in;
 
 /// Whether it may lose capacity or traffic now.
 pub fn may_shrink(rollout: &Rollout, cluster: &ClusterGoals, instance: &Instance) -> bool {
     if cluster.is_vacated_by(instance) || cluster.awaits_replacement(instance) {
-        let is_given_up = instance.version.withdrawn || instance.version.deleted;
-        return cluster.is_vacated_by(instance)
-            && (is_given_up || follower_in(rollout.snapshot, cluster.name).is_none());
+        return cluster.is_vacated_by(instance) && cluster.follower.is_none();
     }
     let is_going_back = (cluster.course.rolls_back && Some(instance.index) != cluster.lead)
         || Some(instance.index) > cluster.lead

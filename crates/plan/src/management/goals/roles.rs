@@ -41,6 +41,8 @@ pub struct ClusterGoals<'a> {
     pub is_queued: bool,
     /// It replaces a cluster whose turn had not come when the lead failed, and so stays at the step before.
     pub is_spared: bool,
+    /// What has been replaced here goes on serving until this follower has left.
+    pub follower: Option<&'a str>,
     /// A block on some clusters, which holds its moves.
     pub block: Option<Hold>,
     /// It has a move to make, and that block keeps it where it is.

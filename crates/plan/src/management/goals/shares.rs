@@ -10,11 +10,13 @@ use super::roles::{ClusterGoals, Course, Instance, Rollout};
 use super::split::Split;
 use super::surge;
 use crate::management::history::lineage::Lineage;
+use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::Share;
 use crate::management::permit::holds::{Action, Hold};
 use crate::management::permit::in_force::{self, is_given_up};
+use crate::management::permit::order::follower_in;
 use crate::management::permit::queueing::{is_queued, is_spared};
 use crate::management::permit::{blocks, entry};
 use crate::management::place::choose::allows;
@@ -74,6 +76,7 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         is_spared: lag.is_none()
             && incumbent.is_some()
             && rollout.lead_version().is_some_and(|it| is_spared(it, name)),
+        follower: follower_in(snapshot, name).filter(|_| is_at_rest(rollout)),
         block: block_in(rollout, name),
         is_held: false,
         is_partway: false,
@@ -97,6 +100,14 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
     cluster.may_move = action.is_some_and(|action| rollout.permits(action));
     surge::bound(rollout, &mut cluster);
     cluster
+}
+
+/// Only then can it wait for a follower. A bad version has to go, and the follower may need the next one.
+fn is_at_rest(rollout: &Rollout) -> bool {
+    let goes_back = |it: &Version| it.withdrawn || it.deleted;
+    let from_the_lead = rollout.lead.map_or(&[][..], |lead| &rollout.lineage.versions[lead..]);
+    from_the_lead.first().is_some_and(|it| it.complete && !it.is_stepped_back())
+        && !from_the_lead.iter().any(goes_back)
 }
 
 fn block_in(rollout: &Rollout, cluster: &str) -> Option<Hold> {

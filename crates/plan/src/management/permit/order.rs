@@ -12,6 +12,7 @@ use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
 use crate::management::observe::leaders::Leader;
 use crate::management::observe::snapshot::Snapshot;
+use crate::management::state::placement::Presence;
 use crate::management::state::stored;
 
 /// Says so if the Application comes, by way of others of its namespace, after itself.
@@ -133,13 +134,15 @@ pub(crate) fn hold_in(
     Some(Hold::After(format!("it comes after {name}, which has yet to serve there")))
 }
 
-/// A follower that is being drained off the cluster, and still serves from there. It needs its leader until it has moved.
+/// A follower that is being moved off the cluster, and has yet to leave it. In a cycle none counts, or all would stay.
 pub fn follower_in<'a>(snapshot: &'a Snapshot, cluster: &str) -> Option<&'a str> {
     let is_moving = |release: &&Arc<Release>| {
         let placement = stored::read(release).0.placement;
-        !release.is_terminating() && placement.is_chosen(cluster) && placement.awaits_replacement(cluster)
+        placement.presence(cluster) == Some(&Presence::Replaced)
+            || (placement.is_chosen(cluster) && placement.awaits_replacement(cluster))
     };
-    snapshot.followers.iter().find(is_moving)?.application_name()
+    let moving = snapshot.followers.iter().filter(|it| !it.is_terminating()).filter(is_moving);
+    moving.filter_map(|it| it.application_name()).find(|name| !snapshot.leaders.contains_key(*name))
 }
 
 pub(crate) fn hold_for_output(snapshot: &Snapshot, source: &ValueSource, cluster: &str) -> Hold {

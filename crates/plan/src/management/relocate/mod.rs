@@ -16,7 +16,6 @@ use super::observe::known::Known;
 use super::observe::targets::Share;
 use super::permit::data::Homes;
 use super::permit::holds::Hold;
-use super::permit::order::follower_in;
 use super::place::change::Change;
 use super::state::placement::{Placement, Presence};
 use crate::Timestamp;
@@ -259,8 +258,8 @@ fn progress(rollout: &Rollout, movers: &[Mover]) -> Option<Condition> {
             None => ("Filling", format!("{name} has joined, and is being filled")),
         }),
         Presence::Replaced => {
-            let awaited = follower_in(rollout.snapshot, name)
-                .map_or("it answers".into(), |it| format!("{it} has moved too"));
+            let follower = rollout.cluster(name).and_then(|it| it.follower);
+            let awaited = follower.map_or("it answers".into(), |it| format!("{it} has moved too"));
             Some(("Emptying", format!("{name} has been replaced, and is emptied as soon as {awaited}")))
         }
         Presence::Active | Presence::Leaving => None,

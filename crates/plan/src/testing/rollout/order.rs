@@ -132,18 +132,37 @@ fn a_cycle_is_named_by_its_members() {
     }
 }
 
-#[test]
-fn a_leader_serves_in_a_drained_cluster_until_its_follower_has_moved() {
-    let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+/// A leader that has filled `spare`, and its follower, which has yet to.
+fn in_mid_drain() -> (Bench, Bench) {
+    let (mut leader, mut follower) = (Bench::with_v2_at(2, EU), Bench::with_v1(EU));
     follower.follow(&leader, None).join("spare").drain("eu").run();
     leader.snapshot.followers = follower.snapshot.releases.clone();
     let moves = leader.join("spare").drain("eu").run();
-    assert!(moves.contains("spare v1") && !moves.contains("eu v1"), "{moves}");
-    leader.says("v1", "eu has been replaced, and is emptied as soon as shop has moved too");
+    assert!(moves.contains("spare v2") && !moves.contains("eu v2"), "{moves}");
+    (leader, follower)
+}
 
-    assert!(follower.follow(&leader, None).run().ends_with("eu v1 uninstall"));
-    leader.snapshot.followers = follower.snapshot.releases.clone();
-    assert!(leader.run().ends_with("eu v1 uninstall"));
+#[test]
+fn a_leader_serves_in_a_drained_cluster_until_its_follower_has_left() {
+    let (mut leader, mut follower) = in_mid_drain();
+    leader.says("v2", "eu has been replaced, and is emptied as soon as shop has moved too");
+    for has_left in [false, true] {
+        follower.silent = if has_left { vec![] } else { vec!["eu"] };
+        assert!(follower.follow(&leader, None).run().contains("uninstall") == has_left);
+        leader.snapshot.followers = follower.snapshot.releases.clone();
+        assert_eq!(leader.run().contains("eu v2"), has_left);
+    }
+}
+
+#[test]
+fn that_wait_holds_up_no_rollout_and_no_way_back() {
+    let acts: [Act; 3] =
+        [|b| _ = b.edit("v3", EU), |b| _ = b.roll_back("v1", false), |b| _ = b.roll_back("v1", true)];
+    for (number, act) in acts.into_iter().enumerate() {
+        let (mut leader, _) = in_mid_drain();
+        act(&mut leader);
+        assert!(leader.run().contains("eu v2 0%"), "{number}");
+    }
 }
 
 #[test]
