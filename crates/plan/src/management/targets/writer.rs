@@ -41,10 +41,7 @@ impl Writer<'_> {
         let Self { rollout, cluster, instance } = *self;
         let (application, version, leaving) =
             (rollout.lineage.application, instance.version, instance.leaving);
-        // Without the record, an edit of the list that is being held looks as if it had been granted.
-        let may_stay =
-            version.has_a_damaged_record() && !version.withdrawn && !version.is_chosen(cluster.name);
-        let is_empty = leaving && instance.targets.are_empty() && !may_stay;
+        let is_empty = leaving && instance.targets.are_empty() && !self.may_yet_stay();
         let login =
             version.release.and_then(|release| application.login_for(&release.spec.environment.chart));
         let (drift, leave_data) = (application.spec.drift, can_override && application.may_leave_data());
@@ -140,6 +137,23 @@ impl Writer<'_> {
             inputs.into_iter().for_each(|inputs| self.give_chart(spec, inputs));
         });
         write.map(TargetWrite::Installation)
+    }
+
+    /// Whether it seems to leave only because its record or its Release is lost.
+    fn may_yet_stay(&self) -> bool {
+        let Instance { version, targets, .. } = self.instance;
+        match version.release {
+            // An edit of the list that is being held then looks as if it had been granted.
+            Some(_) => {
+                version.has_a_damaged_record() && !version.withdrawn && !version.is_chosen(self.cluster.name)
+            }
+            // The Release that is made again has to learn which `once` hooks have run.
+            None => {
+                self.rollout.lead.is_none()
+                    && !version.deleted
+                    && !once::succeeded(version, targets).is_empty()
+            }
+        }
     }
 
     /// What an earlier Release of this name has left would be rendered with that one's digest and values.

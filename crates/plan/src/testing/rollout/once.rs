@@ -127,3 +127,15 @@ fn a_cluster_that_the_release_leaves_is_not_told_to_run_it() {
     bench.report_hook("us", false).report_hook("eu", false);
     assert_eq!(bench.told("eu"), "Here eu");
 }
+
+#[test]
+fn idle_targets_that_alone_know_of_its_success_stay_until_their_release_is_back() {
+    let mut bench = Bench::with_once_hook(BOTH);
+    bench.report_hook("us", true).skip("us", false).run();
+    let targets = bench.targets("us", "v2");
+    targets.capacity.iter_mut().for_each(|it| Arc::make_mut(it).spec.percent = 0);
+    targets.traffic.iter_mut().for_each(|it| Arc::make_mut(it).spec.weight = 0);
+    bench.forget(&["v1", "v2"]).snapshot.blocks.push(block("retail", "freeze"));
+    let moves = bench.run();
+    assert!(!moves.contains("us v2 uninstall"), "{moves}");
+}
