@@ -190,7 +190,12 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "&& !lead.is_rollback()\n    };",
         "&& false\n    };",
     ),
-    ("moves out of turn", "management/permit/queueing.rs", "< Some(Stage::Moving)", "< Some(Stage::Waiting)"),
+    (
+        "moves out of turn",
+        "management/permit/queueing.rs",
+        "step) < Some(Stage::Moving)",
+        "< Some(Stage::Waiting)",
+    ),
     (
         "skips more than atMost",
         "management/advance/skipping.rs",

@@ -49,6 +49,7 @@ fn a_stack_is_placed_given_its_inputs_and_moved() -> Result<()> {
         relocation::drains_in_mid_rollout_under_a_block(s, &v1, &v2).await?;
         inputs::stay_secret(s).await?;
         relocation::keeps_an_autoscaled_size_through_a_drain_and_a_failover(s).await?;
+        relocation::keeps_a_leader_serving_until_its_follower_has_moved(s).await?;
         is_set_up_without_the_charts(s).await
     })
 }

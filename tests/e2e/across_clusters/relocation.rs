@@ -116,3 +116,35 @@ pub async fn keeps_an_autoscaled_size_through_a_drain_and_a_failover(s: &Stack) 
     assert!(s.serving("scaled", &[first]).await?[before - 1..].iter().all(|count| *count == 6));
     Ok(())
 }
+
+pub async fn keeps_a_leader_serving_until_its_follower_has_moved(s: &Stack) -> Result<()> {
+    let (old, new) = ("eu-1", "eu-2");
+    let close = |is_closed: bool| {
+        merge(&s.clusters, new, json!({"spec": {"scheduler": {"unschedulable": is_closed}}}))
+    };
+    close(true).await?;
+    let mut releases = Vec::new();
+    for name in ["base", "caller"] {
+        let mut template = slipway_sandbox::example::template(&s.fleet.charts.url, &["eu"], name);
+        s.fleet.charts.publish(name, "0.1.0", &slipway_sandbox::charts::hello())?;
+        template.chart.name = name.into();
+        template.cluster_requirements.selector =
+            Some(Selector { match_labels: [("zone".into(), "a".into())].into(), ..Default::default() });
+        let release = s.handle(name).release(&template).await?;
+        s.handle(name).go_to(&release, 2).await?;
+        releases.push(release);
+    }
+    merge(&s.shop.applications, "caller", json!({"spec": {"after": [{"application": "base"}]}})).await?;
+    close(false).await?;
+
+    s.plane(new)?.kubelet.set_crashing("caller", true);
+    s.drain(old, true).await?;
+    s.says("base", &["Relocating True Emptying", "as soon as caller has moved too"]).await?;
+    let crashes =
+        || async { says(s.shop.releases.get(&releases[1]).await?.conditions(), &["CrashLoopBackOff"]) };
+    until("the follower cannot start there", crashes).await?;
+    s.serves("base", old, &[(&releases[0], 4)]).await?;
+    s.plane(new)?.kubelet.set_crashing("caller", false);
+    s.is_clean("base", old).await?;
+    s.drain(old, false).await
+}
