@@ -194,7 +194,7 @@ const BREAKS: &[(&str, &str, &str, &str)] = &[
         "moves out of turn",
         "management/permit/queueing.rs",
         "step) < Some(Stage::Moving)",
-        "< Some(Stage::Waiting)",
+        "step) < Some(Stage::Waiting)",
     ),
     (
         "skips more than atMost",
