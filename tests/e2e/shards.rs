@@ -24,15 +24,7 @@ fn no_application_is_planned_twice_while_a_shard_is_killed_or_their_number_chang
     whole_world(async |world| {
         let (one, other) = (world.scenario(NAMESPACES[0]).await?, world.scenario(NAMESPACES[1]).await?);
         let fleet = &world.fleet;
-        // It stays for its webhook.
-        fleet.mgmt.restart(&["--enable=webhook"]).await?;
-        fleet.grant_mgmt("shards=2,replicas=3").await?;
-        let start = |name| fleet.another_mgmt(name, &["--leader-elect", "--shards=2", "-v=4"]);
-        let first = start("first-shard")?;
-        first.until_leading().await?;
-        let second = start("second-shard")?;
-        second.until_leading().await?;
-        let standby = start("standby")?;
+        let [first, second, standby] = fleet.two_shards_and_a_standby().await?;
         let ((_, v2), (_, other_v2)) = tokio::try_join!(one.at_half(), other.at_half())?;
         assert!(written(&standby)?.is_empty());
         assert!(first.page("/metrics").await?.contains("shipper_objects_applications"));

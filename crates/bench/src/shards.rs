@@ -13,15 +13,7 @@ const REGIONS: usize = 25;
 pub async fn run(programs: Programs, count: usize) -> Result<()> {
     let bench = SimulatedFleet::start(programs).await?;
     let fleet = &bench.rig.fleet;
-    // It stays for its webhook.
-    fleet.mgmt.restart(&["--enable=webhook"]).await?;
-    fleet.grant_mgmt("shards=2,replicas=3").await?;
-    let start = |name| fleet.another_mgmt(name, &["--leader-elect", "--shards=2", "-v=4"]);
-    let first = start("first-shard")?;
-    first.until_leading().await?;
-    let second = start("second-shard")?;
-    second.until_leading().await?;
-    let standby = start("standby")?;
+    let [first, second, standby] = fleet.two_shards_and_a_standby().await?;
     standby.until_ready().await?;
     bench.join(0..REGIONS).await?;
 

@@ -199,6 +199,18 @@ impl Fleet {
         apply_chart(&self.sandbox, &self.sandbox.management, &self.programs, MGMT_CHART, &parts).await
     }
 
+    /// Hands the controllers to three new processes. The fleet's own `mgmt` stays for its webhook.
+    pub async fn two_shards_and_a_standby(&self) -> Result<[Program; 3]> {
+        self.mgmt.restart(&["--enable=webhook"]).await?;
+        self.grant_mgmt("shards=2,replicas=3").await?;
+        let start = |name| self.another_mgmt(name, &["--leader-elect", "--shards=2", "-v=4"]);
+        let first = start("first-shard")?;
+        first.until_leading().await?;
+        let second = start("second-shard")?;
+        second.until_leading().await?;
+        Ok([first, second, start("standby")?])
+    }
+
     /// What Slipway writes, Lease renewals aside, over a stretch in which each program also restarts.
     pub async fn writes_at_rest(&self) -> Result<Vec<std::sync::Arc<Call>>> {
         let calls = || self.sandbox.planes().map(ControlPlane::calls).collect::<Result<Vec<_>>>();
