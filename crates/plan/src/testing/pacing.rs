@@ -45,12 +45,43 @@ fn a_target_holds_back_only_progress() {
     }
 }
 
+#[test]
+fn a_target_holds_back_the_going_of_spare_pods_and_a_repair_that_an_order_overtakes() {
+    let draining = |available, reason| {
+        let mut target = capacity((2, reason, 6, 4));
+        target.status.as_mut().unwrap().available_replicas = available;
+        target
+    };
+    let broken = |generation| {
+        let mut target = capacity((generation, "InternalError", 4, 1));
+        target.status.as_mut().unwrap().conditions[0] = Condition::new("Operational", false);
+        target
+    };
+    let growing = |goal| {
+        let mut target = capacity((2, "InProgress", 4, 1));
+        let record = Record { version: 1, percent: goal, ..Record::default() };
+        target.annotate(slipway_api::annotation::TARGET_RECORD, record.encode());
+        target
+    };
+    for (name, from, to, can_wait) in [
+        ("the spare ones go", draining(6, "InProgress"), draining(4, "InProgress"), true),
+        ("one that stays is gone", draining(6, "InProgress"), draining(3, "InProgress"), false),
+        ("some fail", draining(6, "InProgress"), draining(4, "PodsNotReady"), false),
+        ("there are spare ones", draining(4, "InProgress"), draining(6, "InProgress"), false),
+        ("a fault has ended", broken(2), growing(0), false),
+        ("and an order is to come", broken(2), growing(50), true),
+        ("or has come", broken(1), growing(0), true),
+    ] {
+        assert_eq!(capacity_can_wait(&Write::Status { from: from.into(), to }), can_wait, "{name}");
+    }
+}
+
 /// A status is its reason, its pods, those of them that are selected, and its share.
 fn traffic(weight: i32, goal: i32, (reason, pods, selected, share): (&str, i32, i32, i32)) -> TrafficTarget {
     let mut target = TrafficTarget::new("v2", Default::default());
     let status = json!({
         "observedGeneration": 1, "conditions": conditions(reason),
-        "pods": pods, "selectedPods": selected, "achievedTraffic": share,
+        "pods": pods, "selectedPods": selected, "servingPods": selected, "achievedTraffic": share,
     });
     (target.metadata.generation, target.status) = (Some(1), serde_json::from_value(status).unwrap());
     target.spec.weight = weight;
@@ -59,9 +90,22 @@ fn traffic(weight: i32, goal: i32, (reason, pods, selected, share): (&str, i32, 
     target
 }
 
+fn waits(from: TrafficTarget, to: TrafficTarget, capacity: CapacityTarget) -> bool {
+    let from = Arc::new(from);
+    let snapshot = serving::Snapshot {
+        capacity_targets: vec![Arc::new(capacity)],
+        traffic_targets: vec![from.clone()],
+        ..Default::default()
+    };
+    let mut plan = serving::Plan { traffic_statuses: vec![Write::Status { from, to }], ..Default::default() };
+    let can_wait = plan.has_reports_that_can_wait(&snapshot);
+    plan.drop_reports_that_can_wait(&snapshot);
+    assert_eq!(plan.traffic_statuses.is_empty(), can_wait);
+    can_wait
+}
+
 #[test]
 fn a_recount_waits_for_the_end_of_the_step() {
-    let before = ("", 4, 4, 100);
     for (name, goal, to, other, can_wait) in [
         ("another Release grows", 100, ("", 4, 4, 80), (2, "InProgress", 4, 1), true),
         ("that one is there", 100, ("", 4, 4, 80), (2, "", 4, 4), false),
@@ -70,17 +114,41 @@ fn a_recount_waits_for_the_end_of_the_step() {
         ("it serves no longer", 50, ("", 4, 0, 0), (2, "InProgress", 4, 1), false),
         ("it is ready no longer", 50, ("InProgress", 4, 4, 80), (2, "InProgress", 4, 1), false),
     ] {
-        let from = Arc::new(traffic(100, goal, before));
-        let snapshot = serving::Snapshot {
-            capacity_targets: vec![Arc::new(capacity(other))],
-            traffic_targets: vec![from.clone()],
-            ..Default::default()
-        };
-        let traffic_statuses = vec![Write::Status { from, to: traffic(100, goal, to) }];
-        let mut plan = serving::Plan { traffic_statuses, ..Default::default() };
-        assert_eq!(plan.has_reports_that_can_wait(&snapshot), can_wait, "{name}");
-        plan.drop_reports_that_can_wait(&snapshot);
-        assert_eq!(plan.traffic_statuses.is_empty(), can_wait, "{name}");
+        let (from, to) = (traffic(100, goal, ("", 4, 4, 100)), traffic(100, goal, to));
+        assert_eq!(waits(from, to, capacity(other)), can_wait, "{name}");
+    }
+}
+
+#[test]
+fn the_traffic_of_a_release_whose_pods_start_waits_unless_it_loses_some() {
+    let (starting, there, stuck) = ((2, "InProgress", 4, 1), (2, "", 4, 4), (2, "DeploymentStuck", 4, 1));
+    let (before, one_more) = (("", 2, 2, 50), ("PodsNotReady", 3, 3, 40));
+    for (name, goal, to, own, can_wait) in [
+        ("a new pod is not ready yet", 50, one_more, starting, true),
+        ("its weight is about to rise", 100, one_more, there, true),
+        ("nothing more is to come", 50, one_more, there, false),
+        ("its weight is about to fall", 10, one_more, starting, false),
+        ("its pods cannot be made", 50, one_more, stuck, false),
+        ("a serving pod is lost", 50, ("PodsNotReady", 3, 1, 20), starting, false),
+        ("a label cannot be written", 50, ("InternalError", 3, 3, 40), starting, false),
+    ] {
+        assert_eq!(
+            waits(traffic(50, goal, before), traffic(50, goal, to), capacity(own)),
+            can_wait,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_new_weight_is_acknowledged_at_once_unless_it_is_none_for_pods_that_start() {
+    for (weight, selected, provisional, can_wait) in
+        [(0, 0, false, true), (0, 0, true, false), (50, 2, false, false)]
+    {
+        let [mut from, mut to] = [(); 2].map(|()| traffic(weight, weight, ("", 2, selected, weight)));
+        from.status.as_mut().unwrap().observed_generation = Some(0);
+        to.spec.provisional = provisional;
+        assert_eq!(waits(from, to, capacity((2, "InProgress", 4, 1))), can_wait, "{weight}, {provisional}");
     }
 }
 
@@ -195,23 +263,41 @@ fn an_abort_is_urgent_until_a_fix_has_begun_and_a_teardown_is_not() {
 }
 
 #[test]
-fn a_release_holds_back_no_lost_phase_and_no_installation() {
+fn a_lead_holds_back_no_lost_phase_and_no_release_its_installation() {
     let (installed, grown) = ("ContenderAchievedInstallation", "ContenderAchievedCapacity");
-    for (before, after, can_wait) in [
-        (&[installed][..], &[installed, grown][..], true),
-        (&[installed, grown], &[installed], false),
-        (&[], &[installed], false),
+    for (reason, before, after, can_wait) in [
+        ("ClustersNotReady", &[installed][..], &[installed, grown][..], true),
+        ("ClustersNotReady", &[installed, grown], &[installed], false),
+        ("ClustersNotReady", &[], &[installed], false),
+        ("Superseded", &[installed, grown], &[installed], true),
+        ("Superseded", &[installed], &[], false),
     ] {
         let [from, to] = [before, after].map(|phases| {
-            let mut release = report("ClustersNotReady", "ClustersNotReady", 1).object().clone();
+            let mut release = report(reason, reason, 1).object().clone();
             let strategy = release.status.get_or_insert_default().strategy.get_or_insert_default();
             strategy.conditions = phases.iter().map(|it| Condition::new(it, true)).collect();
             release
         });
+        let write = Write::Status { from: from.into(), to };
+        assert_eq!(has_reports_that_can_wait(&[write]), can_wait, "{reason}: {after:?}");
+    }
+}
+
+#[test]
+fn that_its_targets_are_made_can_wait_unless_a_fault_ends_with_it() {
+    for (reason, can_wait) in [("InProgress", true), ("ChartFetchFailure", false)] {
+        let [from, to] =
+            [Condition::new("Scheduled", false).because(reason, ""), Condition::new("Scheduled", true)].map(
+                |scheduled| {
+                    let mut release = report("ClustersNotReady", "ClustersNotReady", 1).object().clone();
+                    release.status.get_or_insert_default().conditions.push(scheduled);
+                    release
+                },
+            );
         assert_eq!(
             has_reports_that_can_wait(&[Write::Status { from: from.into(), to }]),
             can_wait,
-            "{after:?}"
+            "{reason}"
         );
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use slipway_api::condition::kind;
 use slipway_api::{Application, Condition, Conditions, Meta, Release, Write, annotation, duration};
 
+use crate::common::evidence::is_under_way;
 use crate::common::rollback::Rollback;
 use crate::management::goals::roles::{ClusterGoals, Instance, Rollout};
 
@@ -16,8 +17,12 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(120);
 pub fn can_wait(write: &Write<Release>) -> bool {
     let Write::Status { from, to } = write else { return false };
     let (Some(old), Some(new)) = (&from.status, &to.status) else { return false };
-    let is_same =
-        |(a, b): (&Condition, &Condition)| (&a.kind, a.status, &a.reason) == (&b.kind, b.status, &b.reason);
+    let is_no_news = |(a, b): (&Condition, &Condition)| {
+        let has_its_targets = a.kind == kind::SCHEDULED && is_under_way(a) && b.is_true();
+        a.kind == b.kind && ((a.status, &a.reason) == (b.status, &b.reason) || has_its_targets)
+    };
+    // Its targets follow each step of the lead, whose own status tells of that.
+    let is_superseded = to.conditions().find(kind::READY).is_some_and(|it| it.reason == "Superseded");
     // A failover sizes its replacement by what the status remembers of the autoscalers.
     let autoscaled = |it: &Release| {
         Vec::from_iter(it.status.iter().flat_map(|it| &it.placements).map(|it| it.autoscaled.clone()))
@@ -26,10 +31,10 @@ pub fn can_wait(write: &Write<Release>) -> bool {
     (old.observed_generation, &old.achieved_step, &old.checks)
         == (new.observed_generation, &new.achieved_step, &new.checks)
         && old.conditions.len() == new.conditions.len()
-        && old.conditions.iter().zip(&new.conditions).all(is_same)
+        && old.conditions.iter().zip(&new.conditions).all(is_no_news)
         && !to.conditions().holds(kind::READY)
         && autoscaled(from) == autoscaled(to)
-        && before.is_subset(&after)
+        && (before.is_subset(&after) || is_superseded)
         // `time_to_installation` is measured at this write.
         && before.contains(kind::CONTENDER_INSTALLATION) == after.contains(kind::CONTENDER_INSTALLATION)
 }
