@@ -135,12 +135,8 @@ impl Stepper<'_> {
             return withdraw(edit);
         }
         let has_failed_a_check = self.clock.has_failed_a_check();
-        // Under `atOnce` the next cluster waits for the checks of those that have met the step.
-        let has_met_it = |cluster: &&str| {
-            self.clock.achieved.is_some()
-                || (self.step.at_once().is_some() && lead.turns.stage(cluster, index) == Some(Stage::Met))
-        };
-        let due = Probes::of(lead, release, &self.step.checks, &self.clock, wave().filter(has_met_it));
+        let checked = wave().filter(|it| self.is_checked_in(it));
+        let due = Probes::of(lead, release, &self.step.checks, &self.clock, checked);
         if !due.all.is_empty() && !has_failed_a_check && !self.clock.aborted {
             let (checks, queries, next_query) = due.measure(rollout, now);
             (self.outcome.checks, self.outcome.queries) = (Some(checks), queries);
@@ -183,6 +179,22 @@ impl Stepper<'_> {
         };
         edit.state.clock = Some(self.clock.clone());
         edit.finish()
+    }
+
+    fn is_checked_in(&self, cluster: &str) -> bool {
+        let (rollout, lead, clock) = (self.rollout, self.lead, &self.clock);
+        if clock.achieved.is_some() {
+            return true;
+        }
+        // The next cluster waits for the checks of those that have met the step.
+        if self.step.at_once().is_some() {
+            return lead.turns.stage(cluster, clock.step) == Some(Stage::Met);
+        }
+        // While the others are kept waiting no deadline runs, so only the checks can end a bad version here.
+        let is_ahead = clock.stopped.is_some()
+            && lead.within_gates(clock.step) == clock.step
+            && rollout.cluster(cluster).is_some_and(|it| is_met_in(rollout, it));
+        is_ahead || self.release.checks().iter().any(|it| (it.visit, &*it.cluster) == (clock.visit, cluster))
     }
 
     /// Both now and in the status, so that those who watch see every step.

@@ -106,3 +106,31 @@ fn a_replacement_is_filled_under_it_while_the_lead_queues_there() {
     let moves = bench.run();
     assert!(moves.ends_with("eu v1 uninstall") && !moves.contains("v2"), "{moves}");
 }
+
+#[test]
+fn the_clusters_that_have_met_the_step_are_checked_meanwhile() {
+    let step = json!({"checks": [{"name": "errors", "query": "errors", "max": 1, "interval": "10s"}]});
+    for (errors, is_aborted) in [(0.5, false), (2.0, true)] {
+        let mut bench =
+            Bench::with_strategy([step.clone(), json!({}), json!({})], json!({"onFailure": "Abort"}));
+        bench.metrics = vec![("eu", errors), ("us", 2.0)];
+        block_us(&mut bench).run();
+        bench.wait(60).run();
+        let release = bench.release("v2");
+        assert_eq!((release.spec.aborted, release.achieved_step()), (is_aborted, None));
+        assert_eq!(Vec::from_iter(release.checks().iter().map(|it| &it.cluster)), ["eu"]);
+    }
+}
+
+#[test]
+fn a_failure_that_was_counted_under_it_stays_counted() {
+    let check = json!({"name": "errors", "query": "errors", "max": 1, "interval": "10s", "failureLimit": 5});
+    let mut bench = Bench::with_strategy([json!({"checks": [check]}), json!({}), json!({})], json!({}));
+    bench.metrics = vec![("eu", 2.0)];
+    block_us(&mut bench).run();
+    bench.snapshot.blocks.clear();
+    bench.unwell.push(("us", "v2"));
+    bench.run();
+    bench.wait(10).run();
+    assert_eq!(Vec::from_iter(bench.release("v2").checks().iter().map(|it| it.failures)), [2]);
+}
