@@ -76,7 +76,11 @@ impl<'a> Version<'a> {
                 state.behind.entry(name.into()).or_insert(Lag::Skipped);
             }
         }
-        let recorded = || Record::newest(targets.values().filter_map(|it| it.record()));
+        // As in recovery, what an earlier Release of its name has left idle does not count.
+        let record = |targets: &&Targets| {
+            targets.record().filter(|it| it.uid == release.uid() || targets.may_hold_something())
+        };
+        let recorded = || Record::newest(targets.values().filter_map(record));
         Self {
             name: release.name().into(),
             release: Some(release),

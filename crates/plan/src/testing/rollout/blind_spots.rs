@@ -7,6 +7,7 @@ use slipway_api::{Cluster, ClusterSpec, Failover, Inventory, Meta, MetaMut, Reco
 use super::placement::UP;
 use super::{BOTH, EU, check};
 use crate::management::history::lineage::Lineage;
+use crate::management::history::version::Version;
 use crate::management::observe::health::{Agent, Link};
 use crate::management::observe::sight::Blindness;
 use crate::management::rollout;
@@ -265,6 +266,20 @@ fn a_release_that_is_made_again_is_not_trimmed_while_it_may_serve_out_of_sight()
     bench.blind("eu", Blindness::Unreadable(String::new())).run();
     bench.site("eu").blindness = None;
     assert_eq!((bench.run(), bench.images()), (String::new(), vec!["v1", "v2"]));
+}
+
+#[test]
+fn a_deleted_release_takes_its_place_in_the_history_only_from_targets_that_run() {
+    for (runs, generation) in [(false, 1), (true, 7)] {
+        let mut bench = Bench::with_v2_at(0, EU);
+        bench.rewrite_record("eu", "v2", |it| Record { uid: "earlier".into(), generation: 7, ..it });
+        let mut targets = bench.targets("eu", "v2").clone();
+        if !runs {
+            (targets.capacity, targets.traffic) = (None, None);
+        }
+        let release = Arc::new(bench.delete("v2").release("v2").clone());
+        assert_eq!(Version::of(&release, [("eu", &targets)].into()).generation, generation);
+    }
 }
 
 #[test]
