@@ -38,6 +38,8 @@ pub mod annotation {
     pub const CHART_VERSION_RESOLVED: &str = "shipper.booking.com/app.chart.version.resolved";
     /// UIDs of the Releases whose deletion the living Application has accepted.
     pub const ACCEPTED_DELETIONS: &str = "shipper.booking.com/app.acceptedDeletions";
+    /// The Application's labels that came with a contender that was then deleted, each as `key=value`.
+    pub const ABORTED_LABELS: &str = "shipper.booking.com/app.abortedLabels";
 
     /// Written together with the template, whose Release is then a rollback.
     pub const ROLLBACK_REQUEST: &str = "shipper.booking.com/app.rollback";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slipway_api::condition::kind;
-use slipway_api::{Application, Conditions, Meta, Release, ValueSource};
+use slipway_api::{Application, Conditions, Meta, Release, ValueSource, annotation};
 
 use crate::common::rollback::Rollback;
 
@@ -27,12 +27,19 @@ impl Leader {
         self.living().max_by_key(|it| it.generation())
     }
 
-    /// A rollback leaves the Application's labels, and gives them to a Release with an earlier template.
+    /// Both a contender's deletion and a rollback leave the Application's labels. The rollback gives them to a Release
+    /// with an earlier template.
     pub(crate) fn has_gone_back_from(&self, key: &str, value: &str) -> bool {
         let labelled = |it: &&Arc<Release>| it.label(key) == Some(value);
-        let rollback = self.newest().filter(labelled).and_then(|it| Rollback::that_made(it));
-        rollback
-            .is_some_and(|rollback| !self.releases.iter().filter(labelled).any(|it| it.name() == rollback.to))
+        match self.newest().filter(labelled) {
+            Some(newest) => Rollback::that_made(newest).is_some_and(|rollback| {
+                !self.releases.iter().filter(labelled).any(|it| it.name() == rollback.to)
+            }),
+            None => self
+                .application
+                .annotation_list(annotation::ABORTED_LABELS)
+                .contains(&*format!("{key}={value}")),
+        }
     }
 
     /// The newest that is complete, and not rolled back.

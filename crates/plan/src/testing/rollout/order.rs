@@ -188,3 +188,16 @@ fn a_leader_that_was_rolled_back_does_not_count_as_the_build_that_it_left() {
     [&mut leader, &mut follower].into_iter().for_each(|it| it.application().set_label("build", "3"));
     assert!(follower.follow(&leader, Some("build")).run().starts_with("eu v2 10%"));
 }
+
+#[test]
+fn nor_does_one_whose_contender_was_deleted_until_that_build_is_rolled_out_again() {
+    let (mut leader, mut follower) = (Bench::with_v1(EU), Bench::with_v1(EU));
+    [&mut leader, &mut follower].into_iter().for_each(|it| it.application().set_label("build", "2"));
+    leader.edit("v2", EU).run();
+    leader.delete("v2").run();
+    assert_eq!(follower.follow(&leader, Some("build")).edit("v2", EU).run(), "");
+    follower.says("v2", "which was rolled back from build=2");
+    leader.edit("v3", EU).run();
+    leader.step("v3", 2).run();
+    assert!(follower.follow(&leader, Some("build")).run().starts_with("eu v2 10%"));
+}
