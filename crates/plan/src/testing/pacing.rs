@@ -263,14 +263,13 @@ fn an_abort_is_urgent_until_a_fix_has_begun_and_a_teardown_is_not() {
 }
 
 #[test]
-fn a_lead_holds_back_no_lost_phase_and_no_release_its_installation() {
+fn a_release_holds_back_no_lost_phase_and_no_installation() {
     let (installed, grown) = ("ContenderAchievedInstallation", "ContenderAchievedCapacity");
     for (reason, before, after, can_wait) in [
         ("ClustersNotReady", &[installed][..], &[installed, grown][..], true),
         ("ClustersNotReady", &[installed, grown], &[installed], false),
         ("ClustersNotReady", &[], &[installed], false),
-        ("Superseded", &[installed, grown], &[installed], true),
-        ("Superseded", &[installed], &[], false),
+        ("Superseded", &[installed, grown], &[installed], false),
     ] {
         let [from, to] = [before, after].map(|phases| {
             let mut release = report(reason, reason, 1).object().clone();

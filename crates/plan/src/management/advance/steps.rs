@@ -192,7 +192,7 @@ impl Stepper<'_> {
         }
         // While the others are kept waiting no deadline runs, so only the checks can end a bad version here.
         let is_ahead = clock.stopped.is_some()
-            && lead.within_gates(clock.step) == clock.step
+            && rollout.pursues_its_step()
             && rollout.cluster(cluster).is_some_and(|it| is_met_in(rollout, it));
         is_ahead || self.release.checks().iter().any(|it| (it.visit, &*it.cluster) == (clock.visit, cluster))
     }
@@ -244,7 +244,9 @@ impl Stepper<'_> {
         let (since, what) = match (self.clock.achieved, unmet) {
             (None, _) => (began, unmet.map(|it| it.message.clone()).unwrap_or_default()),
             (Some(_), Some(unmet)) => (unmet.last_transition_time.as_ref()?.0, unmet.message.clone()),
-            (Some(_), None) => probes.longest_without_data()?,
+            (Some(achieved), None) => {
+                probes.longest_without_data().map(|(since, what)| (since.max(time(achieved)), what))?
+            }
         };
         self.alarm
             .has_come(after(since.max(began), deadline))

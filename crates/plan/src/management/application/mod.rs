@@ -1,5 +1,6 @@
 //! Which Releases an Application has: new ones, aborts, trimming and teardown.
 
+mod aborted_labels;
 mod new_release;
 mod status;
 #[cfg(test)]
@@ -169,6 +170,7 @@ impl History<'_> {
         if !status::has_broken_generation(next) {
             next.annotate(annotation::HIGHEST_GENERATION, version.generation);
         }
+        aborted_labels::forget_those_of(release, next);
         if !is_resolved(next) {
             note_resolution(next.edit(), release.spec.environment.chart.version.clone());
         }
@@ -247,7 +249,7 @@ impl History<'_> {
             if let Some((_, aborted)) =
                 aborted.find(|(_, it)| it.spec.environment.same_as(&next.spec.template))
             {
-                note_aborted_labels(next, aborted, remaining);
+                aborted_labels::note(next, aborted, remaining);
                 next.edit().spec.template = remaining.spec.environment.as_template();
                 note_resolution(next.edit(), remaining.spec.environment.chart.version.clone());
                 next.annotate(annotation::HIGHEST_GENERATION, generation.max(0));
@@ -358,18 +360,6 @@ impl History<'_> {
 
     fn next_generation(&self) -> i64 {
         self.lineage.versions.last().map_or(0, |newest| newest.generation + 1).min(u32::MAX.into())
-    }
-}
-
-/// The template goes back and the labels stay, so a follower's `sameLabel` would take them for a build that is out.
-fn note_aborted_labels(next: &mut Draft<Application>, aborted: &Release, remaining: &Release) {
-    let came_with_it = |(key, value): &(&String, &String)| {
-        aborted.label(key) == Some(value) && remaining.label(key) != Some(value)
-    };
-    let labels = next.metadata.labels.iter().flatten().filter(came_with_it);
-    let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
-    if !labels.is_empty() {
-        next.annotate(annotation::ABORTED_LABELS, labels.join(","));
     }
 }
 

@@ -113,6 +113,11 @@ impl<'a> Rollout<'a> {
         permit(action, &self.holds).is_ok()
     }
 
+    /// Whether the goals are those of the lead's `targetStep`. The other holds leave them at an earlier step, or at none.
+    pub fn pursues_its_step(&self) -> bool {
+        self.holds.iter().all(|hold| matches!(hold, Hold::Blocked(_) | Hold::Deleted))
+    }
+
     pub fn cluster(&self, name: &str) -> Option<&ClusterGoals<'a>> {
         self.clusters.iter().find(|cluster| cluster.name == name)
     }

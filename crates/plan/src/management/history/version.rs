@@ -77,10 +77,11 @@ impl<'a> Version<'a> {
             }
         }
         // As in recovery, what an earlier Release of its name has left idle does not count.
-        let record = |targets: &&Targets| {
-            targets.record().filter(|it| it.uid == release.uid() || targets.may_hold_something())
+        let records = |targets: &&'a Targets| {
+            let runs = targets.may_hold_something();
+            targets.records().filter(move |it| runs || it.uid == release.uid())
         };
-        let recorded = || Record::newest(targets.values().filter_map(record));
+        let recorded = || Record::newest(targets.values().flat_map(records));
         Self {
             name: release.name().into(),
             release: Some(release),

@@ -16,7 +16,6 @@ use crate::management::gates::progress::{Phase, progress};
 use crate::management::gates::waits::{Wait, evidence_is_current, refusal};
 use crate::management::goals::roles::Rollout;
 use crate::management::permit::approvals;
-use crate::management::permit::holds::Hold;
 use crate::management::place::change::Edit;
 use crate::management::place::request::Obstacle;
 
@@ -34,8 +33,7 @@ pub fn write(
         Standing { rollout, index, version, release, obstacle, progress: progress(rollout, index) };
     let (is_lead, strategy, target) =
         (standing.is_lead(), &release.spec.environment.strategy, release.spec.target_step);
-    let is_pursued =
-        is_lead && rollout.holds.iter().all(|hold| matches!(hold, Hold::Blocked(_) | Hold::Deleted));
+    let is_pursued = is_lead && rollout.pursues_its_step();
     let mut is_met = is_pursued && standing.progress.iter().all(|it| it.outcome.is_ok());
 
     let completes = target == strategy.last_index() && !release.conditions().holds(kind::COMPLETE);

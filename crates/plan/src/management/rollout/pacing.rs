@@ -21,8 +21,6 @@ pub fn can_wait(write: &Write<Release>) -> bool {
         let has_its_targets = a.kind == kind::SCHEDULED && is_under_way(a) && b.is_true();
         a.kind == b.kind && ((a.status, &a.reason) == (b.status, &b.reason) || has_its_targets)
     };
-    // Its targets follow each step of the lead, whose own status tells of that.
-    let is_superseded = to.conditions().find(kind::READY).is_some_and(|it| it.reason == "Superseded");
     // A failover sizes its replacement by what the status remembers of the autoscalers.
     let autoscaled = |it: &Release| {
         Vec::from_iter(it.status.iter().flat_map(|it| &it.placements).map(|it| it.autoscaled.clone()))
@@ -34,7 +32,7 @@ pub fn can_wait(write: &Write<Release>) -> bool {
         && old.conditions.iter().zip(&new.conditions).all(is_no_news)
         && !to.conditions().holds(kind::READY)
         && autoscaled(from) == autoscaled(to)
-        && (before.is_subset(&after) || is_superseded)
+        && before.is_subset(&after)
         // `time_to_installation` is measured at this write.
         && before.contains(kind::CONTENDER_INSTALLATION) == after.contains(kind::CONTENDER_INSTALLATION)
 }

@@ -314,3 +314,15 @@ fn the_gate_of_an_unseen_cluster_takes_no_last_traffic_from_the_lead_elsewhere()
     let moves = bench.cut_off("us").delete("v3").run();
     assert!(!moves.contains("eu v2 weight 0"), "{moves}");
 }
+
+#[test]
+fn the_checks_of_a_step_do_not_start_while_a_cluster_s_gate_keeps_all_at_the_one_before() {
+    let mut bench = Bench::with_v1(BOTH);
+    let checks = json!([{"name": "errors", "query": "errors", "max": 1}]);
+    let steps = [json!({"clusters": {"names": ["eu"]}}), json!({"checks": checks}), json!({})];
+    bench.metrics = vec![("eu", 0.5)];
+    bench.guard("us").change_as("ann", |b| b.edit("v2", BOTH).extend_strategy(steps, json!({}))).run();
+    bench.step("v2", 1).run();
+    bench.wait(60).run();
+    assert_eq!(bench.release("v2").checks(), []);
+}

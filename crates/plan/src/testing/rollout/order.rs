@@ -201,3 +201,19 @@ fn nor_does_one_whose_contender_was_deleted_until_that_build_is_rolled_out_again
     leader.step("v3", 2).run();
     assert!(follower.follow(&leader, Some("build")).run().starts_with("eu v2 10%"));
 }
+
+#[test]
+fn the_note_of_a_deleted_build_outlasts_a_second_deletion_and_ends_with_its_rollout() {
+    let mut leader = Bench::with_v1(EU);
+    let noted = |leader: &mut Bench| leader.application().annotation(annotation::ABORTED_LABELS).map(String::from);
+    leader.application().set_label("team", "x");
+    leader.edit("v2", EU).run();
+    leader.step("v2", 2).run();
+    leader.application().set_label("build", "3");
+    leader.edit("v3", EU).run();
+    leader.delete("v3").run();
+    leader.delete("v2").run();
+    assert_eq!(noted(&mut leader).as_deref(), Some("build=3,team=x"));
+    leader.edit("v4", EU).run();
+    assert_eq!(noted(&mut leader), None);
+}
