@@ -104,13 +104,18 @@ impl Context {
             repositories: Repositories::new(flags.cache_folder())?.allowing(&flags.chart_repositories)?,
             applications: Cache::whole(
                 Source::of::<Application>()
+                    .renewed_often()
                     .indexed_by(|head| with_overrides(Some(head.qualified_name()), head)),
             ),
             releases: Cache::whole(
-                Source::of::<Release>().indexed_by(|head| with_overrides(application_key(head), head)),
+                Source::of::<Release>()
+                    .renewed_often()
+                    .indexed_by(|head| with_overrides(application_key(head), head)),
             ),
             blocks: Cache::whole(
-                Source::of::<RolloutBlock>().indexed_by(|head| vec![head.ns().into(), head.qualified_name()]),
+                Source::of::<RolloutBlock>()
+                    .renewed_often()
+                    .indexed_by(|head| vec![head.ns().into(), head.qualified_name()]),
             ),
             clusters: Cache::whole(Source::of::<Cluster>().by_name()),
             secrets: Cache::whole(Source::of::<Secret>().within(&flags.namespace).by_name()),
@@ -328,17 +333,23 @@ impl Context {
         // Releases are read first, so that the Application is at least as new as what made them.
         let releases = self.releases.get(key)?;
         let application = self.applications.get(key)?.pop();
+        let now = slipway_runtime::now();
         let mut snapshot = Snapshot {
             policy: policy::of(self, application.as_deref()),
             leaders: leaders::of(self, application.as_deref()),
             followers: leaders::followers(self, application.as_deref(), &releases),
             application,
             releases,
-            blocks: calendar::active(self.blocks_covering(namespace_of(key)), slipway_runtime::now()),
+            blocks: calendar::active(self.blocks_covering(namespace_of(key)), now),
             measurements: self.answers.of(key),
             queues: self.turns.lock().by_cluster.clone(),
             ..Snapshot::default()
         };
+        // Another shard writes a block's status, by a clock that may be ahead of this one's.
+        if let Some(end) = calendar::first_end(&snapshot.blocks, now) {
+            let left = now.duration_until(end).unsigned_abs();
+            [&self.queues.applications, &self.queues.releases].iter().for_each(|it| it.add_after(key, left));
+        }
         self.fleet.describe(key, &self.clusters, &mut snapshot);
         snapshot.api_removed = self.are_deletions_void(key, &snapshot).await?;
         Ok(snapshot)

@@ -1,6 +1,7 @@
 //! A watched, indexed copy of one kind. It is always somewhat behind the API server, and each kind is
 //! behind by its own amount, so an object that is absent here may well exist.
 
+mod attempt;
 mod raw;
 
 use std::collections::{BTreeSet, HashMap};
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use slipway_api::Meta;
 use tokio::sync::{Notify, oneshot, watch};
 
+use self::attempt::Attempt;
 pub use self::raw::Head;
 use self::raw::Raw;
 use crate::client::{describe, status_code};
@@ -25,8 +27,8 @@ use crate::queue::backoff;
 
 /// A watch that has not shown a write of ours for this long is replaced by a fresh list.
 const OWN_WRITE_PATIENCE: Duration = Duration::from_secs(10);
-/// Watches end all the time. One that has lasted this long had been resumed.
-const RESUMED: Duration = Duration::from_secs(2);
+/// Nothing but its end shows that a watch's connection was lost without a word. The usual time is five minutes.
+const SHORT_WATCH_SECONDS: u32 = 30;
 
 /// Why a key's objects cannot be planned on.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -66,6 +68,11 @@ impl Source {
     /// For what no selector can say. The others are still sent, and dropped here.
     pub fn keeping(self, is_kept: fn(&Head) -> bool) -> Self {
         Self { is_kept, ..self }
+    }
+
+    /// For a kind that may bring an abort or a block.
+    pub fn renewed_often(self) -> Self {
+        Self { config: self.config.timeout(SHORT_WATCH_SECONDS), ..self }
     }
 
     pub fn within(self, namespace: &str) -> Self {
@@ -343,10 +350,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
                 Ok(Event::Apply(raw)) => self.put(&raw),
                 Ok(Event::Delete(raw)) => self.state.write().set(&raw.head, None),
                 Err(error) => {
-                    if retried_at.elapsed() > RESUMED && self.list_failure().is_none() {
+                    let attempt = Attempt::new(&error, retried_at.elapsed());
+                    if attempt.had_resumed() && self.list_failure().is_none() {
                         failures = 0;
                     }
-                    self.note_failure(&error, failures);
+                    self.note_failure(&error, failures, attempt.time_to_tell());
                     tokio::time::sleep(backoff(failures)).await;
                     (failures, retried_at) = (failures.saturating_add(1), Instant::now());
                     continue;
@@ -386,7 +394,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
         Vec::from_iter(touched)
     }
 
-    fn note_failure(&self, error: &watcher::Error, earlier_failures: u32) {
+    fn note_failure(&self, error: &watcher::Error, earlier_failures: u32, time_to_tell: Duration) {
         let plural = &self.source.resource.plural;
         let message = match error {
             watcher::Error::InitialListFailed(cause) => {
@@ -404,7 +412,7 @@ impl<V: Send + Sync + 'static> Cache<V> {
             other => {
                 let message = format!("cannot watch {plural}: {other}");
                 *self.watch_failure.lock() =
-                    Some((message.clone(), Instant::now() + backoff(earlier_failures) + RESUMED));
+                    Some((message.clone(), Instant::now() + backoff(earlier_failures) + time_to_tell));
                 message
             }
         };

@@ -158,15 +158,16 @@ impl Delivery {
             WriteError::NoNamespace => Some(Refusal::NoNamespace),
             WriteError::Refused(message) | WriteError::Unanswered(message) => Some(Refusal::Other(message)),
         };
-        if refusal != before.refusal {
-            if let Some(refusal) = &refusal {
-                tracing::warn!(
-                    key = self.key,
-                    cluster = self.member.name,
-                    ?refusal,
-                    "a target cannot be written"
-                );
-            }
+        if let Some(refusal) = refusal.as_ref().filter(|_| refusal != before.refusal) {
+            tracing::warn!(
+                key = self.key,
+                cluster = self.member.name,
+                ?refusal,
+                "a target cannot be written"
+            );
+        }
+        // An abort does not sit out the backoff of what it has overtaken.
+        if refusal != before.refusal || self.overtaken.is_cancelled() {
             queue.add(&self.key);
         }
         queue.add_after(&self.key, backoff(before.failures));

@@ -94,6 +94,12 @@ fn explain(error: kube::Error) -> String {
     }
 }
 
+/// The text for an expired certificate holds the time, and each new cause has every Application planned.
+fn is_same_cause(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|text| text.chars().filter(|it| !it.is_ascii_digit()));
+    one.eq(other)
+}
+
 impl Prober<'_> {
     async fn client(&self, access: Access) -> anyhow::Result<Client> {
         let (is_tunnelled, member) = (access.is_tunnelled, self.member.clone());
@@ -182,6 +188,10 @@ impl Prober<'_> {
     }
 
     fn went_down(&self, cause: String) {
+        if matches!(&self.member.state.read().health.link, Link::Down(known) if is_same_cause(known, &cause))
+        {
+            return;
+        }
         self.publish(State {
             health: Health { link: Link::Down(cause), ..Health::default() },
             ..State::default()
@@ -198,5 +208,15 @@ impl Prober<'_> {
             self.context.queues.clusters.add(&self.member.name);
             wake(self.context, &self.member.name);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cause_is_not_new_for_its_numbers() {
+        let expired = |seconds| format!("certificate expired ({seconds} seconds ago)");
+        assert!(super::is_same_cause(&expired(9), &expired(10)));
+        assert!(!super::is_same_cause(&expired(9), "connection refused"));
     }
 }

@@ -300,3 +300,10 @@ fn that_its_targets_are_made_can_wait_unless_a_fault_ends_with_it() {
         );
     }
 }
+
+#[test]
+fn a_rollback_is_urgent_before_it_has_a_release() {
+    let mut bench = Bench::with_v2_at(2, &["eu"]);
+    let Snapshot { application, releases, .. } = &bench.roll_back("v1", false).snapshot;
+    assert!(is_urgent(application.as_deref(), releases));
+}

@@ -41,6 +41,11 @@ pub fn active(mut blocks: Vec<Arc<RolloutBlock>>, now: Timestamp) -> Vec<Arc<Rol
     blocks
 }
 
+/// When the first of these active blocks ends.
+pub fn first_end(blocks: &[Arc<RolloutBlock>], now: Timestamp) -> Option<Timestamp> {
+    blocks.iter().filter_map(|block| Calendar::of(&block.spec).ok()?.next_change(now)).min()
+}
+
 impl Calendar {
     pub fn of(block: &RolloutBlockSpec) -> Result<Self, String> {
         let spans = block.during.iter().map(ends).collect::<Result<Vec<_>, _>>()?;

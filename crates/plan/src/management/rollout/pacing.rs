@@ -50,7 +50,9 @@ pub fn has_reports_that_can_wait(writes: &[Write<Release>]) -> bool {
 
 /// Whether it goes ahead of others in the queues. One that is being deleted is in no hurry.
 pub fn is_urgent(application: Option<&Application>, releases: &[Arc<Release>]) -> bool {
-    application.is_some_and(|it| !it.is_terminating()) && is_aborted(releases)
+    application.is_some_and(|it| {
+        !it.is_terminating() && (Rollback::requested_on(it).is_some() || is_aborted(releases))
+    })
 }
 
 fn is_aborted(releases: &[Arc<Release>]) -> bool {
