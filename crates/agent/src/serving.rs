@@ -30,6 +30,7 @@ struct Memory {
     clock: Clock,
     scaling_faults: BTreeMap<String, String>,
     traffic_fault: Option<String>,
+    route_fault: Option<String>,
     preview_fault: Option<String>,
 }
 
@@ -62,9 +63,9 @@ impl Controllers {
                 snapshot.routes.insert(name.clone(), routes.read(&name).await);
             }
         }
-        let Memory { clock, scaling_faults, traffic_fault, preview_fault } =
+        let Memory { clock, scaling_faults, traffic_fault, route_fault, preview_fault } =
             self.memories.lock().remove(&key).unwrap_or_default();
-        let snapshot = Snapshot { scaling_faults, traffic_fault, preview_fault, ..snapshot };
+        let snapshot = Snapshot { scaling_faults, traffic_fault, route_fault, preview_fault, ..snapshot };
         let mut plan = serving::plan(&snapshot, &clock, context.flags.drain, now());
         if let Some(end) = plan.wake_at {
             context.serving_queue.add_after(&key, end.duration_since(now()).try_into().unwrap_or_default());
@@ -125,12 +126,14 @@ impl Controllers {
                 .await,
             );
         }
+        memory.traffic_fault = outcomes.iter().find_map(fault);
         if let Some(routes) = routes {
             for write in &plan.routes {
-                outcomes.push(routes.write(&self.context, write).await);
+                let written = routes.write(&self.context, write).await;
+                memory.route_fault = memory.route_fault.take().or(fault(&written));
+                outcomes.push(written);
             }
         }
-        memory.traffic_fault = outcomes.iter().find_map(fault);
         for status in &plan.traffic_statuses {
             outcomes.push(self.context.report(traffic, status).await);
         }

@@ -12,6 +12,7 @@ use slipway_plan::agent::install::{
     last_writer, lost_labels, relabelling, replacement,
 };
 use slipway_plan::agent::members::data;
+use slipway_plan::agent::serving::with_split;
 
 use super::forms::Form;
 use super::place::Place;
@@ -20,6 +21,11 @@ use super::{Halt, Pass, Work};
 /// The API server judges the others by objects that may not exist yet.
 pub(super) fn can_be_tried(object: &Value) -> bool {
     !object.is("", "Pod") && !object.kind().ends_with("RoleBinding")
+}
+
+/// With what requests rely on in the live object, and no chart says.
+fn keeping_traffic(object: Value, live: &Value) -> Value {
+    with_split(with_node_ports(object, live), live)
 }
 
 impl Work<'_> {
@@ -126,7 +132,7 @@ impl Pass<'_> {
             }
             (Action::Replace, Some(live)) => {
                 let live = json!(self.adopt(&place, rendered, live).await?);
-                place.replace(with_node_ports(replacement(&place.id, rendered, &live), &live)).await.map(drop)
+                place.replace(keeping_traffic(replacement(&place.id, rendered, &live), &live)).await.map(drop)
             }
         }
     }
@@ -212,7 +218,7 @@ impl Pass<'_> {
         // A Job runs again for a Release that changes it, and not on the way back.
         let goes_back = !work.is_new || work.rollback().is_some();
         if !compare::must_be_made_anew(rendered, &json) || (rendered.is_task() && goes_back) {
-            place.apply(&json, |live| with_node_ports(apply::configuration(rendered, live), live)).await?;
+            place.apply(&json, |live| keeping_traffic(apply::configuration(rendered, live), live)).await?;
         } else if !place.is_trial {
             place.delete(&live).await?;
             place.create_in_helm_style(rendered).await?;

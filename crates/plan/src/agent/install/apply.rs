@@ -19,10 +19,11 @@ const WITH_INJECTED_CAS: [&str; 3] =
     ["admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io"];
 
 /// What the steps write on a chart's objects, and what lets Helm have one back.
-const CARRIED_ANNOTATIONS: [&str; 10] = [
+const CARRIED_ANNOTATIONS: [&str; 11] = [
     annotation::AUTOSCALED,
     annotation::MOVING,
     annotation::PAUSED,
+    annotation::PREVIEWED,
     annotation::RETRIED_AT,
     annotation::ROUTED,
     annotation::SCALED_FOR,
@@ -78,10 +79,10 @@ pub fn configuration(rendered: &Value, live: &Value) -> Value {
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-/// [`configuration`], to undo outside edits. A route's split is none.
+/// [`configuration`], to undo outside edits. A route's split is none, nor are a preview's rules.
 pub fn repair(rendered: &Value, live: &Value) -> Value {
     let mut wanted = configuration(rendered, live);
-    if live.annotation(annotation::ROUTED).is_some() {
+    if [annotation::ROUTED, annotation::PREVIEWED].iter().any(|note| live.annotation(note).is_some()) {
         set(&mut wanted, &["spec", "rules"], &live["spec"]["rules"]);
     }
     wanted

@@ -33,6 +33,7 @@ use slipway_api::{CapacityTarget, Target, Write};
 pub use self::clock::Clock;
 use self::clock::Timing;
 pub use self::counts::replicas;
+pub use self::route::with_split;
 pub use self::snapshot::Snapshot;
 pub use self::view::*;
 pub(crate) use self::workloads::version;

@@ -46,17 +46,22 @@ pub(super) fn traffic(
     plan: &Plan,
     now: Timestamp,
 ) -> Vec<Write<TrafficTarget>> {
-    let is_writing = !plan.pods.is_empty() || !plan.services.is_empty() || !plan.routes.is_empty();
+    let (is_labelling, is_routing) =
+        (!plan.pods.is_empty() || !plan.services.is_empty(), !plan.routes.is_empty());
     // Each write brings on another plan, and the last of those reports. A fault ends with the need to write.
-    let fault = snapshot.traffic_fault.as_deref().filter(|_| is_writing);
-    if is_writing && fault.is_none() {
+    let fault = snapshot.traffic_fault.as_deref().filter(|_| is_labelling);
+    let route_fault = snapshot.route_fault.as_deref().filter(|_| is_routing);
+    if fault.is_none() && (is_labelling || (is_routing && route_fault.is_none())) {
         return Vec::new();
     }
-    snapshot
-        .traffic_targets
-        .iter()
-        .filter_map(|target| traffic_status(snapshot, target, readings, fault, now))
-        .collect()
+    let status = |target: &Arc<TrafficTarget>| {
+        // Where the way back does not wait for the route, it does not for its fault either.
+        let waits = readings.iter().any(|it| it.group.release == release_of(&**target) && it.wait.is_some());
+        let is_alone =
+            snapshot.traffic_targets.iter().all(|it| it.name() == target.name() || it.spec.weight == 0);
+        traffic_status(snapshot, target, readings, fault.or(route_fault.filter(|_| waits || is_alone)), now)
+    };
+    snapshot.traffic_targets.iter().filter_map(status).collect()
 }
 
 fn traffic_status(

@@ -122,6 +122,28 @@ pub(super) fn split(joined: &Value, splits: &Splits, stamp: &str) -> Result<Valu
     Ok(route)
 }
 
+/// A chart's route as it is to be written over `live`. With the chart's own backend, a canary would get its pods' share.
+pub fn with_split(rendered: Value, live: &Value) -> Value {
+    let (note, namespace) = (Note::of(live), &live["metadata"]["namespace"]);
+    let weights = |entry: &Entry| {
+        let branch =
+            |it| Some((entry.branches.get(service_of(it, namespace)?)?.clone(), weight(it).try_into().ok()?));
+        let rules = items(&live["spec"]["rules"]).iter();
+        let mut by_rule =
+            rules.map(|rule| Vec::from_iter(items(&rule["backendRefs"]).iter().filter_map(branch)));
+        by_rule.find(|it| !it.is_empty())
+    };
+    let splits =
+        Splits::from_iter(note.services.iter().filter_map(|(name, it)| Some((&**name, weights(it)?))));
+    if splits.is_empty() {
+        return rendered;
+    }
+    let mut whole = rendered.clone();
+    Note::default().put_on(&mut whole);
+    whole["metadata"]["namespace"] = namespace.clone();
+    split(&whole, &splits, "").unwrap_or(rendered)
+}
+
 /// `None` if a part would be off by more than half a point.
 fn share_out(total: i64, weights: &[i64]) -> Option<Vec<i64>> {
     let (sum, mut so_far, mut given) = (weights.iter().sum::<i64>().max(1), 0, 0);

@@ -16,7 +16,7 @@ use super::preview_rules::{self, Rule};
 use super::route;
 use super::snapshot::Snapshot;
 use super::traffic::{Side, Split};
-use super::view::{PodStage, Service};
+use super::view::{Pod, PodStage, Service};
 use super::writes::RouteWrite;
 
 /// Routes are not watched, since their kind may not exist.
@@ -196,8 +196,13 @@ impl<'a> Router<'a> {
         self.needed.extend(weighted.iter().map(|side| (name(side), (service, side.release))));
         let serving = weighted.iter().filter(|side| !side.is_newcomer && !side.ready.is_empty());
         // Nothing could be worse for a request than where the route sends it now.
-        let leads_nowhere = route::is_split(live, &service.name)
-            && !serving.clone().any(|side| route::leads_to(live, &name(side)));
+        let answers = |side: Side| {
+            let is_up =
+                |pod: &Arc<Pod>| pod.release() == Some(side.release) && pod.is_ready() && pod.is_enabled();
+            route::leads_to(live, &name(&side))
+                && self.snapshot.pods.iter().any(|pod| is_up(pod) && service.is_for(&pod.labels))
+        };
+        let leads_nowhere = route::is_split(live, &service.name) && !lane.sides(service).any(answers);
         let backend = |side: &Side| {
             let (name, timing) = (name(side), lane.timing);
             let branch = self.snapshot.branches.iter().find(|it| it.name == name);

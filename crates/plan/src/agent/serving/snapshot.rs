@@ -29,6 +29,8 @@ pub struct Snapshot {
     /// Why the last plan's writes failed, by Release.
     pub scaling_faults: BTreeMap<String, String>,
     pub traffic_fault: Option<String>,
+    /// Of a route or a branch.
+    pub route_fault: Option<String>,
     pub preview_fault: Option<String>,
     /// By Release: the values from Secrets that it was rendered with.
     pub secrets: BTreeMap<String, Vec<String>>,

@@ -71,6 +71,7 @@ fn nothing_is_taken_back_from_a_contender_of_the_other_style() {
 fn drift_is_a_changed_field_and_not_the_servers_spelling() {
     let pod = |container: Value| json!({"spec": {"containers": [container]}});
     let stepped = |replicas: i32| json!({"metadata": {"annotations": {annotation::CHART_REPLICAS: "3"}}, "spec": {"replicas": replicas}});
+    let route = |rules, note: &str| json!({"metadata": {"annotations": {note: "{}"}}, "spec": {"rules": vec![json!({}); rules]}});
     let shifted = |value: &str| json!({"metadata": {"labels": {label::LB: label::LB_PRODUCTION}}, "spec": {"selector": {"a": value}}});
     for (kind, rendered, live, has_drifted) in [
         ("ConfigMap", json!({"data": {"a": "1"}}), json!({"data": {"a": "1", "b": "2"}}), false),
@@ -93,6 +94,9 @@ fn drift_is_a_changed_field_and_not_the_servers_spelling() {
         ("Any", pod(json!({"args": ["a"]})), pod(json!({"args": ["a", "b"]})), true),
         ("Deployment", stepped(0), stepped(3), false),
         ("Service", shifted("1"), shifted("2"), false),
+        ("HTTPRoute", route(1, "other"), route(2, "other"), true),
+        ("HTTPRoute", json!({"spec": {"rules": [{}]}}), route(2, annotation::ROUTED), false),
+        ("HTTPRoute", json!({"spec": {"rules": [{}]}}), route(2, annotation::PREVIEWED), false),
     ] {
         let rendered = object(kind, rendered);
         let live = object(kind, live);

@@ -157,7 +157,7 @@ impl Routed {
                     snapshot.previews.first().and_then(|it| it.rests_on()).unwrap_or("gone")
                 ));
             }
-            for write in plan.routes {
+            for write in plan.routes.into_iter().filter(|_| snapshot.route_fault.is_none()) {
                 match write {
                     // No write to one lands.
                     RouteWrite::Route(it) if it.kind() == "GRPCRoute" => {}
@@ -312,4 +312,45 @@ fn no_overlap_keeps_a_route_on_a_release_without_a_ready_pod() {
     Arc::make_mut(&mut routed.0.pods[4]).stage = PodStage::Unready;
     routed.run_for(2, [50, 50], true);
     assert_eq!(shown(&routed.1), "shop-to-a:50");
+}
+
+#[test]
+fn the_way_back_from_a_switch_gets_the_overlap_too() {
+    let mut routed = Routed::new();
+    Arc::make_mut(&mut routed.0.traffic_targets[1]).spec.traffic.get_or_insert_default().overlap =
+        Some("20s".into());
+    routed.run_for(90, [50, 50], true);
+    routed.run_for(90, [0, 100], true);
+    routed.run_for(4, [100, 100], true);
+    routed.run_for(3, [100, 0], true);
+    assert_eq!(shown(&routed.1), "shop-to-b:100");
+    assert!(routed.run_for(20, [100, 0], true).starts_with("a:100"));
+}
+
+#[test]
+fn a_branch_that_cannot_be_made_holds_the_step_and_not_the_way_back() {
+    let mut routed = Routed::new();
+    routed.0.route_fault = Some("exceeded quota".into());
+    for (weights, ready) in [([99, 1], [true, false]), ([100, 1], [true, false]), ([100, 0], [true, true])] {
+        let story = routed.run(weights, true);
+        assert_eq!(
+            Vec::from_iter(
+                routed.0.traffic_targets.iter().map(|it| it.conditions().iter().all(|it| it.is_true()))
+            ),
+            ready,
+            "{story}"
+        );
+        assert_eq!(story.contains("exceeded quota"), weights[1] > 0, "{story}");
+    }
+}
+
+#[test]
+fn a_chart_s_route_keeps_its_split_when_another_release_gives_it_its_form() {
+    let rendered = route_with(json!([{"backendRefs": [backend("shop", 1)]}]));
+    let filtered = route_with(json!([{"backendRefs": [backend("shop", 1)], "timeouts": {"request": "1s"}}]));
+    let splits = [("shop", vec![("a".into(), 99), ("b".into(), 1)])].into();
+    let live = route::split(&filtered, &splits, "stamp").unwrap();
+    let next = with_split(rendered.clone(), &live);
+    assert_eq!((shown(&next), route::joined(&next, &["shop"])), ("a:99 b:1".into(), rendered.clone()));
+    assert_eq!(with_split(rendered.clone(), &filtered), rendered);
 }
