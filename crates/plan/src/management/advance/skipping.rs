@@ -47,8 +47,10 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
             }
             Some(Lag::CatchingUp(_)) => continue,
             Some(_) if awaited_leader(rollout, name).is_some() => Some(Lag::Skipped),
-            Some(_) => first_step(rollout, cluster)
-                .map(|step| Lag::CatchingUp(Clock::default().next(step, false, now))),
+            Some(_) => first_step(rollout, cluster).map(|step| match would_spread_a_failure(lead) {
+                true => Lag::Skipped,
+                false => Lag::CatchingUp(Clock::default().next(step, false, now)),
+            }),
         };
         match lag {
             Some(lag) => edit.state.behind.insert(name.into(), lag),
@@ -59,6 +61,11 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
         edit.release.annotate(annotation::SKIP, join(by_hand));
     }
     edit.finish()
+}
+
+/// A failed check keeps the lead out of the clusters that it has yet to reach, until a person goes on.
+pub fn would_spread_a_failure(lead: &Version) -> bool {
+    lead.has_failed_a_check() && !lead.complete && !lead.is_rollback()
 }
 
 /// Why a cluster that has returned does not catch up yet. A rollback waits for nobody.
@@ -82,9 +89,9 @@ pub fn due_skips<'a>(rollout: &Rollout<'a>) -> Vec<(&'a str, Timestamp)> {
     let mut due = Vec::from_iter(out.filter_map(due));
     due.sort_by_key(|(_, time)| *time);
     let most = rule.at_most.as_ref().map_or(1, |it| it.rounded_down(lead.placement().chosen().count()));
-    due.truncate(
-        most.saturating_sub(lead.state.behind.keys().filter(|it| !snapshot.is_suspended(it)).count()),
-    );
+    let by_hand = lead.release.map(|it| it.annotation_list(annotation::SKIP)).unwrap_or_default();
+    let is_automatic = |it: &&String| !snapshot.is_suspended(it) && !by_hand.contains(it.as_str());
+    due.truncate(most.saturating_sub(lead.state.behind.keys().filter(is_automatic).count()));
     due
 }
 

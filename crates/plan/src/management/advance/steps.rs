@@ -12,13 +12,15 @@ use super::skipping::due_skips;
 use super::timers::{Alarm, span};
 use crate::Timestamp;
 use crate::common::time::{after, time};
+use crate::management::gates::growth::has_grown;
 use crate::management::gates::progress::{is_met_in, progress, unwitnessed_wave};
 use crate::management::gates::waits::evidence_is_current;
-use crate::management::goals::roles::Rollout;
+use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::known::Known;
 use crate::management::observe::turns::{Stage, Turn};
 use crate::management::permit::holds::Action;
+use crate::management::permit::queueing::needs_turn;
 use crate::management::permit::{approvals, soundness};
 use crate::management::place::change::Edit;
 use crate::management::state::clock::{CHECK_FAILED, Clock, Failure};
@@ -187,14 +189,17 @@ impl Stepper<'_> {
             return true;
         }
         // The next cluster waits for the checks of those that have met the step.
-        if self.step.at_once().is_some() {
+        let takes_turns = self.step.at_once().is_some();
+        if takes_turns && needs_turn(rollout.snapshot, lead, cluster).is_some() {
             return lead.turns.stage(cluster, clock.step) == Some(Stage::Met);
         }
-        // While the others are kept waiting no deadline runs, so only the checks can end a bad version here.
-        let is_ahead = clock.stopped.is_some()
-            && rollout.pursues_its_step()
-            && rollout.cluster(cluster).is_some_and(|it| is_met_in(rollout, it));
-        is_ahead || self.release.checks().iter().any(|it| (it.visit, &*it.cluster) == (clock.visit, cluster))
+        let is_there = |it: &ClusterGoals| {
+            let has_its_share = it.staying(rollout.lead).is_some_and(|lead| has_grown(rollout, it, lead));
+            it.is_live() && it.keeps_up() && has_its_share && rollout.pursues_its_step()
+        };
+        // The step may be long in coming, and meanwhile only the checks can end a bad version here.
+        ((takes_turns || clock.stopped.is_some()) && rollout.cluster(cluster).is_some_and(is_there))
+            || self.release.checks().iter().any(|it| (it.visit, &*it.cluster) == (clock.visit, cluster))
     }
 
     /// Both now and in the status, so that those who watch see every step.
@@ -220,10 +225,10 @@ impl Stepper<'_> {
         let mut moving =
             rollout.clusters.iter().filter(|it| it.keeps_up() && it.staying(rollout.lead).is_some());
         let held = || rollout.clusters.iter().filter(|it| it.lag.is_none() && it.own_hold().is_some());
-        let is_blocked_in_line = rollout.clusters.iter().any(|it| it.is_queued && it.block.is_some());
-        ((lead.turns.open().any(is_in_line) || is_blocked_in_line || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
+        let is_held_in_line = rollout.clusters.iter().any(|it| it.turn_hold.is_some());
+        ((lead.turns.open().any(is_in_line) || is_held_in_line || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
             // No cluster can meet the step before this one has its pods.
-            || held().any(|it| !it.is_held)
+            || held().any(ClusterGoals::keeps_up)
             || !due_skips(rollout).is_empty()
             || !unwitnessed_wave(rollout).is_empty()
     }
@@ -242,7 +247,11 @@ impl Stepper<'_> {
         let began = time(self.clock.began).max(self.rollout.snapshot.probing_since.unwrap_or(Timestamp::MIN));
         let unmet = self.release.conditions().find(kind::READY).filter(|it| !it.is_true());
         let (since, what) = match (self.clock.achieved, unmet) {
-            (None, _) => (began, unmet.map(|it| it.message.clone()).unwrap_or_default()),
+            (None, _) => {
+                let unmet = unmet.map(|it| it.message.clone());
+                let silent = probes.longest_without_data().map(|(_, what)| what);
+                (began, Vec::from_iter(silent.into_iter().chain(unmet)).join("; "))
+            }
             (Some(_), Some(unmet)) => (unmet.last_transition_time.as_ref()?.0, unmet.message.clone()),
             (Some(achieved), None) => {
                 probes.longest_without_data().map(|(since, what)| (since.max(time(achieved)), what))?

@@ -16,7 +16,7 @@ use crate::management::place::change::Edit;
 pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
     let (lead, snapshot) = (rollout.lead_version()?, rollout.snapshot);
     let release = lead.release?;
-    let is_stopped = !rollout.permits(Action::Step) || has_failed_a_check(lead, release);
+    let is_stopped = !rollout.permits(Action::Step) || lead.has_failed_a_check();
     let yields = would_be_aborted(lead, release);
     let (mut turns, mut arrivals) = (BTreeMap::new(), Vec::new());
     for cluster in rollout.clusters.iter().filter(|_| !lead.is_aborted()) {
@@ -34,7 +34,7 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
                 turns.insert(cluster.name.to_owned(), Turn { stage, ..turn });
             }
             // It could not use a place, and would keep those behind it from theirs.
-            _ if is_stopped || !cluster.is_live() || cluster.block.is_some() => {}
+            _ if is_stopped || !cluster.is_live() || cluster.turn_hold.is_some() => {}
             Some(turn) => _ = turns.insert(cluster.name.to_owned(), turn),
             None => arrivals.push((cluster, step)),
         }
@@ -52,19 +52,23 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
         }
     }
     let (mut edit, own) = (Edit::of(snapshot, lead, release), rollout.lineage.application.qualified_name());
-    for (name, turn) in turns.iter_mut().filter(|(_, it)| it.stage < Stage::Moving) {
-        let place = Place { application: own.clone(), turn: *turn };
-        turn.stage = snapshot
-            .max_rollouts(name)
-            .map_or(Stage::Moving, |most| next_stage(&place, snapshot.rivals(name), most));
-        if turn.stage == Stage::Moving {
-            turn.since = now.as_millisecond();
-            // Each cluster gets the whole deadline.
-            edit.state
-                .clock
-                .iter_mut()
-                .filter(|_| lead.lag(name).is_none())
-                .for_each(|it| it.began = turn.since);
+    // Each cluster gets the whole deadline, and so do the checks that the next one waits for.
+    let step = release.spec.environment.strategy.step(release.spec.target_step);
+    let is_checked = step.is_some_and(|it| it.at_once().is_some() && !it.checks.is_empty());
+    for (name, turn) in &mut turns {
+        let has_just_met_it =
+            turn.stage == Stage::Met && lead.turns.stage(name, turn.step) != Some(Stage::Met);
+        let mut begins = is_checked && has_just_met_it;
+        if turn.stage < Stage::Moving {
+            let place = Place { application: own.clone(), turn: *turn };
+            turn.stage = snapshot
+                .max_rollouts(name)
+                .map_or(Stage::Moving, |most| next_stage(&place, snapshot.rivals(name), most));
+            begins = turn.stage == Stage::Moving;
+            turn.since = if begins { now.as_millisecond() } else { turn.since };
+        }
+        if let Some(clock) = edit.state.clock.as_mut().filter(|_| begins && lead.lag(name).is_none()) {
+            clock.began = now.as_millisecond();
         }
     }
     if turns.is_empty() {
@@ -79,10 +83,6 @@ pub fn plan(rollout: &Rollout, now: Timestamp) -> Option<Write<Release>> {
 fn would_be_aborted(lead: &Version, release: &Release) -> bool {
     let aborts = release.spec.environment.strategy.on_failure == Some(OnFailure::Abort);
     aborts && !lead.complete && lead.has_failed()
-}
-
-fn has_failed_a_check(lead: &Version, release: &Release) -> bool {
-    lead.state.clock.as_ref().is_some_and(|it| it.step == release.spec.target_step && it.has_failed_a_check())
 }
 
 /// The waves' order. One that has begun, before its turn was lost with a management cluster, goes first.

@@ -2,7 +2,7 @@
 //! `sameLabel` would take them for a build that is out.
 
 use slipway_api::meta::join;
-use slipway_api::{Application, Meta, MetaMut, Release, annotation};
+use slipway_api::{Application, Meta, Release, annotation};
 
 use crate::common::draft::Draft;
 

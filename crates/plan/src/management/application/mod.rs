@@ -19,6 +19,7 @@ use super::history::lineage::Lineage;
 use super::history::ownership::{Ownership, is_orphaning, ownership};
 use super::history::version::Version;
 use super::observe::answers::ChartAnswers;
+use super::observe::hooks;
 use super::observe::snapshot::Snapshot;
 use super::permit::blocks::Cover;
 use super::state::sealed::{self, Origin};
@@ -265,7 +266,13 @@ impl History<'_> {
         plan: &mut Plan,
     ) -> Result<(), Obstacle> {
         let hash = next.spec.template.hash();
-        let taken_over = ahead.filter(|remnant| remnant.hash.as_deref() == Some(&hash));
+        // Under another name, a hook that runs once would run again.
+        let has_begun_a_hook = |it: &&Version| {
+            it.release.is_none() && !it.deleted && it.targets.values().any(|it| hooks::has_begun(it))
+        };
+        let newest = self.lineage.versions.last().filter(has_begun_a_hook);
+        let taken_over =
+            ahead.into_iter().chain(newest).find(|remnant| remnant.hash.as_deref() == Some(&hash));
         if self.contender().is_none() {
             let same = |release: &Release| release.spec.environment.same_as(&next.spec.template);
             // It goes only once its members have moved, and an unproven remnant may never take them.

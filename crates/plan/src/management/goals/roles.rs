@@ -45,6 +45,8 @@ pub struct ClusterGoals<'a> {
     pub follower: Option<&'a str>,
     /// A block on some clusters, which holds its moves.
     pub block: Option<Hold>,
+    /// What would keep the lead from using a turn here, if it is queued: that block, or what keeps it out.
+    pub turn_hold: Option<Hold>,
     /// It has a move to make, and that block keeps it where it is.
     pub is_held: bool,
     /// Its goals are only a stop on the way to its step, to keep within `maxSurge`.
@@ -198,7 +200,8 @@ impl<'a> ClusterGoals<'a> {
     pub fn own_hold(&self) -> Option<&Hold> {
         let kept_out =
             self.instances.iter().rev().filter(|it| self.has_role(it)).find_map(|it| it.hold.as_ref());
-        self.block.as_ref().filter(|_| self.is_held).or(kept_out)
+        let in_line = self.turn_hold.as_ref().filter(|_| self.block.is_none());
+        self.block.as_ref().filter(|_| self.is_held).or(kept_out).or(in_line)
     }
 
     pub fn is_filled_with(&self, instance: &Instance) -> bool {

@@ -78,6 +78,7 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
             && rollout.lead_version().is_some_and(|it| is_spared(it, name)),
         follower: follower_in(snapshot, name).filter(|_| is_at_rest(rollout)),
         block: block_in(rollout, name),
+        turn_hold: None,
         is_held: false,
         is_partway: false,
         awaits_counts: false,
@@ -85,6 +86,8 @@ fn goals<'a>(rollout: &Rollout<'a>, plan_id: &str, name: &'a str) -> ClusterGoal
         is_forbidden: matches!(snapshot.cluster(name), Known::Present(it) if !allows(it, lineage.application.ns())),
         instances: Vec::new(),
     };
+    let kept_out = || entry::hold(snapshot, lineage, rollout.lead_version()?, name);
+    cluster.turn_hold = cluster.is_queued.then(|| cluster.block.clone().or_else(kept_out)).flatten();
     // Its turn cannot come before the block is lifted. A replacement is filled all the same.
     let is_being_filled = || lineage.versions.iter().any(|it| it.placement().fills(name));
     cluster.is_held = cluster.is_queued && cluster.block.is_some() && !is_being_filled();

@@ -263,7 +263,11 @@ impl<'r, 'a> Split<'r, 'a> {
             version.is_complete_in(name) || (rollout.lead != Some(index) && version.has_won(name));
         // A provisional target removes nothing, so the estimate errs towards less for the contender.
         let estimate = match model {
-            Some(model) if !is_lead || cluster.is_frozen(rollout) => model,
+            Some(model) if !is_lead => model,
+            // It may have got that weight by standing in for an incumbent.
+            Some(model) if cluster.is_frozen(rollout) => {
+                Share { weight: model.weight.min(version.most_weight_within_gates()), ..model }
+            }
             _ if is_lead => {
                 let before = model.or(before).unwrap_or(if is_proven { goal } else { Share::NOTHING });
                 Share { percent: before.percent.min(goal.percent), weight: before.weight.min(goal.weight) }

@@ -12,6 +12,7 @@ use crate::common::values::Inputs;
 use crate::management::observe::snapshot::Snapshot;
 use crate::management::observe::targets::{Share, Targets};
 use crate::management::observe::turns::Turns;
+use crate::management::state::clock::Clock;
 use crate::management::state::inputs::Contributions;
 use crate::management::state::lag::Lag;
 use crate::management::state::placement::Placement;
@@ -115,6 +116,12 @@ impl<'a> Version<'a> {
         self.strategy().is_none_or(|it| self.within_gates(it.last_index()) == it.last_index())
     }
 
+    pub fn most_weight_within_gates(&self) -> i32 {
+        let gated = self.strategy().filter(|_| !self.may_complete());
+        let open = gated.into_iter().flat_map(|it| (0..=self.within_gates(it.last_index())).zip(&it.steps));
+        open.map(|(_, step)| step.traffic.contender).max().unwrap_or(i32::MAX)
+    }
+
     pub fn is_chosen(&self, cluster: &str) -> bool {
         self.placement().is_chosen(cluster)
     }
@@ -146,8 +153,16 @@ impl<'a> Version<'a> {
 
     /// At its present step, by a check or by the deadline.
     pub fn has_failed(&self) -> bool {
-        let step = self.release.map(|it| it.spec.target_step);
-        self.state.clock.as_ref().is_some_and(|it| Some(it.step) == step && it.failure.is_some())
+        self.present_clock().is_some_and(|it| it.failure.is_some())
+    }
+
+    pub fn has_failed_a_check(&self) -> bool {
+        self.present_clock().is_some_and(Clock::has_failed_a_check)
+    }
+
+    fn present_clock(&self) -> Option<&Clock> {
+        let step = self.release?.spec.target_step;
+        self.state.clock.as_ref().filter(|it| it.step == step)
     }
 
     pub fn is_stateful(&self) -> bool {

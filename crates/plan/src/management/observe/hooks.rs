@@ -25,3 +25,8 @@ pub fn reported(targets: &Targets) -> impl Iterator<Item = &String> {
 pub fn recorded(targets: &Targets) -> Vec<String> {
     targets.records().flat_map(|it| Vec::from_iter(it.once.split_terminator(',').map(String::from))).collect()
 }
+
+/// Whether a cluster has been chosen for one, or one has succeeded.
+pub fn has_begun(targets: &Targets) -> bool {
+    targets.installation.iter().any(|it| !runs(it).is_empty()) || !recorded(targets).is_empty()
+}

@@ -17,6 +17,7 @@ use super::observe::targets::Share;
 use super::permit::data::Homes;
 use super::permit::holds::Hold;
 use super::place::change::Change;
+use super::state::lag::Lag;
 use super::state::placement::{Placement, Presence};
 use crate::Timestamp;
 
@@ -103,8 +104,10 @@ impl<'a> Planner<'a> {
                     .is_some_and(|it| it.goal != Share::NOTHING)
             };
             let is_skipped = |old: &&&str| {
+                // A catch-up that is to empty it there would wait for this in turn.
+                let keeps_it = |lag: &Lag| lag.own_clock().is_none() || has_a_goal(old);
                 placement.is_chosen(old)
-                    && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some())
+                    && rollout.cluster(old).is_some_and(|it| it.is_live() && it.lag.is_some_and(keeps_it))
             };
             for new in rollout.clusters.iter().filter(|it| placement.fills(it.name)) {
                 let is_needed = is_in_use && new.is_lead_or_incumbent(index);

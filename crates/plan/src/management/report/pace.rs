@@ -5,7 +5,7 @@ use slipway_api::{Condition, Meta, Pace, annotation};
 
 use super::standing::by_cluster;
 use crate::common::time::{after, time};
-use crate::management::advance::skipping::awaited_leader;
+use crate::management::advance::skipping::{awaited_leader, would_spread_a_failure};
 use crate::management::gates::progress::progress_in;
 use crate::management::gates::queues::behind_whom;
 use crate::management::gates::waits::blindness;
@@ -62,6 +62,9 @@ fn describe(rollout: &Rollout, cluster: &ClusterGoals, lag: &Lag) -> String {
             if let Some(hold) = awaited_leader(rollout, cluster.name).filter(|_| cluster.is_live()) =>
         {
             format!("skipped, and {}", hold.cause().1)
+        }
+        Lag::Skipped if cluster.is_live() && rollout.lead_version().is_some_and(would_spread_a_failure) => {
+            "skipped, and does not catch up with a step whose check has failed".into()
         }
         Lag::Skipped if cluster.is_live() => "skipped, and catches up once no newer Release is there".into(),
         Lag::Skipped => {

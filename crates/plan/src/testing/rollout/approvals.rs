@@ -326,3 +326,12 @@ fn the_checks_of_a_step_do_not_start_while_a_cluster_s_gate_keeps_all_at_the_one
     bench.wait(60).run();
     assert_eq!(bench.release("v2").checks(), []);
 }
+
+#[test]
+fn a_replacement_copies_no_weight_from_beyond_a_gate() {
+    let mut bench = Bench::with_gate(json!({}));
+    std::sync::Arc::make_mut(bench.targets("eu", "v2").traffic.as_mut().unwrap()).spec.weight = 100;
+    bench.snapshot.blocks.push(block("retail", "freeze"));
+    bench.join("spare").link("us", UP).drain("eu").run();
+    assert_eq!(bench.targets("spare", "v2").weight(), 1);
+}

@@ -139,3 +139,18 @@ fn idle_targets_that_alone_know_of_its_success_stay_until_their_release_is_back(
     let moves = bench.run();
     assert!(!moves.contains("us v2 uninstall"), "{moves}");
 }
+
+#[test]
+fn a_rebuild_before_the_first_pod_brings_back_the_release_that_has_begun_it() {
+    for (is_done, told) in [(false, "Here us"), (true, "Done us")] {
+        let mut bench = Bench::with_once_hook(BOTH);
+        let name = bench.report_hook("us", is_done).release("v2").metadata.name.clone();
+        for cluster in BOTH {
+            let targets = bench.targets(cluster, "v2");
+            targets.capacity.iter_mut().for_each(|it| Arc::make_mut(it).spec.percent = 0);
+            targets.traffic.iter_mut().for_each(|it| Arc::make_mut(it).spec.weight = 0);
+        }
+        bench.forget(&["v1", "v2"]).run();
+        assert_eq!((bench.release("v2").metadata.name.clone(), bench.told("us")), (name, told.into()));
+    }
+}

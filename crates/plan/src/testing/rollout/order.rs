@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use slipway_api::{After, Application, ValueSource};
+use slipway_api::{After, Application, Meta, ValueSource};
 
 use super::*;
 use crate::management::observe::leaders::Leader;
+use crate::management::observe::turns::Turns;
 use crate::management::permit::order::cycle;
 
 impl Bench {
@@ -205,7 +206,8 @@ fn nor_does_one_whose_contender_was_deleted_until_that_build_is_rolled_out_again
 #[test]
 fn the_note_of_a_deleted_build_outlasts_a_second_deletion_and_ends_with_its_rollout() {
     let mut leader = Bench::with_v1(EU);
-    let noted = |leader: &mut Bench| leader.application().annotation(annotation::ABORTED_LABELS).map(String::from);
+    let noted =
+        |leader: &mut Bench| leader.application().annotation(annotation::ABORTED_LABELS).map(String::from);
     leader.application().set_label("team", "x");
     leader.edit("v2", EU).run();
     leader.step("v2", 2).run();
@@ -216,4 +218,38 @@ fn the_note_of_a_deleted_build_outlasts_a_second_deletion_and_ends_with_its_roll
     assert_eq!(noted(&mut leader).as_deref(), Some("build=3,team=x"));
     leader.edit("v4", EU).run();
     assert_eq!(noted(&mut leader), None);
+}
+
+/// It is complete, and has yet to serve in `us`.
+fn leader_that_is_behind() -> Bench {
+    let mut leader = Bench::with_v1(BOTH);
+    leader.edit("v2", BOTH).cluster("us").spec.suspended = true;
+    leader.run();
+    leader.step("v2", 2).run();
+    leader
+}
+
+#[test]
+fn a_follower_that_waits_in_one_cluster_is_checked_where_it_serves() {
+    let step = json!({"checks": [{"name": "errors", "query": "errors", "max": 1}]});
+    for (errors, is_aborted) in [(0.5, false), (9.0, true)] {
+        let fields = json!({"onFailure": "Abort", "progressDeadline": "5m"});
+        let mut follower = Bench::with_strategy([step.clone(), json!({}), json!({})], fields);
+        follower.metrics = vec![("eu", errors)];
+        follower.follow(&leader_that_is_behind(), None).run();
+        follower.wait(3600).run();
+        assert_eq!(follower.release("v2").spec.aborted, is_aborted);
+    }
+}
+
+#[test]
+fn a_follower_takes_no_place_that_its_leader_needs_to_catch_up() {
+    let fields = json!({"onFailure": "Abort", "progressDeadline": "5m"});
+    let mut follower = Bench::with_strategy(Default::default(), fields);
+    follower.cluster("us").spec.max_rollouts = Some(1);
+    follower.follow(&leader_that_is_behind(), None).run();
+    assert_eq!(Turns::of(follower.release("v2")).stage("us", 0), None);
+    follower.wait(3600).run();
+    follower.says("v2", "us: it comes after db, which has yet to serve there");
+    assert!(follower.follow(&Bench::with_v1(BOTH), None).run().starts_with("us v2 10%"));
 }

@@ -195,3 +195,43 @@ fn the_replacement_of_a_queued_cluster_gets_nothing_of_a_release_that_has_failed
     assert!(!moves.contains("spare v2") && moves.ends_with("us v1 uninstall"), "{moves}");
     assert_eq!(bench.targets("spare", "v1").percent(), 100);
 }
+
+#[test]
+fn nor_does_a_cluster_that_returns_until_a_person_goes_on() {
+    let mut bench = Bench::with_strategy([checked_one_by_one(), json!({}), json!({})], json!({}));
+    bench.cluster("us").spec.suspended = true;
+    bench.metrics = vec![("eu", 9.0)];
+    bench.run();
+    bench.cluster("us").spec.suspended = false;
+    assert_eq!(bench.run(), "");
+    bench.says("v2", "us: skipped, and does not catch up with a step whose check has failed");
+    assert!(bench.step("v2", 1).run().contains("us v2 10%"));
+}
+
+#[test]
+fn a_cluster_of_an_earlier_wave_is_checked_while_the_others_take_turns() {
+    let mut second = checked_one_by_one();
+    second["capacity"] = json!({"incumbent": 90, "contender": 10});
+    second["traffic"] = json!({"incumbent": 9, "contender": 1});
+    let mut bench =
+        Bench::with_strategy([json!({"clusters": {"names": ["eu"]}}), second, json!({})], json!({}));
+    bench.run();
+    bench.metrics = vec![("eu", 9.0)];
+    bench.unwell.push(("us", "v2"));
+    bench.step("v2", 1).run();
+    bench.says("v2", "Stalled True CheckFailed");
+}
+
+#[test]
+fn a_turn_s_checks_get_the_whole_deadline_and_are_named_when_they_miss_it() {
+    let fields = json!({"progressDeadline": "1m", "onFailure": "Abort"});
+    let mut bench = Bench::with_strategy([checked_one_by_one(), json!({}), json!({})], fields);
+    bench.unwell.push(("eu", "v2"));
+    bench.run();
+    bench.unwell.clear();
+    bench.wait(50).run();
+    bench.wait(59).run();
+    assert!(!bench.release("v2").spec.aborted);
+    bench.wait(1).run();
+    bench.says("v2", "the deadline of 1m has passed: the check \"errors\" in eu has no data");
+}

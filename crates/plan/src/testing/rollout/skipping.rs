@@ -431,3 +431,16 @@ fn a_cluster_that_catches_up_is_checked_for_the_time_of_the_last_step_too() {
     bench.minutes(1);
     assert_eq!(bench.paces()[1], Some(Pace::WentBack));
 }
+
+#[test]
+fn a_skip_by_hand_leaves_room_for_one_that_an_outage_calls_for() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.join("ap").cluster("ap").spec.region = "ap".into();
+    let fields = json!({"unreachable": {"skipAfter": "1m"}, "progressDeadline": "2m", "onFailure": "Abort"});
+    bench.edit("v2", &["ap", "eu", "us"]).extend_strategy(Default::default(), fields);
+    bench.run();
+    bench.skip("us", false).run();
+    bench.lose("ap");
+    bench.step("v2", 1).minutes(3);
+    assert_eq!((bench.release("v2").spec.aborted, bench.release("v2").achieved_step()), (false, Some(1)));
+}
