@@ -15,7 +15,7 @@ use slipway_runtime::write::apply;
 use crate::context::Context;
 
 /// The wall clock may be set meanwhile.
-const LONGEST_SLEEP: Duration = Duration::from_secs(600);
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(600);
 
 pub async fn pass(context: Arc<Context>, key: String, _slot: Slot) -> Result<()> {
     let (applications, releases) = context.overriding(&key);

@@ -31,7 +31,7 @@ use crate::checks::Answers;
 use crate::fleet::Fleet;
 use crate::questions::Questions;
 use crate::tunnels::Tunnels;
-use crate::{journal, leaders, notifier, policy, turns};
+use crate::{block, journal, leaders, notifier, policy, turns};
 
 /// Starts the index keys under which an object is found by the blocks that it overrides.
 const OVERRIDES: &str = "overrides ";
@@ -347,7 +347,7 @@ impl Context {
         };
         // Another shard writes a block's status, by a clock that may be ahead of this one's.
         if let Some(end) = calendar::first_end(&snapshot.blocks, now) {
-            let left = now.duration_until(end).unsigned_abs();
+            let left = now.duration_until(end).unsigned_abs().min(block::LONGEST_SLEEP);
             [&self.queues.applications, &self.queues.releases].iter().for_each(|it| it.add_after(key, left));
         }
         self.fleet.describe(key, &self.clusters, &mut snapshot);

@@ -89,9 +89,9 @@ pub fn due_skips<'a>(rollout: &Rollout<'a>) -> Vec<(&'a str, Timestamp)> {
     let mut due = Vec::from_iter(out.filter_map(due));
     due.sort_by_key(|(_, time)| *time);
     let most = rule.at_most.as_ref().map_or(1, |it| it.rounded_down(lead.placement().chosen().count()));
-    let by_hand = lead.release.map(|it| it.annotation_list(annotation::SKIP)).unwrap_or_default();
-    let is_automatic = |it: &&String| !snapshot.is_suspended(it) && !by_hand.contains(it.as_str());
-    due.truncate(most.saturating_sub(lead.state.behind.keys().filter(is_automatic).count()));
+    due.truncate(
+        most.saturating_sub(lead.state.behind.keys().filter(|it| !snapshot.is_suspended(it)).count()),
+    );
     due
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slipway_api::condition::kind;
-use slipway_api::{CheckStatus, Condition, Conditions, Meta, OnFailure, Release, Step, Write};
+use slipway_api::{Check, CheckStatus, Condition, Conditions, Meta, OnFailure, Release, Step, Write};
 
 use super::catching_up;
 use super::checks::questions::Query;
@@ -195,7 +195,10 @@ impl Stepper<'_> {
         }
         let is_there = |it: &ClusterGoals| {
             let has_its_share = it.staying(rollout.lead).is_some_and(|lead| has_grown(rollout, it, lead));
-            it.is_live() && it.keeps_up() && has_its_share && rollout.pursues_its_step()
+            // A test runs once, and may need the hooks that follow the incumbent's end.
+            let awaits_hooks = it.course.takes_over && self.step.checks.iter().any(Check::is_test);
+            let serves = it.is_live() && it.keeps_up() && has_its_share && !it.is_partway && !awaits_hooks;
+            rollout.pursues_its_step() && (serves || is_met_in(rollout, it))
         };
         // The step may be long in coming, and meanwhile only the checks can end a bad version here.
         ((takes_turns || clock.stopped.is_some()) && rollout.cluster(cluster).is_some_and(is_there))
@@ -225,7 +228,7 @@ impl Stepper<'_> {
         let mut moving =
             rollout.clusters.iter().filter(|it| it.keeps_up() && it.staying(rollout.lead).is_some());
         let held = || rollout.clusters.iter().filter(|it| it.lag.is_none() && it.own_hold().is_some());
-        let is_held_in_line = rollout.clusters.iter().any(|it| it.turn_hold.is_some());
+        let is_held_in_line = rollout.clusters.iter().any(|it| it.lag.is_none() && it.turn_hold.is_some());
         ((lead.turns.open().any(is_in_line) || is_held_in_line || held().next().is_some()) && moving.all(|it| is_met_in(rollout, it)))
             // No cluster can meet the step before this one has its pods.
             || held().any(ClusterGoals::keeps_up)

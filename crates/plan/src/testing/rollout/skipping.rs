@@ -433,14 +433,29 @@ fn a_cluster_that_catches_up_is_checked_for_the_time_of_the_last_step_too() {
 }
 
 #[test]
-fn a_skip_by_hand_leaves_room_for_one_that_an_outage_calls_for() {
-    let mut bench = Bench::with_v1(BOTH);
-    bench.join("ap").cluster("ap").spec.region = "ap".into();
-    let fields = json!({"unreachable": {"skipAfter": "1m"}, "progressDeadline": "2m", "onFailure": "Abort"});
-    bench.edit("v2", &["ap", "eu", "us"]).extend_strategy(Default::default(), fields);
+fn while_a_skip_is_awaited_a_cluster_is_checked_only_with_all_the_pods_of_its_step() {
+    let step = json!({"checks": [{"name": "errors", "query": "errors", "max": 1}]});
+    for (surge, is_checked) in [(Value::Null, true), (json!(1), false)] {
+        let fields = json!({"unreachable": {"skipAfter": "5m"}, "maxSurge": surge});
+        let mut bench = Bench::with_strategy([json!({}), step.clone(), json!({})], fields);
+        bench.metrics = vec![("eu", 0.5)];
+        bench.run();
+        bench.lose("us");
+        bench.step("v2", 1).minutes(1);
+        assert_eq!(!bench.release("v2").checks().is_empty(), is_checked, "{surge}");
+    }
+}
+
+#[test]
+fn a_cluster_that_cannot_take_its_turn_to_catch_up_stops_no_timer_of_the_fleet_s() {
+    let mut bench = Bench::with_strategy([json!({"advanceAfter": "1m"}), json!({}), json!({})], json!({}));
+    bench.application().spec.template.take_over = true;
+    bench.cluster("eu").status.get_or_insert_default().agent_features =
+        vec![slipway_api::TAKEOVER_FEATURE.into()];
+    let us = &mut bench.cluster("us").spec;
+    (us.suspended, us.max_rollouts) = (true, Some(1));
     bench.run();
-    bench.skip("us", false).run();
-    bench.lose("ap");
-    bench.step("v2", 1).minutes(3);
-    assert_eq!((bench.release("v2").spec.aborted, bench.release("v2").achieved_step()), (false, Some(1)));
+    bench.cluster("us").spec.suspended = false;
+    bench.minutes(1);
+    assert_eq!(bench.release("v2").spec.target_step, 1);
 }

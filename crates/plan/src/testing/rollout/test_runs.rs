@@ -94,3 +94,20 @@ fn a_person_who_steps_past_a_test_ends_it() {
 fn an_agent_that_would_never_answer_gets_no_release() {
     Bench::testing(smoke(), EU).says("v2", "does not know job and helmTest checks");
 }
+
+#[test]
+fn while_a_skip_is_awaited_no_test_starts_before_the_hooks_of_a_takeover() {
+    for (step, starts) in [(1, true), (2, false)] {
+        let checked = json!({"checks": [smoke()]});
+        let fields = json!({"unreachable": {"skipAfter": "5m"}});
+        let mut bench = Bench::with_strategy([json!({}), checked.clone(), checked], fields);
+        for name in BOTH {
+            bench.cluster(name).status.get_or_insert_default().agent_features =
+                AGENT_FEATURES.iter().map(|it| (*it).into()).collect();
+        }
+        bench.run();
+        bench.lose("us");
+        bench.step("v2", step).run();
+        assert_eq!(!bench.asked("eu").is_empty(), starts, "{step}");
+    }
+}
