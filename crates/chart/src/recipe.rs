@@ -90,6 +90,7 @@ impl Recipe<'_> {
     async fn in_helm_style(&self, helm: &impl Renderer, values: &Values) -> Result<Manifest, ChartError> {
         let documents = helm.render(&render_name(self.application), values, Style::Helm).await?;
         let mut documents = self.patched(documents).await?;
+        documents.find_hooks_among_tests();
         let originals = self.setting.layout.take_over.then(|| shape::originals(&documents, self.release));
         documents.templates = lay_out(documents.templates, self.release, self.setting.layout, Style::Helm)?;
         let tests = std::mem::take(&mut documents.tests);

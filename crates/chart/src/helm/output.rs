@@ -50,6 +50,17 @@ impl Documents {
         let (tests, templates) = others.into_iter().partition(is_test);
         Self { templates, crds, tests }
     }
+
+    /// A test that lists other events is a hook for those. If that lasts, a run of the tests must not replace it.
+    pub(crate) fn find_hooks_among_tests(&mut self) {
+        let is_hook = |it: &Value| {
+            let mut events = it.annotation(annotation::HELM_HOOK).unwrap_or_default().split(',');
+            events.any(|event| ["pre-", "post-"].iter().any(|it| event.trim().to_lowercase().starts_with(it)))
+        };
+        let lasts = |it: &Value| !it.is_task() && !it.lists("helm.sh/hook-delete-policy", "hook-succeeded");
+        self.templates.extend(self.tests.iter().filter(|it| is_hook(it)).cloned());
+        self.tests.retain(|it| !(is_hook(it) && lasts(it)));
+    }
 }
 
 /// A long text is read off the runtime's threads, and one at a time.
@@ -232,6 +243,22 @@ mod tests {
         let Documents { templates, crds, .. } = Documents::read(output.as_bytes()).unwrap();
         assert_eq!(crds, [paths[0], "second", paths[1], "second"]);
         assert_eq!(templates, [paths[2], "second", paths[3], "second"]);
+    }
+
+    #[test]
+    fn a_test_that_lists_another_event_is_a_hook_too() {
+        for (kind, events, policy, expected) in [
+            ("Pod", "test", "", (0, 1)),
+            ("Pod", "post-install, test", "", (1, 1)),
+            ("Secret", "test,pre-upgrade", "", (1, 0)),
+            ("Secret", "test,pre-upgrade", "hook-succeeded", (1, 1)),
+        ] {
+            let annotations = json!({annotation::HELM_HOOK: events, "helm.sh/hook-delete-policy": policy});
+            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"annotations": annotations}});
+            let mut documents = Documents::sorted(Vec::new(), vec![object]);
+            documents.find_hooks_among_tests();
+            assert_eq!((documents.templates.len(), documents.tests.len()), expected, "{kind} for {events}");
+        }
     }
 
     #[test]
