@@ -581,6 +581,11 @@ spec:
                       type: integer
                     name:
                       type: string
+                    otherPods:
+                      description: The names of those that run another Release's.
+                      items:
+                        type: string
+                      type: array
                     updated:
                       description: "Of a StatefulSet's members: those that run this Release's template."
                       format: int32
@@ -814,6 +819,11 @@ spec:
                       type: integer
                     name:
                       type: string
+                    otherPods:
+                      description: The names of those that run another Release's.
+                      items:
+                        type: string
+                      type: array
                     updated:
                       description: "Of a StatefulSet's members: those that run this Release's template."
                       format: int32

@@ -831,7 +831,7 @@ spec:
                                     minLength: 1
                                     type: string
                                   onNoData:
-                                    description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                                    description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                                     enum:
                                     - Wait
                                     - Fail
@@ -2067,7 +2067,7 @@ spec:
                                     minLength: 1
                                     type: string
                                   onNoData:
-                                    description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                                    description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                                     enum:
                                     - Wait
                                     - Fail
@@ -2781,6 +2781,11 @@ spec:
                             type: integer
                           name:
                             type: string
+                          otherPods:
+                            description: The names of those that run another Release's.
+                            items:
+                              type: string
+                            type: array
                           updated:
                             description: "Of a StatefulSet's members: those that run this Release's template."
                             format: int32
@@ -3613,7 +3618,7 @@ spec:
                             minLength: 1
                             type: string
                           onNoData:
-                            description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                            description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                             enum:
                             - Wait
                             - Fail

@@ -586,6 +586,11 @@ spec:
                       type: integer
                     name:
                       type: string
+                    otherPods:
+                      description: The names of those that run another Release's.
+                      items:
+                        type: string
+                      type: array
                     updated:
                       description: "Of a StatefulSet's members: those that run this Release's template."
                       format: int32
@@ -822,6 +827,11 @@ spec:
                       type: integer
                     name:
                       type: string
+                    otherPods:
+                      description: The names of those that run another Release's.
+                      items:
+                        type: string
+                      type: array
                     updated:
                       description: "Of a StatefulSet's members: those that run this Release's template."
                       format: int32

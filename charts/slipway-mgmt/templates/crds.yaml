@@ -836,7 +836,7 @@ spec:
                                     minLength: 1
                                     type: string
                                   onNoData:
-                                    description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                                    description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                                     enum:
                                     - Wait
                                     - Fail
@@ -2075,7 +2075,7 @@ spec:
                                     minLength: 1
                                     type: string
                                   onNoData:
-                                    description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                                    description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                                     enum:
                                     - Wait
                                     - Fail
@@ -2789,6 +2789,11 @@ spec:
                             type: integer
                           name:
                             type: string
+                          otherPods:
+                            description: The names of those that run another Release's.
+                            items:
+                              type: string
+                            type: array
                           updated:
                             description: "Of a StatefulSet's members: those that run this Release's template."
                             format: int32
@@ -3630,7 +3635,7 @@ spec:
                             minLength: 1
                             type: string
                           onNoData:
-                            description: "What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass."
+                            description: "What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes."
                             enum:
                             - Wait
                             - Fail

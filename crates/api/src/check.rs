@@ -55,7 +55,7 @@ pub struct Check {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub failure_limit: Option<i32>,
-    /// What an error, an empty answer or NaN counts as: Wait, the default, Fail or Pass.
+    /// What no answer, an empty one or NaN counts as: Wait, the default, Fail or Pass. A server's own error never passes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_no_data: Option<Verdict>,
 }

@@ -131,6 +131,9 @@ pub struct SetStatus {
     /// Their names.
     #[serde(rename = "updatedPods", skip_serializing_if = "Vec::is_empty")]
     pub updated_pods: Vec<String>,
+    /// The names of those that run another Release's.
+    #[serde(rename = "otherPods", skip_serializing_if = "Vec::is_empty")]
+    pub other_pods: Vec<String>,
 }
 
 impl Layout {

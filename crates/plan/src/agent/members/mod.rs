@@ -152,17 +152,18 @@ pub fn plan(sets: &[Set], pods: &[Value], percent: i32, update_last: Option<&Sel
         let count = |holds: fn(&Member) -> bool| {
             of(set).into_iter().filter(|it| holds(it)).count().try_into().unwrap_or(i32::MAX)
         };
+        let names = |is_new: bool| {
+            let running = of(set).into_iter().filter(|it| it.pod.is_some() && it.is_new() == is_new);
+            running.map(|it| it.name.clone()).collect()
+        };
         let name = set.live.label(label::NODE_SET).unwrap_or(set.live.name()).into();
         SetStatus {
             name,
             desired: count(|_| true),
             available: count(|it| it.is_ready()),
             updated: Some(count(|it| it.pod.is_some() && it.is_new())),
-            updated_pods: of(set)
-                .iter()
-                .filter(|it| it.pod.is_some() && it.is_new())
-                .map(|it| it.name.clone())
-                .collect(),
+            updated_pods: names(true),
+            other_pods: names(false),
         }
     });
     let done = |act, wait| Plan { act, wait, sets: statuses.clone().collect() };

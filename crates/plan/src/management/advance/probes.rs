@@ -109,6 +109,7 @@ impl<'a> Probes<'a> {
             let measured = rollout.snapshot.measurements.iter().find(|it| it.ticket == ticket);
             let is_due = measured.is_none() && probe.due().is_some_and(|due| due <= now);
             match is_due.then(|| testing::scope(rollout, cluster)).flatten() {
+                Some(scope) if scope.contender.pods.is_empty() => {}
                 Some(_) if check.is_test() => test_runs::start(status, now),
                 Some(_) if check.compare.is_some() && !is_shared_with_an_incumbent(rollout, cluster) => {
                     comparison::pass_alone(status, now);

@@ -9,15 +9,14 @@ use crate::management::observe::scope::{Scope, Side};
 pub fn scope<'a>(rollout: &Rollout<'a>, cluster: &'a str) -> Option<Scope<'a>> {
     let lead = rollout.lead_version().filter(|it| !it.placement().fills(cluster))?;
     let incumbent = rollout.cluster(cluster)?.incumbent.map(|it| &rollout.lineage.versions[it]);
-    let incumbent = incumbent.map(|it| {
-        let known = it.targets.get(cluster).and_then(|targets| Side::of(&it.name, targets));
-        known.unwrap_or_else(|| Side { release: &it.name, pods: String::new() })
-    });
+    let targets = lead.targets.get(cluster)?;
+    let incumbent =
+        incumbent.map(|it| Side::of_incumbent(&it.name, it.targets.get(cluster).copied(), targets));
     Some(Scope {
         application: rollout.lineage.application.name(),
         namespace: rollout.lineage.application.ns(),
         cluster,
-        contender: Side::of(&lead.name, lead.targets.get(cluster)?)?,
+        contender: Side::of_contender(&lead.name, targets)?,
         incumbent: incumbent.unwrap_or_default(),
     })
 }

@@ -39,11 +39,16 @@ impl Scope<'_> {
 
 impl<'a> Side<'a> {
     pub fn new(release: &'a str, deployments: &[String], sets: &[SetStatus]) -> Self {
-        let of_deployment = |name: &String| match name.get(..POD_PREFIX - 12) {
-            None => format!("{name}-[a-z0-9]+-[a-z0-9]{{5}}"),
-            Some(_) => format!("{:.POD_PREFIX$}[-a-z0-9]+", format!("{name}-")),
+        Self::with_members(release, deployments, sets.iter().flat_map(|set| set.updated_pods.clone()))
+    }
+
+    fn with_members(release: &'a str, deployments: &[String], members: impl Iterator<Item = String>) -> Self {
+        let of_deployment = |name: &String| match name.len() {
+            length if length < POD_PREFIX - 12 => format!("{name}-[a-z0-9]+-[a-z0-9]{{5}}"),
+            // The hash may be cut. It must not match the longer name of a copy.
+            ..POD_PREFIX => format!("{name}-[a-z0-9]*-?[a-z0-9]{{5}}"),
+            _ => format!("{name:.POD_PREFIX$}[-a-z0-9]+"),
         };
-        let members = sets.iter().flat_map(|set| set.updated_pods.clone());
         let names = Vec::from_iter(deployments.iter().map(of_deployment).chain(members));
         let names = if names.is_empty() { "-".into() } else { names.join("|").replace('.', "[.]") };
         Self { release, pods: format!("(?:{names})") }
@@ -63,10 +68,30 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// `None` until the agent has said which its pods are.
-    pub(crate) fn of(release: &'a str, targets: &Targets) -> Option<Self> {
-        let installation = targets.installation.as_ref().and_then(|it| it.status.as_ref());
-        let deployments = &targets.capacity.as_ref()?.status.as_ref()?.deployments;
-        Some(Self::new(release, deployments, installation.map_or(&[], |it| &it.members)))
+    /// `None` until the agent has said which its Deployments are.
+    pub(crate) fn of_contender(release: &'a str, targets: &Targets) -> Option<Self> {
+        let side = Self::new(release, deployments(targets)?, sets(targets));
+        // A pass that fails lists no members.
+        let has_members = targets.installation.iter().any(|it| it.spec.member_percent.is_some());
+        Some(if has_members && sets(targets).is_empty() { Self::unknown(release) } else { side })
     }
+
+    /// Only the contender's target lists the members, since that moves them.
+    pub(crate) fn of_incumbent(release: &'a str, own: Option<&Targets>, contenders: &Targets) -> Self {
+        let members = sets(contenders).iter().flat_map(|set| set.other_pods.clone());
+        own.and_then(deployments)
+            .map_or(Self::unknown(release), |it| Self::with_members(release, it, members))
+    }
+
+    fn unknown(release: &'a str) -> Self {
+        Self { release, pods: String::new() }
+    }
+}
+
+fn deployments(targets: &Targets) -> Option<&[String]> {
+    Some(&targets.capacity.as_ref()?.status.as_ref()?.deployments)
+}
+
+fn sets(targets: &Targets) -> &[SetStatus] {
+    targets.installation.as_ref().and_then(|it| it.status.as_ref()).map_or(&[], |it| &it.members)
 }

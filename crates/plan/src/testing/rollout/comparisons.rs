@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::management::rollout;
 use crate::present::summary::Subject;
 
 /// One interval: the contender's bad and total, then the incumbent's.
@@ -164,4 +165,23 @@ fn nothing_is_measured_while_the_incumbents_pods_are_unknown() {
     let planned = crate::management::rollout::plan(&bench.wait(10).seen(), &Default::default(), bench.now);
     assert_eq!(measured.len(), 2);
     assert_eq!(Vec::from_iter(planned.queries.iter().map(|it| &*it.ticket.cluster)), ["us"]);
+}
+
+#[test]
+fn members_count_for_the_release_whose_template_they_run_and_none_are_measured_while_they_are_unknown() {
+    let mut bench = Bench::comparing(json!({}));
+    let set = slipway_api::SetStatus {
+        updated_pods: vec!["db-1".into()],
+        other_pods: vec!["db-0".into()],
+        ..Default::default()
+    };
+    for (members, is_asked) in [(vec![set], true), (Vec::new(), false)] {
+        let target = std::sync::Arc::make_mut(bench.targets("eu", "v2").installation.as_mut().unwrap());
+        target.spec.member_percent = Some(50);
+        target.status.get_or_insert_default().members = members;
+        let plan = rollout::plan(&bench.wait(10).seen(), &Default::default(), bench.now);
+        let asked =
+            format!("{:?}", Vec::from_iter(plan.queries.iter().filter(|it| it.ticket.cluster == "eu")));
+        assert_eq!([asked != "[]", asked.contains("db-0"), asked.contains("db-1")], [is_asked; 3], "{asked}");
+    }
 }

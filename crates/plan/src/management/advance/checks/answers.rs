@@ -24,6 +24,7 @@ pub fn of_prometheus(status: u16, body: &[u8]) -> Result<Answer, String> {
             "the query gives neither an instant vector nor a scalar; wrap a range in a function such as rate"
                 .into(),
         ),
+        None if status >= 400 => return Ok(refusal(of_a_stranger(status, body))),
         None => return Err(of_a_stranger(status, body)),
     }
     Ok(answer)
@@ -57,6 +58,11 @@ fn without_series(reply: &Value) -> Answer {
     }
 }
 
+/// Unlike an empty answer, it never passes.
+fn refusal(cause: String) -> Answer {
+    Answer { is_partial: true, warning: Some(cause), ..Answer::default() }
+}
+
 fn add(answer: &mut Answer, series: &Value, sample: &Value) -> Result<(), String> {
     let value = sample[1].as_str().and_then(|it| it.parse().ok()).ok_or(NO_NUMBER)?;
     answer.values.push(value);
@@ -75,9 +81,9 @@ fn of_a_stranger(status: u16, body: &[u8]) -> String {
 pub fn of_source(check: &HttpCheck, status: u16, body: &[u8]) -> Result<Answer, String> {
     let (HttpCheck { source, json_path: path, .. }, is_success) = (check, (200..300).contains(&status));
     if !is_success {
-        return Err(format!(
+        return Ok(refusal(format!(
             "the source {source:?} answers with status {status}; check the path, and the source's Secret"
-        ));
+        )));
     }
     let document: Value = serde_json::from_slice(body)
         .map_err(|_| format!("the answer of the source {source:?} is not JSON; check the path"))?;

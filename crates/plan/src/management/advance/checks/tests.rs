@@ -27,6 +27,7 @@ fn the_pattern_covers_each_deployments_pods() {
     for (names, expected) in [
         (vec![], "(?:-)".to_owned()),
         (vec!["a.b-1", "c"], "(?:a[.]b-1-[a-z0-9]+-[a-z0-9]{5}|c-[a-z0-9]+-[a-z0-9]{5})".into()),
+        (vec![&long[..46]], format!("(?:{}-[a-z0-9]*-?[a-z0-9]{{5}})", &long[..46])),
         (vec![&long], format!("(?:{}[-a-z0-9]+)", &long[..58])),
     ] {
         assert_eq!(Side::new("", &Vec::from_iter(names.into_iter().map(String::from)), &[]).pods, expected);
@@ -87,6 +88,17 @@ fn only_values_within_the_bounds_pass_unless_the_check_says_otherwise() {
 }
 
 #[test]
+fn a_server_s_own_error_is_no_pass_though_it_is_not_json() {
+    let check = Check { max: Some(1.0), on_no_data: Some(Verdict::Pass), ..Check::default() };
+    let body = b"Service Unavailable";
+    for answer in [answers::of_prometheus(503, body), answers::of_source(&HttpCheck::default(), 503, body)] {
+        let mut status = CheckStatus::default();
+        bounds::count(&check, &mut status, &answer, crate::Timestamp::UNIX_EPOCH);
+        assert_eq!((status.result, status.message.contains("with status 503")), (Verdict::Wait, true));
+    }
+}
+
+#[test]
 fn only_numbers_get_out_of_a_sources_answer() {
     let body = r#"{"series": [{"pointlist": [[1, 5], [2, 7.5]]}, {"pointlist": [[2, "8"]]}], "ok": true, "key": "hunter2", "none": null}"#;
     for (status, body, path, expected) in [
@@ -104,7 +116,7 @@ fn only_numbers_get_out_of_a_sources_answer() {
     ] {
         let check = HttpCheck { json_path: path.into(), ..HttpCheck::default() };
         let said = answers::of_source(&check, status, body.as_bytes())
-            .map_or_else(|it| it, |it| format!("{:?}", it.values));
+            .map_or_else(|it| it, |it| it.warning.unwrap_or(format!("{:?}", it.values)));
         assert!(said.contains(expected) && !said.contains("hunter2"), "{path}: {said}");
     }
 }
