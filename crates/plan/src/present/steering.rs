@@ -211,6 +211,21 @@ pub fn hold(subject: &Subject, to: Option<&str>, now: Timestamp) -> Result<Write
     if Rollback::holding(newest).is_some_and(|hold| hold.to == name && !hold.retried) {
         return Err(format!("it is held at Release {name} already; name an earlier one with --to"));
     }
+    let has_data = |it: &&Arc<Release>| {
+        let state = stored::read(it).0;
+        it.generation() > release.generation()
+            && state.complete
+            && state.stateful
+            && Rollback::holding(it).is_none()
+    };
+    let homes = subject.releases.iter().filter(has_data).flat_map(|it| it.chosen_clusters());
+    let left = join(BTreeSet::from_iter(homes).difference(&release.chosen_clusters()).copied());
+    if !left.is_empty() && !subject.application.may_leave_data() {
+        return Err(format!(
+            "that would leave its data behind in {left}, where Release {name} is not; roll back without --hold, or annotate the Application with {}=true",
+            annotation::LEAVE_DATA
+        ));
+    }
     Ok(edit(newest, |newest| newest.annotate(annotation::HOLD, Rollback::new(release, now).encode())))
 }
 

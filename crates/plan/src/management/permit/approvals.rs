@@ -1,9 +1,10 @@
 //! A Release's gates: its steps' own, and those of its Clusters.
 
 use slipway_api::meta::join;
-use slipway_api::{Approval, Gate, Release};
+use slipway_api::{Approval, Cluster, Gate, Release};
 
 use super::holds::Hold;
+use crate::common::rollback::Rollback;
 use crate::management::history::clearance::{evidence, is_same_template};
 use crate::management::history::lineage::Lineage;
 use crate::management::history::version::Version;
@@ -58,15 +59,26 @@ fn cluster_gate(snapshot: &Snapshot, lineage: &Lineage, version: &Version, clust
         };
         rule_of(snapshot, old) == Some(rule) && was_there
     };
+    // History follows a drain at once, with nothing to fill.
+    let placement = version.placement();
+    let left = placement
+        .names()
+        .filter(|it| version.complete && !placement.is_chosen(it) && is_given_up(snapshot, it));
     let is_open =
-        has_been_in(lineage, version, cluster) || version.placement().replaced_by(cluster).any(stands_for);
+        has_been_in(lineage, version, cluster) || placement.replaced_by(cluster).chain(left).any(stands_for);
     // Nothing enters a cluster that is out of sight, and what has been there cannot be told.
-    let is_moot = snapshot.is_blind(cluster) && version.is_complete_in(cluster);
+    let goes_back = version.release.is_some_and(|it| Rollback::that_made(it).is_some());
+    let is_moot = snapshot.is_blind(cluster) && (version.is_complete_in(cluster) || goes_back);
     Some(Gate {
         clusters: vec![cluster.into()],
         missing: if is_open || is_moot { 0 } else { gate.missing },
         ..gate
     })
+}
+
+/// Whether a drain or a failover may be taking Releases off it.
+fn is_given_up(snapshot: &Snapshot, cluster: &str) -> bool {
+    snapshot.is_blind(cluster) || matches!(snapshot.cluster(cluster), Known::Present(it) if it.is_drained())
 }
 
 fn first_step(version: &Version, cluster: &str) -> i32 {
@@ -143,7 +155,12 @@ fn rightful_step(snapshot: &Snapshot, version: &Version, release: &Release, clus
         let members = || placement.chosen().filter(|it| version.covers(*step, it));
         let most = wave.count.and_then(|it| usize::try_from(it).ok()).unwrap_or(usize::MAX);
         let replacements = members().filter(|it| placement.fills(it)).count().min(most);
-        matches!(snapshot.cluster(cluster), Known::Present(it) if wave.among.covers(it))
+        let Known::Present(known) = snapshot.cluster(cluster) else { return false };
+        let hands_it_on = |old: &str| {
+            let is_in_it = |it: &Cluster| wave.among.covers(it) && it.spec.region == known.spec.region;
+            is_given_up(snapshot, old) && matches!(snapshot.cluster(old), Known::Present(it) if is_in_it(it))
+        };
+        (wave.among.covers(known) || placement.replaced_by(cluster).any(hands_it_on))
             && members().count() - replacements <= most
     };
     (first_step(version, cluster)..strategy.last_index()).find(is_borne_out).unwrap_or(strategy.last_index())

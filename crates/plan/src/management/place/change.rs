@@ -22,6 +22,8 @@ pub enum Change<'a> {
     /// A first choice, or an edit of the list.
     Choose(BTreeSet<&'a str>),
     Join(&'a str),
+    /// A join, to take a cluster back from an aborted Release that had joined it alone.
+    TakeBack(&'a str),
     /// Starts to fill `new`. `old` stays meanwhile.
     Replace {
         old: &'a str,
@@ -74,6 +76,7 @@ impl<'a> Edit<'a> {
         let (action, data) = match change {
             Change::Choose(clusters) => (Action::Place, homes.hold(|home| clusters.contains(home))),
             Change::Join(_) => (Action::Place, None),
+            Change::TakeBack(_) => (Action::Return, None),
             Change::Replace { old, .. } | Change::GiveUp(old) | Change::LetGo(old) => {
                 (Action::Replace, homes.hold(|home| home != *old))
             }
@@ -182,7 +185,7 @@ fn apply(change: Change, placement: &mut Placement) {
             };
             leaving.chain(new).map(state).collect()
         }
-        Change::Join(new) => vec![(new.into(), Presence::Filling([].into()).into())],
+        Change::Join(new) | Change::TakeBack(new) => vec![(new.into(), Presence::Filling([].into()).into())],
         Change::Replace { old, new } => {
             // A cluster that was itself being filled hands its task on.
             let replaced = replaced_by(old).into_iter().filter(|it| it != new).chain([old.into()]).collect();

@@ -63,8 +63,8 @@ pub fn plan<'a>(rollout: &'a Rollout<'a>, now: Timestamp) -> Outcome {
         }
     }
     for position in 0..planner.movers.len() {
-        for new in planner.movers[position].joiners(rollout) {
-            let _unless_held = planner.change(position, Change::Join(new));
+        for join in planner.movers[position].joins(rollout) {
+            let _unless_held = planner.change(position, join);
         }
     }
     let Planner { movers, mut outcome, .. } = planner;

@@ -5,7 +5,7 @@ use slipway_api::{Cluster, Meta};
 use crate::management::goals::roles::{ClusterGoals, Rollout};
 use crate::management::observe::known::Known;
 use crate::management::permit::blocks;
-use crate::management::place::change::Edit;
+use crate::management::place::change::{Change, Edit};
 use crate::management::place::choose::Request;
 
 pub struct Mover<'a> {
@@ -62,20 +62,25 @@ impl<'a> Mover<'a> {
         movers
     }
 
-    /// The clusters that `all` asks for, and it is not in. A failed one that has returned is emptied first.
-    pub fn joiners(&self, rollout: &'a Rollout) -> Vec<&'a str> {
+    /// For the clusters that `all` asks for, and it is not in. A failed one that has returned is emptied first.
+    pub fn joins(&self, rollout: &'a Rollout) -> Vec<Change<'a>> {
         let regions = self.request.requirements.regions.iter().filter(|region| region.all && self.is_in_use);
         let eligible =
             regions.flat_map(|region| self.request.ranked(&region.name, &rollout.snapshot.clusters));
-        eligible
-            .filter(|it| is_open(it) && !self.edit.placement().contains(it.name()))
-            .filter(|it| {
-                rollout
-                    .lead_release()
-                    .is_none_or(|lead| blocks::hold_in(rollout.snapshot, lead, it.name()).is_none())
-            })
-            .map(Meta::name)
-            .collect()
+        let join = |cluster: &'a Cluster| {
+            let name = cluster.name();
+            let mut instances = rollout.cluster(name).into_iter().flat_map(|it| &it.instances);
+            let is_blocked = |lead| blocks::hold_in(rollout.snapshot, lead, name).is_some();
+            if rollout.lead == Some(self.index)
+                && instances.any(|it| it.version.withdrawn && it.targets.weight() > 0)
+            {
+                is_in_service(cluster).then_some(Change::TakeBack(name))
+            } else {
+                (is_open(cluster) && !rollout.lead_release().is_some_and(is_blocked))
+                    .then_some(Change::Join(name))
+            }
+        };
+        eligible.filter(|it| !self.edit.placement().contains(it.name())).filter_map(join).collect()
     }
 }
 

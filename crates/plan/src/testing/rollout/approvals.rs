@@ -335,3 +335,46 @@ fn a_replacement_copies_no_weight_from_beyond_a_gate() {
     bench.join("spare").link("us", UP).drain("eu").run();
     assert_eq!(bench.targets("spare", "v2").weight(), 1);
 }
+
+impl Bench {
+    /// `v2` is complete, with an approval for the gated Cluster.
+    fn past_the_gate_of(cluster: &str, regions: &[&str]) -> Self {
+        let mut bench = Self::with_v1(regions);
+        bench.guard(cluster).change_as("ann", |b| _ = b.edit("v2", regions)).run();
+        bench.approve_as("bob").unwrap();
+        bench.run();
+        bench.step("v2", 2).run();
+        bench
+    }
+}
+
+#[test]
+fn a_gated_cluster_that_cannot_be_seen_holds_up_no_rollback() {
+    let mut bench = Bench::past_the_gate_of("us", BOTH);
+    let moves = bench.cut_off("us").change_as("ann", |b| _ = b.roll_back("v1", false)).run();
+    assert!(moves.contains("eu v1 100%"), "{moves}");
+}
+
+#[test]
+fn nor_does_a_drain_to_a_cluster_with_the_same_gate() {
+    for holds in [true, false] {
+        let mut bench = Bench::past_the_gate_of("eu", EU);
+        bench.join("spare").guard("spare").link("eu", UP).link("us", UP).drain("eu").run();
+        let moves = bench.change_as("ann", |b| _ = b.roll_back("v1", holds)).run();
+        assert!(moves.contains("spare v1 100%"), "{moves}");
+    }
+}
+
+#[test]
+fn a_replacement_takes_over_a_named_wave_that_comes_before_a_gate() {
+    let mut bench = Bench::with_v1(BOTH);
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    let all = json!({"incumbent": 0, "contender": 100});
+    let wave = json!({"clusters": {"names": ["eu"]}, "capacity": all, "traffic": all});
+    let steps = [wave, json!({"approval": {}}), json!({})];
+    bench.change_as("ann", |b| b.edit("v2", BOTH).extend_strategy(steps, json!({}))).run();
+    bench.join("spare").link("eu", UP).link("us", UP).lose("eu");
+    bench.run();
+    let moves = bench.wait(61).run();
+    assert!(moves.contains("spare v2 100%"), "{moves}");
+}

@@ -225,3 +225,35 @@ fn a_forecast_has_an_unfinished_rollback_as_the_incumbent_also_with_a_shared_str
     let incumbents = forecast::of(&bench.subject(), &bench.snapshot.clusters).incumbents;
     assert_eq!(incumbents["eu"], bench.release("v1").name());
 }
+
+#[test]
+fn a_held_rollback_past_a_block_fills_a_cluster_that_has_joined_since() {
+    let mut bench = Bench::with_v1(EU);
+    for image in ["v2", "v3"] {
+        bench.edit(image, EU).application().spec.template.cluster_requirements.regions[0].all = true;
+        bench.run();
+        bench.step(image, 2).run();
+    }
+    assert!(bench.join("spare").run().contains("spare v3 100%"));
+    bench.snapshot.blocks.push(block("retail", "freeze"));
+    bench.release("v3").annotate(annotation::BLOCK_OVERRIDE, "retail/freeze");
+    let moves = bench.roll_back("v2", true).run();
+    let spare = Vec::from_iter(moves.split(", ").filter(|it| it.starts_with("spare")));
+    assert_eq!(
+        spare,
+        ["spare v2 100%", "spare v2 weight 100", "spare v3 weight 0", "spare v3 0%", "spare v3 uninstall"]
+    );
+}
+
+#[test]
+fn a_held_rollback_that_would_leave_data_behind_is_refused() {
+    let mut bench = Bench::with_v1(EU);
+    bench.edit("v2", BOTH).run();
+    bench.step("v2", 2).run();
+    bench.release("v2").annotate(annotation::STATEFUL, true);
+    bench.run();
+    let hold = |bench: &Bench| crate::present::steering::hold(&bench.subject(), None, bench.now);
+    assert!(hold(&bench).unwrap_err().contains("leave its data behind in us"));
+    bench.application().annotate(annotation::LEAVE_DATA, true);
+    assert!(hold(&bench).is_ok());
+}
