@@ -51,15 +51,19 @@ impl Documents {
         Self { templates, crds, tests }
     }
 
-    /// A test that lists other events is a hook for those. If that lasts, a run of the tests must not replace it.
+    /// A test that lists other events is a hook for those. If that is there from the start, a run of the tests must not replace it.
     pub(crate) fn find_hooks_among_tests(&mut self) {
         let is_hook = |it: &Value| {
             let mut events = it.annotation(annotation::HELM_HOOK).unwrap_or_default().split(',');
             events.any(|event| ["pre-", "post-"].iter().any(|it| event.trim().to_lowercase().starts_with(it)))
         };
-        let lasts = |it: &Value| !it.is_task() && !it.lists("helm.sh/hook-delete-policy", "hook-succeeded");
+        let lasts = |it: &Value| {
+            ["pre-install", "pre-upgrade"].iter().all(|event| it.lists(annotation::HELM_HOOK, event))
+                && !it.is_task()
+                && !it.lists("helm.sh/hook-delete-policy", "hook-succeeded")
+        };
         self.templates.extend(self.tests.iter().filter(|it| is_hook(it)).cloned());
-        self.tests.retain(|it| !(is_hook(it) && lasts(it)));
+        self.tests.retain(|it| !lasts(it));
     }
 }
 
@@ -250,8 +254,9 @@ mod tests {
         for (kind, events, policy, expected) in [
             ("Pod", "test", "", (0, 1)),
             ("Pod", "post-install, test", "", (1, 1)),
-            ("Secret", "test,pre-upgrade", "", (1, 0)),
-            ("Secret", "test,pre-upgrade", "hook-succeeded", (1, 1)),
+            ("Secret", "test,post-upgrade", "", (1, 1)),
+            ("Secret", "test,pre-install,pre-upgrade", "", (1, 0)),
+            ("Secret", "test,pre-install,pre-upgrade", "hook-succeeded", (1, 1)),
         ] {
             let annotations = json!({annotation::HELM_HOOK: events, "helm.sh/hook-delete-policy": policy});
             let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"annotations": annotations}});

@@ -5,6 +5,7 @@ use slipway_api::{CapacityTarget, Release, Step, Target};
 use super::roles::{ClusterGoals, Instance, Rollout};
 use crate::management::history::version::Version;
 use crate::management::observe::targets::{Share, Targets};
+use crate::management::permit::approvals;
 use crate::management::permit::holds::Hold;
 use crate::management::permit::in_force::is_given_up;
 use crate::management::state::lag::Lag;
@@ -193,6 +194,15 @@ impl<'r, 'a> Split<'r, 'a> {
         version.placement().replaced_by(self.cluster.name).any(catches_up)
     }
 
+    /// A gate keeps the lead out, so the incumbent has to serve alone, even where the lead had taken over.
+    fn replaces_a_dead_one_without_the_lead(&self) -> bool {
+        let (Rollout { snapshot, lineage, .. }, name) = (self.rollout, self.cluster.name);
+        self.rollout.lead_version().is_some_and(|lead| {
+            lead.placement().replaced_by(name).any(|old| snapshot.is_blind(old))
+                && approvals::hold_outside(snapshot, lineage, lead, name).is_some()
+        })
+    }
+
     pub fn instance(&self, index: usize, version: &'a Version<'a>) -> Instance<'a> {
         let (rollout, cluster, name) = (self.rollout, self.cluster, self.cluster.name);
         let (is_lead, stands_in) = (cluster.lead == Some(index), self.stand_in() == Some(index));
@@ -217,7 +227,8 @@ impl<'r, 'a> Split<'r, 'a> {
             && version.placement().presence(name) == Some(&Presence::Leaving)
             && targets.hold_something();
         let share_at = |position: Position| {
-            let gives_way = position.covers || (position.is_last && !self.relieves_a_catch_up(version));
+            let gives_way = (position.covers && !self.replaces_a_dead_one_without_the_lead())
+                || (position.is_last && !position.covers && !self.relieves_a_catch_up(version));
             let is_incumbent = stays && cluster.incumbent == Some(index);
             match () {
                 () if stands_in && gives_way => {

@@ -1,7 +1,7 @@
 //! A Release's gates: its steps' own, and those of its Clusters.
 
 use slipway_api::meta::join;
-use slipway_api::{Approval, Cluster, Gate, Release};
+use slipway_api::{Approval, Gate, Release};
 
 use super::holds::Hold;
 use crate::common::rollback::Rollback;
@@ -59,13 +59,9 @@ fn cluster_gate(snapshot: &Snapshot, lineage: &Lineage, version: &Version, clust
         };
         rule_of(snapshot, old) == Some(rule) && was_there
     };
-    // History follows a drain at once, with nothing to fill.
-    let placement = version.placement();
-    let left = placement
-        .names()
-        .filter(|it| version.complete && !placement.is_chosen(it) && is_given_up(snapshot, it));
-    let is_open =
-        has_been_in(lineage, version, cluster) || placement.replaced_by(cluster).chain(left).any(stands_for);
+    let mut replaced =
+        version.placement().replaced_by(cluster).chain(followed_from(snapshot, lineage, version, cluster));
+    let is_open = has_been_in(lineage, version, cluster) || replaced.any(stands_for);
     // Nothing enters a cluster that is out of sight, and what has been there cannot be told.
     let goes_back = version.release.is_some_and(|it| Rollback::that_made(it).is_some());
     let is_moot = snapshot.is_blind(cluster) && (version.is_complete_in(cluster) || goes_back);
@@ -76,9 +72,24 @@ fn cluster_gate(snapshot: &Snapshot, lineage: &Lineage, version: &Version, clust
     })
 }
 
-/// Whether a drain or a failover may be taking Releases off it.
-fn is_given_up(snapshot: &Snapshot, cluster: &str) -> bool {
-    snapshot.is_blind(cluster) || matches!(snapshot.cluster(cluster), Known::Present(it) if it.is_drained())
+/// The clusters that an idle Release of the history may have left for this one. It follows a drain or a failover at
+/// once, so its record never says which cluster replaces which.
+fn followed_from<'a>(
+    snapshot: &Snapshot,
+    lineage: &Lineage,
+    version: &'a Version,
+    cluster: &str,
+) -> Vec<&'a str> {
+    let is_lead = lineage.lead().is_some_and(|lead| lineage.versions[lead].name == version.name);
+    let placement = version.placement();
+    let is_history = version.complete && !is_lead && !version.holds_something() && !placement.fills(cluster);
+    let is_left = |name: &&str| match (snapshot.cluster(name), snapshot.cluster(cluster)) {
+        (Known::Present(old), Known::Present(new)) => {
+            old.spec.region == new.spec.region && (old.is_drained() || snapshot.is_blind(name))
+        }
+        _ => false,
+    };
+    placement.names().filter(|it| is_history && !placement.is_chosen(it)).filter(is_left).collect()
 }
 
 fn first_step(version: &Version, cluster: &str) -> i32 {
@@ -155,12 +166,7 @@ fn rightful_step(snapshot: &Snapshot, version: &Version, release: &Release, clus
         let members = || placement.chosen().filter(|it| version.covers(*step, it));
         let most = wave.count.and_then(|it| usize::try_from(it).ok()).unwrap_or(usize::MAX);
         let replacements = members().filter(|it| placement.fills(it)).count().min(most);
-        let Known::Present(known) = snapshot.cluster(cluster) else { return false };
-        let hands_it_on = |old: &str| {
-            let is_in_it = |it: &Cluster| wave.among.covers(it) && it.spec.region == known.spec.region;
-            is_given_up(snapshot, old) && matches!(snapshot.cluster(old), Known::Present(it) if is_in_it(it))
-        };
-        (wave.among.covers(known) || placement.replaced_by(cluster).any(hands_it_on))
+        matches!(snapshot.cluster(cluster), Known::Present(it) if wave.among.covers(it))
             && members().count() - replacements <= most
     };
     (first_step(version, cluster)..strategy.last_index()).find(is_borne_out).unwrap_or(strategy.last_index())

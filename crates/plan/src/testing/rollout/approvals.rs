@@ -366,7 +366,7 @@ fn nor_does_a_drain_to_a_cluster_with_the_same_gate() {
 }
 
 #[test]
-fn a_replacement_takes_over_a_named_wave_that_comes_before_a_gate() {
+fn the_incumbent_serves_in_a_replacement_that_a_gate_keeps_from_a_named_wave() {
     let mut bench = Bench::with_v1(BOTH);
     bench.application().spec.failover = Some(Failover { after: "1m".into() });
     let all = json!({"incumbent": 0, "contender": 100});
@@ -376,5 +376,21 @@ fn a_replacement_takes_over_a_named_wave_that_comes_before_a_gate() {
     bench.join("spare").link("eu", UP).link("us", UP).lose("eu");
     bench.run();
     let moves = bench.wait(61).run();
-    assert!(moves.contains("spare v2 100%"), "{moves}");
+    let v1 = bench.targets("spare", "v1");
+    assert_eq!((v1.percent(), v1.weight(), moves.contains("spare v2")), (100, 100, false), "{moves}");
+    bench.approve_as("bob").unwrap();
+    assert!(bench.run().contains("spare v2 100%"));
+}
+
+#[test]
+fn a_dead_cluster_that_was_replaced_opens_the_gate_of_no_other() {
+    let mut bench = Bench::with_v1(EU);
+    bench.guard("eu").run();
+    bench.application().spec.failover = Some(Failover { after: "1m".into() });
+    bench.join("spare").guard("spare").link("eu", UP).link("us", UP).lose("eu");
+    bench.run();
+    assert!(bench.wait(61).run().contains("spare v1 100%"));
+    bench.join("third").guard("third").release("v1").annotate(annotation::CLUSTERS, "spare,third");
+    let moves = bench.run();
+    assert!(!moves.contains("third v1"), "{moves}");
 }
