@@ -459,3 +459,27 @@ fn a_cluster_that_cannot_take_its_turn_to_catch_up_stops_no_timer_of_the_fleet_s
     bench.minutes(1);
     assert_eq!(bench.release("v2").spec.target_step, 1);
 }
+
+#[test]
+fn an_older_release_s_drain_does_not_wait_for_a_catch_up_that_is_to_empty_it() {
+    let mut bench = Bench::with_v1(EU);
+    bench.never_ran_v1();
+    let dark = json!({"traffic": {"incumbent": 100, "contender": 0}});
+    bench.edit("v2", EU).extend_strategy([dark, json!({}), json!({})], json!({}));
+    bench.run();
+    let draining = bench.join("spare").link("eu", UP).link("us", UP).release("v2");
+    draining.annotate(annotation::CLUSTERS, "eu,spare");
+    draining.annotate(annotation::PLACED, "eu,spare");
+    draining.annotate(annotation::RELOCATIONS, "spare=dead,spare=eu");
+    bench.cluster("eu").spec.suspended = true;
+    bench.step("v2", 2).run();
+    // Otherwise the drain would be called off before v3 has skipped the cluster.
+    let record = bench.release("v2").annotation(annotation::STATE).unwrap().to_owned();
+    bench.release("v2").annotate(annotation::STATE, format!("{record}!"));
+    bench.edit("v3", EU).application().spec.template.cluster_requirements.regions[0].replicas = Some(2);
+    bench.run();
+    bench.release("v2").annotate(annotation::STATE, record);
+    bench.cluster("eu").spec.suspended = false;
+    let moves = bench.run();
+    assert!(moves.contains("eu v2 0%"), "{moves}");
+}
