@@ -142,7 +142,9 @@ impl<'a> Version<'a> {
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.rolled_back.is_some() || (!self.complete && self.release.is_some_and(|it| it.spec.aborted))
+        // A held rollback may have nowhere to return to.
+        let is_stopped = |it: &Arc<Release>| it.spec.aborted || Rollback::holding(it).is_some();
+        self.rolled_back.is_some() || (!self.complete && self.release.is_some_and(is_stopped))
     }
 
     /// Whether it is complete, and has been set to an earlier step again.

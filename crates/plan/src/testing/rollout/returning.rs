@@ -257,3 +257,12 @@ fn a_held_rollback_that_would_leave_data_behind_is_refused() {
     bench.application().annotate(annotation::LEAVE_DATA, true);
     assert!(hold(&bench).is_ok());
 }
+
+#[test]
+fn a_held_rollback_with_nowhere_to_return_stands_still_as_an_abort_does() {
+    let mut bench = Bench::with_v2_at(0, EU);
+    bench.roll_back("v1", true).never_ran_v1();
+    bench.step("v2", 1).run();
+    assert_eq!(bench.targets("eu", "v2").percent(), 10);
+    bench.says("v2", "with no incumbent to go back to, it only stands still");
+}
