@@ -91,6 +91,8 @@ pub async fn run(flags: &Flags) -> Result<()> {
     )?;
 
     println!("The faults have stopped.");
+    // After an outage, Kubernetes' EndpointSlice controller may back off for minutes.
+    try_join_all(run.fleet.sandbox.clusters.iter().map(|it| it.start_controllers())).await?;
     run.fleet.until_in_service().await?;
     try_join_all(users.iter_mut().map(|user| user.finish(&run))).await?;
     verdict::check_quiet(&run.fleet).await?;
