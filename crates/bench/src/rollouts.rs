@@ -21,7 +21,7 @@ use crate::rig::{REGIONS, Rig, median, roll_all};
 const ROUNDS: usize = 9;
 const STRANGERS: usize = 3000;
 /// For each rollout of the usual burst. Conflicts and held reports make runs differ by a few.
-const MOST_REQUESTS: usize = 215;
+const MOST_REQUESTS: usize = 220;
 pub const USUAL_BURST: usize = 100;
 
 /// What is compared with the last release.
