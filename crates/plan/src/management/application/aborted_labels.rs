@@ -10,7 +10,7 @@ pub fn note(application: &mut Draft<Application>, aborted: &Release, remaining: 
     let earlier = application.annotation_list(annotation::ABORTED_LABELS);
     let is_aborted = |it: &String| (has(aborted, it) || earlier.contains(&**it)) && !has(remaining, it);
     let own = application.metadata.labels.iter().flatten().map(|(key, value)| format!("{key}={value}"));
-    let labels = Vec::from_iter(own.filter(is_aborted)).join(",");
+    let labels = join(own.filter(is_aborted));
     store(application, labels);
 }
 

@@ -227,8 +227,11 @@ impl<'r, 'a> Split<'r, 'a> {
             && version.placement().presence(name) == Some(&Presence::Leaving)
             && targets.hold_something();
         let share_at = |position: Position| {
-            let gives_way = (position.covers && !self.replaces_a_dead_one_without_the_lead())
-                || (position.is_last && !position.covers && !self.relieves_a_catch_up(version));
+            let gives_way = if position.covers {
+                !self.replaces_a_dead_one_without_the_lead()
+            } else {
+                position.is_last && !self.relieves_a_catch_up(version)
+            };
             let is_incumbent = stays && cluster.incumbent == Some(index);
             match () {
                 () if stands_in && gives_way => {
